@@ -1,0 +1,51 @@
+"""Typed decisions with calibrated probabilities, read from a language model in one forward pass.
+
+The names in ``__all__`` are the public API. Every submodule is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from decision.core.errors import DecisionError, InputError, ModelError
+
+if TYPE_CHECKING:
+    from decision.core.answers import Answer, ChoiceAnswer, NoulAnswer, Response, ScoreAnswer
+    from decision.core.decider import Decider
+    from decision.core.questions import Choice, Noul, Question, Score
+    from decision.loading.load import load
+
+__all__ = [
+    "Answer",
+    "Choice",
+    "ChoiceAnswer",
+    "Decider",
+    "DecisionError",
+    "InputError",
+    "ModelError",
+    "Noul",
+    "NoulAnswer",
+    "Question",
+    "Response",
+    "Score",
+    "ScoreAnswer",
+    "load",
+]
+
+# Imported on first use, so that the command line starts without NumPy or pydantic.
+_HOMES = {
+    "core.answers": ("Answer", "ChoiceAnswer", "NoulAnswer", "Response", "ScoreAnswer"),
+    "core.decider": ("Decider",),
+    "core.questions": ("Choice", "Noul", "Question", "Score"),
+    "loading.load": ("load",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{home}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

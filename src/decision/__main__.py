@@ -1,0 +1,5 @@
+"""``python -m decision``."""
+
+from decision.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The engines that turn prompts into label logits."""

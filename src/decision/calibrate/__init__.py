@@ -1,0 +1,1 @@
+"""Fitting temperatures and automation thresholds."""

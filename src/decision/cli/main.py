@@ -1,0 +1,110 @@
+"""The ``decision`` command: its subcommands, and how faults become messages and exit codes.
+
+``--help`` must be quick, so a command's module imports its workflow and ``cli.output`` inside the command.
+"""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+import typer
+
+from decision.cli import exit_codes
+from decision.core.errors import DecisionError, InputError
+
+# In the order of a user's journey. Each is the function of that name in the module of that name.
+COMMANDS = (
+    "check",
+    "ask",
+    "eval",
+    "quantize",
+    "train",
+    "calibrate",
+    "latency",
+    "batch",
+    "serve",
+    "gate",
+    "compare",
+    "report",
+)
+
+app = typer.Typer(
+    help="Typed decisions with calibrated probabilities, read from a language model in one forward pass.",
+    no_args_is_help=True,
+    rich_markup_mode=None,  # Rich's help takes longer to import than all the rest.
+    pretty_exceptions_enable=False,  # Its tracebacks would print states.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"decision {version('decision')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        import logging
+
+        from decision.cli import output
+
+        logger, handler = logging.getLogger("decision"), output.LogHandler()
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        try:
+            command(**arguments)
+            sys.stdout.flush()
+        except DecisionError as error:
+            output.error(str(error))
+            raise typer.Exit(
+                exit_codes.BAD_INPUT if isinstance(error, InputError) else exit_codes.MODEL_FAILED
+            ) from None
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again at exit.
+            raise typer.Exit(exit_codes.CLOSED_PIPE) from None
+        except OSError as error:
+            output.error(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+            raise typer.Exit(exit_codes.BAD_INPUT) from None
+        except KeyboardInterrupt:
+            output.note("Interrupted.")
+            raise typer.Exit(exit_codes.INTERRUPTED) from None
+        finally:
+            logger.removeHandler(handler)
+
+    return run
+
+
+for _name in COMMANDS:
+    if find_spec(f"decision.cli.{_name}"):
+        app.command(_name)(_guarded(getattr(import_module(f"decision.cli.{_name}"), _name)))
+
+
+def main() -> None:
+    # Set before the libraries are imported, which is when they read these. A user's own setting wins.
+    for name, value in {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}.items():
+        os.environ.setdefault(name, value)
+    if not sys.warnoptions:
+        import warnings
+
+        warnings.simplefilter("ignore")
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    app(prog_name="decision")

@@ -1,0 +1,82 @@
+"""Where a command's words go: results to stdout, and progress, warnings and errors to stderr."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.text import Text
+
+from decision.reports.text import printable
+
+_LOG_EVERY_SECONDS = 10
+
+
+def _console(*, stderr: bool = False) -> Console:
+    # Markup and emoji codes are off, so "[red]" in a user's text stays text. Style with Text objects.
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def show(*renderables: RenderableType) -> None:
+    console = _console()
+    for renderable in renderables:
+        console.print(renderable)
+
+
+def show_json(value: object) -> None:
+    """One JSON object on one line. ASCII, so that it is safe for any terminal and any encoding."""
+    sys.stdout.write(json.dumps(value, allow_nan=False) + "\n")
+
+
+def _say(prefix: str, style: str, message: str) -> None:
+    text = Text.assemble((prefix, style), printable(message, keep_lines=True))
+    _console(stderr=True).print(text, soft_wrap=True)
+
+
+def note(message: str) -> None:
+    _say("", "", message)
+
+
+def warn(message: str) -> None:
+    _say("warning: ", "bold yellow", message)
+
+
+def error(message: str) -> None:
+    _say("error: ", "bold red", message)
+
+
+def next_step(command: str, purpose: str = "") -> None:
+    """Name the natural next command. Quote any path or name in it with ``shlex``."""
+    _say(f"Next, {purpose}: " if purpose else "Next: ", "dim", command)
+
+
+class LogHandler(logging.Handler):
+    """Prints what the package logs: INFO as a note, anything higher as a warning."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        (warn if record.levelno > logging.INFO else note)(record.getMessage())
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Yield ``report(done, total)``, which draws a bar in a terminal and otherwise logs a line now and then."""
+    console = _console(stderr=True)
+    if not console.is_terminal:
+        last = time.monotonic()
+
+        def log(done: int, total: int | None) -> None:
+            nonlocal last
+            if time.monotonic() - last >= _LOG_EVERY_SECONDS:
+                last = time.monotonic()
+                note(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
+
+        yield log
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(description), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,1 @@
+"""Requests, answers, prompt formats and the readout. Nothing here loads a model."""

@@ -1,0 +1,139 @@
+"""Answers and responses, and their ``/v1/systemone`` wire form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+from decision.core.questions import Choice, Noul, Question, QuestionType, as_text
+from decision.core.values import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Answer:
+    type: ClassVar[QuestionType]
+    probabilities: Mapping[str, float]  # By option id, in the question's order.
+    automate: bool | None = None  # None unless an error level was chosen.
+    reason: str | None = None  # Why the answer is not automated.
+
+    @property
+    def option(self) -> str:
+        """The most probable option's id. Ties go to the first."""
+        return max(self.probabilities, key=self.probabilities.__getitem__)
+
+    @property
+    def probability(self) -> float:
+        """The most probable option's probability."""
+        return max(self.probabilities.values())
+
+    def _wire(self, **fields: object) -> dict[str, Any]:
+        extra = {"automate": self.automate, "reason": self.reason}
+        return {"type": self.type, **fields, **{key: value for key, value in extra.items() if value is not None}}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChoiceAnswer(_Answer):
+    type: ClassVar[QuestionType] = "choice"
+
+    @property
+    def choice(self) -> str:
+        return self.option
+
+    @property
+    def confidence(self) -> float:
+        """0 when the options are equally likely, 1 when one is certain."""
+        chance = 1 / len(self.probabilities)
+        return 1.0 if chance == 1 else max(0.0, (self.probability - chance) / (1 - chance))
+
+    def to_wire(self) -> dict[str, Any]:
+        return self._wire(choice=self.choice, confidence=self.confidence, probabilities=dict(self.probabilities))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoulAnswer(_Answer):
+    type: ClassVar[QuestionType] = "noul"
+
+    @property
+    def noul(self) -> float:
+        """The probability of yes."""
+        return self.probabilities["yes"]
+
+    def to_wire(self) -> dict[str, Any]:
+        return self._wire(noul=self.noul)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreAnswer(_Answer):
+    type: ClassVar[QuestionType] = "score"
+    legend: Mapping[str, Json]
+
+    @property
+    def score(self) -> float:
+        """The expected level."""
+        return sum(level * p for level, p in enumerate(self.probabilities.values()))
+
+    @property
+    def confidence(self) -> float:
+        """1 when one level is certain, 0 when levels lie as far from the mode as uniform ones from the middle."""
+        count, mode = len(self.probabilities), int(self.option)
+        if count == 1:
+            return 1.0
+        spread = sum(p * abs(level - mode) for level, p in enumerate(self.probabilities.values()))
+        uniform_spread = sum(abs(level - (count - 1) / 2) for level in range(count)) / count
+        return max(0.0, 1 - spread / uniform_spread)
+
+    def to_wire(self) -> dict[str, Any]:
+        return self._wire(
+            score=self.score,
+            confidence=self.confidence,
+            legend=dict(self.legend),
+            probabilities=dict(self.probabilities),
+        )
+
+
+Answer: TypeAlias = ChoiceAnswer | NoulAnswer | ScoreAnswer
+
+
+def make_answer(question: Question, probabilities: Sequence[float]) -> Answer:
+    by_option = dict(zip(question.option_ids, probabilities, strict=True))
+    if isinstance(question, Choice):
+        return ChoiceAnswer(probabilities=by_option)
+    if isinstance(question, Noul):
+        return NoulAnswer(probabilities=by_option)
+    # Clients refuse a legend value that is null or a number.
+    legend = {
+        index: level if isinstance(level, str | list | dict) else as_text(level) or index
+        for index, level in zip(question.option_ids, question.criteria, strict=True)
+    }
+    return ScoreAnswer(probabilities=by_option, legend=legend)
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """A warning about one request, which was answered all the same."""
+
+    code: str  # The same for every warning of a kind, so that a job can count them.
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    input_tokens: int  # Of the whole prompts, however much of them was shared or cached.
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Response:
+    model: str
+    answers: Mapping[str, Answer]
+    usage: Usage
+    warnings: tuple[Notice, ...] = ()
+
+    def to_wire(self) -> dict[str, Any]:
+        wire = {
+            "model": self.model,
+            "answers": {name: answer.to_wire() for name, answer in self.answers.items()},
+            "usage": {"input_tokens": self.usage.input_tokens, "output_tokens": self.usage.output_tokens},
+        }
+        if self.warnings:
+            return {**wire, "warnings": [{"code": w.code, "message": w.message} for w in self.warnings]}
+        return wire

@@ -1,0 +1,120 @@
+"""The Decider: a scorer, the temperatures in force, and the answers built from the two."""
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from typing import Any, Literal, Self, TypeAlias, overload
+
+from decision.core.answers import Response, Usage, make_answer
+from decision.core.calibration import Calibration
+from decision.core.errors import DecisionError, InputError, ModelError, quote
+from decision.core.questions import Question
+from decision.core.requests import Request, make_request
+from decision.core.scores import probabilities
+from decision.core.seams import Scored, Scorer
+from decision.core.values import Json
+
+Questions: TypeAlias = Mapping[str, Question | Mapping[str, Any]]
+
+_WINDOW = 256  # Requests whose prompts are in memory at once.
+
+
+class Decider:
+    """Answers questions about states. Get one from ``load``. Calls from several threads take turns.
+
+    ``model``, ``decide``, ``decide_batch`` and ``close`` are public. The rest serves this package's workflows.
+    """
+
+    def __init__(self, scorer: Scorer, calibration: Calibration | None = None) -> None:
+        self.scorer = scorer
+        self.calibration = calibration
+        self.temperatures = calibration.in_force if calibration else scorer.temperatures
+        self._turn = threading.Lock()
+        self._closed = False
+
+    @property
+    def model(self) -> str:
+        return self.scorer.name
+
+    def decide(self, state: Json, questions: Questions) -> Response:
+        """Answer every question about one state."""
+        (result,) = self.answer([make_request(state, questions)])
+        if isinstance(result, DecisionError):
+            raise result
+        return result
+
+    @overload
+    def decide_batch(
+        self, requests: Iterable[tuple[Json, Questions]], *, return_errors: Literal[False] = False
+    ) -> list[Response]: ...
+
+    @overload
+    def decide_batch(
+        self, requests: Iterable[tuple[Json, Questions]], *, return_errors: bool
+    ) -> list[Response | DecisionError]: ...
+
+    def decide_batch(self, requests: Iterable[tuple[Json, Questions]], *, return_errors: bool = False) -> list[Any]:
+        """Answer ``(state, questions)`` pairs, in order.
+
+        A request that fails raises its error, or with ``return_errors`` leaves the error in its place.
+        """
+        results: list[Response | DecisionError] = []
+        pairs = iter(requests)
+        while window := [_request_or_error(pair) for pair in islice(pairs, _WINDOW)]:
+            if not return_errors:
+                _raise_first(window, len(results))
+            answered = iter(self.answer([each for each in window if isinstance(each, Request)]))
+            responses = [next(answered) if isinstance(each, Request) else each for each in window]
+            if not return_errors:
+                _raise_first(responses, len(results))
+            results += responses
+        return results
+
+    def close(self) -> None:
+        """Release the model. A ``with`` block does this by itself."""
+        with self._turn:
+            if not self._closed:
+                self._closed = True
+                self.scorer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
+        with self._turn:
+            if self._closed:
+                raise ModelError("this Decider is closed. Load the model again.")
+            return self.scorer.score(requests)
+
+    def respond(self, request: Request, scored: Scored) -> Response:
+        """Build the response from raw scores, which may have been stored."""
+        answers = {
+            name: make_answer(question, probabilities(scored.scores[name], self.temperatures.of(question)).tolist())
+            for name, question in request.questions.items()
+        }
+        usage = Usage(input_tokens=scored.input_tokens)
+        return Response(model=self.model, answers=answers, usage=usage, warnings=scored.warnings)
+
+    def answer(self, requests: Sequence[Request]) -> list[Response | DecisionError]:
+        return [
+            scored if isinstance(scored, DecisionError) else self.respond(request, scored)
+            for request, scored in zip(requests, self.score(requests), strict=True)
+        ]
+
+
+def _request_or_error(pair: object) -> Request | DecisionError:
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        return InputError(f"expected a (state, questions) pair, not {quote(pair)}.")
+    try:
+        return make_request(*pair)
+    except InputError as error:
+        return error
+
+
+def _raise_first(results: Sequence[object], first_index: int) -> None:
+    for index, result in enumerate(results, first_index):
+        if isinstance(result, DecisionError):
+            raise result.under("requests", index)

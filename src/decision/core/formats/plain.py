@@ -1,0 +1,43 @@
+"""The format for models without a chat template, such as flan-t5.
+
+It writes JSON states without braces or quotes, because T5's vocabulary has no braces.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+
+from decision.core.formats.startlux import NO_STATE, question_block
+from decision.core.prompts import LETTERS, Message, Prompt
+from decision.core.questions import Option, Question
+from decision.core.values import Json, is_blank
+
+
+class Plain:
+    name = "plain"
+    version = 1
+
+    def render_state(self, state: Json) -> str:
+        return NO_STATE if is_blank(state) else "\n".join(_lines(state, ()))
+
+    def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
+        user = f"{state}\n\n{question_block(question, options)}\nAnswer:"
+        return Prompt((Message("user", user),), LETTERS[: len(options)])
+
+
+def _lines(value: Json, path: tuple[str, ...]) -> Iterator[str]:
+    """``path.to.key: value`` lines. T5 folds all white space, so indentation could not show the nesting."""
+    if isinstance(value, Mapping) and value:
+        for key, item in value.items():
+            yield from _lines(item, (*path, key))
+    elif isinstance(value, list) and any(isinstance(item, Mapping | list) for item in value):
+        for number, item in enumerate(value, 1):
+            yield from _lines(item, (*path, str(number)))
+    else:
+        text = ", ".join(map(_scalar, value)) or NO_STATE if isinstance(value, list) else _scalar(value)
+        yield f"{'.'.join(path)}: {text}" if path else text
+
+
+def _scalar(value: Json) -> str:
+    if isinstance(value, str):
+        return value
+    return NO_STATE if is_blank(value) else json.dumps(value)

@@ -1,0 +1,66 @@
+"""The format that StartLux-Decision checkpoints were trained on, and the default for chat models.
+
+Every literal here is part of the trained format.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+from decision.core.prompts import LETTERS, Message, Prompt
+from decision.core.questions import Option, Question, as_text
+from decision.core.values import Json, is_blank
+
+SYSTEM = "Apply the criterion to the evidence. Choose exactly one listed option. Answer with its letter only."
+NO_STATE = "(none)"
+
+_NO_INSTRUCTIONS = "Which answer fits the evidence?"
+_INDEXED_FROM = 8
+_BARE_ID = re.compile(r"\(?([a-z]|\d{1,3})[).]?|(option|opt)[_ ]?\d{1,3}", re.IGNORECASE)
+_SEPARATORS = re.compile(r"[\s_-]+")
+
+
+class StartLux:
+    name = "startlux"
+    version = 1
+
+    def render_state(self, state: Json) -> str:
+        if is_blank(state):
+            return NO_STATE
+        return state if isinstance(state, str) else json.dumps(_indexed(state), ensure_ascii=False)
+
+    def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
+        user = f"Evidence:\n{state}\n\n{question_block(question, options)}"
+        return Prompt((Message("system", SYSTEM), Message("user", user)), LETTERS[: len(options)])
+
+
+def question_block(question: Question, options: Sequence[Option]) -> str:
+    """The instructions and the lettered options."""
+    # An id such as "b" or "opt_1" beside a letter would read as a second letter.
+    unnamed = question.type == "choice" and all(o.description and _BARE_ID.fullmatch(o.id) for o in options)
+    lines = (
+        f"{letter}) {option.description if unnamed else _named(option)}"
+        for letter, option in zip(LETTERS, options, strict=False)
+    )
+    return f"Question: {as_text(question.instructions) or _NO_INSTRUCTIONS}\nOptions:\n" + "\n".join(lines)
+
+
+def _named(option: Option) -> str:
+    if option.description is None or _folded(option.description) == _folded(option.id):
+        return option.id
+    return f"{option.id}: {option.description}"
+
+
+def _folded(text: str) -> str:
+    return _SEPARATORS.sub(" ", text.lower()).strip()
+
+
+def _indexed(value: Json) -> Json:
+    if isinstance(value, Mapping):
+        return {key: _indexed(item) for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    items = [_indexed(item) for item in value]
+    if len(items) < _INDEXED_FROM:
+        return items
+    return [{"_index": i, **(item if isinstance(item, Mapping) else {"value": item})} for i, item in enumerate(items)]

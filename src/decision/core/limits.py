@@ -1,0 +1,12 @@
+"""Every fixed limit on input. ``docs/limits.md`` states them for users."""
+
+MAX_OPTIONS = 4096
+MAX_LEVELS = 10
+MAX_QUESTIONS = 1024
+MAX_NESTING = 64
+MAX_ROTATIONS = 26
+MAX_RECORD_BYTES = 16 * 1024 * 1024  # One line of a data file, one request file or one questions file.
+
+# A prompt may fill the model's context. These two apply where that says nothing, or before it can be counted.
+DEFAULT_CONTEXT_TOKENS = 4096
+MAX_CHARACTERS_PER_TOKEN = 16

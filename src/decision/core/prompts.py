@@ -1,0 +1,39 @@
+"""What a prompt format gives to a backend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import Literal, Protocol
+
+from decision.core.questions import Option, Question
+from decision.core.values import Json
+
+LETTERS = tuple(ascii_uppercase)
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["system", "user"]
+    content: str  # Always ordinary text, whatever control tokens it spells.
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    messages: tuple[Message, ...]
+    labels: tuple[str, ...]  # The texts whose logits are read, one an option.
+    answer_prefix: str = ""  # What the model has already "said" when the label is read.
+
+
+class PromptFormat(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def version(self) -> int:
+        """Raised whenever a rendering changes, because stored scores and temperatures then stop applying."""
+
+    def render_state(self, state: Json) -> str:
+        """Called once a request."""
+
+    def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
+        """One prompt that shows ``options``, some or all of the question's, in this order."""

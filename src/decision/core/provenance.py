@@ -1,0 +1,75 @@
+"""What produced a set of scores, and whether two such things may stand in for each other."""
+
+import logging
+from dataclasses import dataclass
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from decision.core.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+class WideChoice(BaseModel):
+    """How a choice with more options than labels is read in rounds."""
+
+    model_config = ConfigDict(frozen=True)
+
+    group: int = Field(default=25, ge=2)
+    keep: int = Field(default=3, ge=1)
+    residual: float = Field(default=0.001, gt=0, lt=1)
+
+
+@dataclass(frozen=True)
+class Difference:
+    field: str
+    before: object
+    after: object
+    binding: bool  # Whether stored scores or temperatures stop applying. Otherwise only rounding changes.
+
+    def __str__(self) -> str:
+        before, after = ("none" if value is None else value for value in (self.before, self.after))
+        return f"{self.field} was {before} and is now {after}"
+
+
+_ADVISORY = {"commit", "backend", "device", "precision"}  # The hashes already cover all that a commit can change.
+
+
+class Provenance(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    model: str
+    verified: bool = True  # False for remote models and imported predictions, whose weights we cannot see.
+    weights: str | None = None  # This and the next three are content hashes.
+    config: str | None = None
+    tokenizer: str | None = None
+    template: str | None = None
+    commit: str | None = None
+    prompt: str | None = None
+    prompt_version: int | None = None
+    rotations: int = 1
+    wide_choice: WideChoice | None = None
+    letter_bias: tuple[float, ...] | None = None
+    quantization: str | None = None
+    adapter: str | None = None
+    backend: str | None = None
+    device: str | None = None
+    precision: str | None = None  # Of the layers that are not quantised.
+
+    def differences(self, now: "Provenance") -> list[Difference]:
+        """How ``now`` differs from this. A name counts only where there are no weights to go by."""
+        ignored = {"model"} if self.verified and now.verified else set()
+        return [
+            Difference(field, getattr(self, field), getattr(now, field), binding=field not in _ADVISORY)
+            for field in type(self).model_fields
+            if field not in ignored and getattr(self, field) != getattr(now, field)
+        ]
+
+    def require_same(self, now: "Provenance", subject: str, remedy: str) -> None:
+        """Refuse to carry ``subject``, made under this provenance, over to another; warn if only rounding changes."""
+        differences = self.differences(now)
+        if binding := [str(difference) for difference in differences if difference.binding]:
+            raise InputError(f"{subject} was made with another model or settings: {'; '.join(binding)}. {remedy}")
+        if differences:
+            changes = "; ".join(map(str, differences))
+            logger.warning("%s: %s. Probabilities may differ slightly.", subject, changes)

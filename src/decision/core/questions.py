@@ -1,0 +1,192 @@
+"""The three types of question, and reading them from the wire format."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from decision.core.errors import InputError, LimitError, quote, suggest
+from decision.core.limits import MAX_LEVELS, MAX_OPTIONS, MAX_QUESTIONS
+from decision.core.values import Json, check_text, digest, plain_json
+
+QuestionType: TypeAlias = Literal["choice", "noul", "score"]
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    id: str  # A choice's key, "yes" or "no", or a level's index.
+    description: str | None
+
+
+def as_text(value: Json) -> str | None:
+    """Instructions or a description as a model reads them: stripped text or JSON, and None when blank."""
+    if value is None:
+        return None
+    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).strip() or None
+
+
+class _Question:
+    type: ClassVar[QuestionType]
+    instructions: Json
+    criteria: Any
+
+    def __post_init__(self) -> None:
+        for field, read in (("instructions", plain_json), ("criteria", self._read_criteria)):
+            try:
+                object.__setattr__(self, field, read(getattr(self, field)))
+            except InputError as error:
+                raise error.under(field) from None
+
+    def _read_criteria(self, criteria: object) -> Json:
+        raise NotImplementedError
+
+    def _entries(self) -> list[tuple[str, Json]]:
+        raise NotImplementedError
+
+    @cached_property
+    def options(self) -> tuple[Option, ...]:
+        """In the order that scores and probabilities follow."""
+        return tuple(Option(name, as_text(description)) for name, description in self._entries())
+
+    @cached_property
+    def option_ids(self) -> tuple[str, ...]:
+        return tuple(option.id for option in self.options)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that the model reads of the question. Thresholds and heads are bound to it."""
+        return digest([self.type, as_text(self.instructions), [[o.id, o.description] for o in self.options]])
+
+    def to_wire(self) -> dict[str, Json]:
+        fields = {"type": self.type, "instructions": self.instructions, "criteria": self.criteria}
+        return {key: value for key, value in fields.items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(_Question):
+    """Pick one option. ``criteria`` maps each option to a description or None, or is a list of options."""
+
+    type: ClassVar[QuestionType] = "choice"
+    instructions: Json = None
+    criteria: Mapping[str, Json] | Sequence[str]
+
+    def _read_criteria(self, criteria: object) -> Json:
+        if not isinstance(criteria, Mapping | list | tuple) or not criteria:
+            raise InputError(f"a choice needs one or more options, as an object or a list, not {quote(criteria)}.")
+        if len(criteria) > MAX_OPTIONS:
+            raise LimitError(f"{len(criteria):,} options are more than the limit of {MAX_OPTIONS:,}. Split them.")
+        options: dict[str, object] = {}
+        for key in criteria:
+            if isinstance(key, bool) or not isinstance(key, str | int) or not str(key).strip():
+                raise InputError(f"{quote(key)} cannot name an option. Use text that is not blank.")
+            if "\n" in (name := str(key)) or "\r" in name:
+                raise InputError(f"the option {quote(key)} has a line break. Move long text to its description.")
+            if name in options:
+                raise InputError(f"the option {quote(key)} appears twice. Remove one.")
+            options[name] = criteria[key] if isinstance(criteria, Mapping) else None
+        return plain_json(options)
+
+    def _entries(self) -> list[tuple[str, Json]]:
+        assert isinstance(self.criteria, Mapping)  # A list became a mapping when it was read.
+        return list(self.criteria.items())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noul(_Question):
+    """Yes or no. ``criteria`` may describe the two under the keys ``true`` and ``false``."""
+
+    type: ClassVar[QuestionType] = "noul"
+    instructions: Json = None
+    criteria: Mapping[str, Json] | None = None
+
+    def _read_criteria(self, criteria: object) -> Json:
+        if criteria is None:
+            return None
+        if not isinstance(criteria, Mapping):
+            raise InputError(f"a noul takes an object with the keys 'true' and 'false', not {quote(criteria)}.")
+        sides = {str(key).lower() if isinstance(key, bool) else key: value for key, value in criteria.items()}
+        for key in sides:
+            if key not in ("true", "false"):
+                raise InputError(f"a noul has no side {quote(key)}. Describe 'true' and 'false'.")
+        return plain_json(sides)
+
+    def _entries(self) -> list[tuple[str, Json]]:
+        sides = self.criteria or {}
+        return [("yes", sides.get("true")), ("no", sides.get("false"))]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score(_Question):
+    """Rate on ordered levels. ``criteria`` lists them, lowest first."""
+
+    type: ClassVar[QuestionType] = "score"
+    instructions: Json = None
+    criteria: Sequence[Json] | Mapping[str, Json]
+
+    def _read_criteria(self, criteria: object) -> Json:
+        if not isinstance(criteria, Mapping | list | tuple) or not criteria:
+            raise InputError(f"a score needs a list of one or more levels, lowest first, not {quote(criteria)}.")
+        if len(criteria) > MAX_LEVELS:
+            raise InputError(f"a score has at most {MAX_LEVELS} levels, not {len(criteria)}. Merge some.")
+        if isinstance(criteria, Mapping):
+            keys = sorted(criteria, key=float) if all(map(_is_number, criteria)) else list(criteria)
+            criteria = [criteria[key] for key in keys]
+        return plain_json(criteria)
+
+    def _entries(self) -> list[tuple[str, Json]]:
+        return [(str(index), level) for index, level in enumerate(self.criteria)]
+
+
+Question: TypeAlias = Choice | Noul | Score
+
+_TYPES: dict[str, type[Question]] = {"choice": Choice, "noul": Noul, "bool": Noul, "score": Score}
+_FIELDS = {"instructions": "instructions", "question": "instructions", "criteria": "criteria", "options": "criteria"}
+
+
+def _is_number(key: Any) -> bool:
+    try:
+        return math.isfinite(float(key))
+    except (TypeError, ValueError, OverflowError):
+        return False
+
+
+def parse_question(value: object) -> Question:
+    """A question from its wire form, with the aliases that StartLux accepts."""
+    if isinstance(value, Choice | Noul | Score):
+        return value
+    if not isinstance(value, Mapping):
+        raise InputError(f"a question is an object with 'type', 'instructions' and 'criteria', not {quote(value)}.")
+    kind = "choice" if value.get("type") is None else value["type"]
+    if not isinstance(kind, str) or kind not in _TYPES:
+        raise InputError(f"{quote(kind)} is not a type of question. Use 'choice', 'noul' or 'score'.", ("type",))
+    fields: dict[str, Any] = {"instructions": None, "criteria": None}
+    for key, item in value.items():
+        if key == "type" or item is None:
+            continue
+        if key not in _FIELDS:
+            # Ignoring it would answer a question that the user did not ask.
+            raise InputError(f"a question has no field {quote(key)}. {suggest(str(key), ['type', *fields])}")
+        if fields[_FIELDS[key]] is not None:
+            raise InputError(f"{quote(key)} repeats the question's {_FIELDS[key]}. Keep one.")
+        fields[_FIELDS[key]] = item
+    return _TYPES[kind](**fields)
+
+
+def parse_questions(value: object) -> dict[str, Question]:
+    """Named questions from the wire format's ``questions`` object."""
+    if not isinstance(value, Mapping) or not value:
+        raise InputError(f"expected an object of one or more named questions, not {quote(value)}.", ("questions",))
+    if len(value) > MAX_QUESTIONS:
+        raise LimitError(f"{len(value):,} are more than the limit of {MAX_QUESTIONS:,}. Split them.", ("questions",))
+    questions = {}
+    for name, item in value.items():
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"{quote(name)} cannot name a question. Use text that is not blank.", ("questions",))
+        check_text(name)
+        try:
+            questions[name] = parse_question(item)
+        except InputError as error:
+            raise error.under("questions", name) from None
+    return questions

@@ -1,0 +1,83 @@
+"""Which prompts one question needs, and how their logits become its scores: rotations, letter bias, wide choices."""
+
+import math
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import numpy as np
+
+from decision.core.prompts import Prompt, PromptFormat
+from decision.core.provenance import WideChoice
+from decision.core.questions import Option, Question
+from decision.core.scores import Floats, Round, Scores, log_softmax
+
+# Yields a round's prompts, is sent their label logits, and so on until it returns the scores.
+Steps: TypeAlias = Generator[list[Prompt], list[Floats], Scores]
+
+
+@dataclass(frozen=True)
+class Readout:
+    format: PromptFormat
+    max_labels: int
+    rotations: int = 1
+    wide_choice: WideChoice = field(default_factory=WideChoice)
+    letter_bias: tuple[float, ...] | None = None
+
+    def steps(self, state: str, question: Question) -> Steps:
+        """Read one question. Written as a generator so that the caller can batch the rounds of many."""
+        entrants = question.options
+        if len(entrants) == 1:
+            return Scores(np.zeros(1))
+        rounds = []
+        while len(entrants) > self.max_labels:
+            sizes = group_sizes(len(entrants), min(self.wide_choice.group, self.max_labels))
+            starts = np.cumsum([0, *sizes[:-1]])
+            groups = [entrants[start : start + size] for start, size in zip(starts, sizes, strict=True)]
+            logits = yield from self._read(state, question, groups)
+            kept = np.concatenate([start + self._survivors(each) for start, each in zip(starts, logits, strict=True)])
+            rounds.append(Round(np.concatenate(logits), sizes, kept))
+            entrants = tuple(entrants[index] for index in kept)
+        (final,) = yield from self._read(state, question, [entrants])
+        return Scores(final, tuple(rounds), self.wide_choice.residual if rounds else 0.0)
+
+    def _survivors(self, logits: Floats) -> np.ndarray:
+        # At least one option must drop out, or a backend with very few labels would never reach a final.
+        keep = max(1, min(self.wide_choice.keep, len(logits) - 1))
+        return np.argsort(-logits, kind="stable")[:keep]
+
+    def _read(
+        self, state: str, question: Question, groups: Sequence[Sequence[Option]]
+    ) -> Generator[list[Prompt], list[Floats], list[Floats]]:
+        """Each group's log-probabilities, averaged over the orders that it is shown in."""
+        orders = [option_orders(question, len(group), self.rotations) for group in groups]
+        readings = yield [
+            self.format.render(state, question, [group[index] for index in order])
+            for group, its_orders in zip(groups, orders, strict=True)
+            for order in its_orders
+        ]
+        unread = iter(readings)
+        result = []
+        for group, its_orders in zip(groups, orders, strict=True):
+            bias = np.array(self.letter_bias[: len(group)]) if self.letter_bias else 0.0
+            total = np.zeros(len(group))
+            for order in its_orders:
+                total[order] += log_softmax(next(unread) + bias)
+            result.append(total / len(its_orders))
+        return result
+
+
+def group_sizes(count: int, largest: int) -> tuple[int, ...]:
+    """The fewest groups that hold ``count``, in sizes that differ by at most one, larger first."""
+    groups = math.ceil(count / largest)
+    size, larger = divmod(count, groups)
+    return (size + 1,) * larger + (size,) * (groups - larger)
+
+
+def option_orders(question: Question, count: int, rotations: int) -> list[list[int]]:
+    """Evenly spaced cyclic shifts; for a score, whose levels must stay in sequence, its two directions."""
+    given = list(range(count))
+    if question.type == "score":
+        return [given, given[::-1]][:rotations]
+    shifts = min(rotations, count)
+    return [given[at:] + given[:at] for at in (step * count // shifts for step in range(shifts))]

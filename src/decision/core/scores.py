@@ -1,0 +1,97 @@
+"""Raw scores, and the one function that turns them into probabilities."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decision.core.questions import Question
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Round:
+    """One elimination round of a wide choice. Its entrants were read in consecutive groups."""
+
+    logits: Floats  # [..., entrants], comparable only within a group
+    sizes: tuple[int, ...]  # of the groups
+    kept: Indices  # [..., survivors]: the entrants that went on, in the next round's order
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scores:
+    """One question's scores after letter bias and rotation averaging, before any temperature.
+
+    Arrays have no leading axis for one decision, and one after ``stack``.
+    """
+
+    logits: Floats  # [..., options], or [..., finalists] for a wide choice
+    rounds: tuple[Round, ...] = ()  # first to last
+    residual: float = 0.0  # The probability that each round's losers share.
+
+    @property
+    def layout(self) -> tuple[object, ...]:
+        """Equal for scores that can be stacked."""
+        return (self.logits.shape[-1], self.residual, *((r.sizes, r.kept.shape[-1]) for r in self.rounds))
+
+    @classmethod
+    def stack(cls, many: Sequence["Scores"]) -> Self:
+        """Scores of one layout as one batch."""
+        rounds = tuple(
+            Round(np.array([r.logits for r in same]), same[0].sizes, np.array([r.kept for r in same]))
+            for same in zip(*(scores.rounds for scores in many), strict=True)
+        )
+        return cls(np.array([scores.logits for scores in many]), rounds, many[0].residual)
+
+    def to_json(self) -> dict[str, Any]:
+        stored: dict[str, Any] = {"logits": self.logits.tolist()}
+        if self.rounds:
+            stored["residual"] = self.residual
+            stored["rounds"] = [
+                {"logits": r.logits.tolist(), "sizes": list(r.sizes), "kept": r.kept.tolist()} for r in self.rounds
+            ]
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        rounds = tuple(
+            Round(np.array(r["logits"], np.float64), tuple(r["sizes"]), np.array(r["kept"], np.intp))
+            for r in stored.get("rounds", ())
+        )
+        return cls(np.array(stored["logits"], np.float64), rounds, stored.get("residual", 0.0))
+
+
+@dataclass(frozen=True)
+class Temperatures:
+    by_type: Mapping[str, float] = field(default_factory=dict)  # A missing type is 1.
+    by_question: Mapping[str, float] = field(default_factory=dict)  # By fingerprint; these win.
+
+    def of(self, question: Question) -> float:
+        return self.by_question.get(question.fingerprint, self.by_type.get(question.type, 1.0))
+
+
+def log_softmax(logits: Floats) -> Floats:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    result: Floats = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return result
+
+
+def log_probabilities(scores: Scores, temperature: float = 1.0) -> Floats:
+    """[..., options], in the question's order. The temperature applies inside every softmax."""
+    result = log_softmax(scores.logits / temperature)
+    for earlier in reversed(scores.rounds):
+        groups = np.split(earlier.logits / temperature, np.cumsum(earlier.sizes)[:-1], axis=-1)
+        losers = np.concatenate([log_softmax(group) for group in groups], axis=-1)
+        np.put_along_axis(losers, earlier.kept, -np.inf, axis=-1)
+        entrants = log_softmax(losers) + np.log(scores.residual)
+        np.put_along_axis(entrants, earlier.kept, result + np.log1p(-scores.residual), axis=-1)
+        result = entrants
+    return result
+
+
+def probabilities(scores: Scores, temperature: float = 1.0) -> Floats:
+    return np.exp(log_probabilities(scores, temperature))

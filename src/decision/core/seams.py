@@ -1,0 +1,82 @@
+"""The two seams: a scorer answers requests with raw scores, and a backend reads label logits for the letter scorer."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decision.core.answers import Notice
+from decision.core.errors import DecisionError
+from decision.core.prompts import Prompt
+from decision.core.provenance import Provenance
+from decision.core.requests import Request
+from decision.core.scores import Scores, Temperatures
+
+
+def estimate_tokens(text: str) -> int:
+    """For when the tokenizer is out of reach."""
+    return len(text) // 4 + 1
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """A scorer's result for one request."""
+
+    scores: Mapping[str, Scores]  # By question name, in the request's order.
+    input_tokens: int
+    warnings: tuple[Notice, ...] = ()
+
+
+class Scorer(ABC):
+    name: str  # The model, as the user named it.
+    temperatures: Temperatures = Temperatures()  # The checkpoint's own.
+
+    @property
+    @abstractmethod
+    def provenance(self) -> Provenance:
+        """May hash the weights on first use."""
+
+    @abstractmethod
+    def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
+        """One result a request. A request's own fault is returned; a fault that would meet every request is raised."""
+
+    def prompt_tokens(self, request: Request) -> list[int]:
+        """The length of each prompt of the request's first round, without running the model. Safe from any thread."""
+        return [estimate_tokens(json.dumps([request.state, q.to_wire()])) for q in request.questions.values()]
+
+    def letter_mass(self, requests: Sequence[Request]) -> list[float]:
+        """For each question that can tell, the probability that the model's next token is one of its labels."""
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Release the model, and any process or connection."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A backend's result for one prompt."""
+
+    logits: NDArray[np.float32]  # [labels]
+    tokens: int
+    warnings: tuple[Notice, ...] = ()
+
+
+class Backend(ABC):
+    max_labels: int  # How many labels one prompt may have.
+
+    @abstractmethod
+    def read(self, prompts: Sequence[Prompt]) -> list[Reading | DecisionError]:
+        """One result a prompt, with faults returned or raised as in ``Scorer.score``."""
+
+    def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
+        return [estimate_tokens("".join(message.content for message in prompt.messages)) for prompt in prompts]
+
+    def label_mass(self, prompts: Sequence[Prompt]) -> list[float]:
+        """The labels' share of the whole vocabulary's probability, for each prompt that can be read."""
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Release the model, and any process or connection."""

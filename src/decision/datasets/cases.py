@@ -1,0 +1,32 @@
+"""A case: one request from a data file, with whatever labels it has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from decision.core.errors import InputError
+from decision.core.requests import Request
+
+
+@dataclass(frozen=True, slots=True)
+class Gold:
+    option: int  # The hard label, as an index into the question's options.
+    distribution: tuple[float, ...] | None = None  # The soft label, in the same order and summing to 1.
+    score: float | None = None  # A score's expected level, where the data set states one.
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    id: str
+    place: str  # Where it was read, such as "tickets.csv:412".
+    request: Request
+    gold: Mapping[str, Gold] = field(default_factory=dict)  # By question name. Some or all may be unlabelled.
+    group: str | None = None  # Cases of one group stay together in every split and resample.
+    slices: Mapping[str, str] = field(default_factory=dict)  # Such as family, tier or a table's column.
+
+
+@dataclass(frozen=True, slots=True)
+class BadRow:
+    """A row that could not become a case."""
+
+    id: str
+    error: InputError  # Led by the row's place.

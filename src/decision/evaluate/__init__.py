@@ -1,0 +1,1 @@
+"""Runs, batch jobs, metrics, comparisons, gates and model checks."""

@@ -1,0 +1,1 @@
+"""Agreement studies and quantised checkpoints."""

@@ -1,0 +1,32 @@
+import os
+
+import pytest
+from hypothesis import settings
+from typer.testing import CliRunner
+
+from decision.cli.main import app
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_settings(tmp_path_factory):
+    """Keep the developer's model options and cache out of the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("DECISION_")]:
+            patch.delenv(name)
+        patch.setenv("DECISION_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run ``decision ARGUMENTS`` in this process, in an empty folder. Gives ``exit_code``, ``stdout``, ``stderr``."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def run(*arguments, stdin=None):
+        return CliRunner().invoke(app, [str(each) for each in arguments], input=stdin, catch_exceptions=False)
+
+    return run

@@ -1,0 +1,1 @@
+"""What tests share: tiny models, a scorer with known answers, and the outside data."""

@@ -1,0 +1,15 @@
+"""Data that lives outside the project. A test that needs it skips where it is absent."""
+
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples"
+
+
+def outside_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"needs the outside data file {name}")
+    return path
