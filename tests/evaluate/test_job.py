@@ -1,0 +1,26 @@
+from decision.core.decider import Decider
+from decision.core.requests import make_request
+from decision.datasets.cases import Case, Gold
+from decision.evaluate.job import evaluate_cases
+from decision.evaluate.metrics import metrics_of
+from decision.evaluate.outcomes import outcomes_of
+from decision.evaluate.runs import Source
+from tests.support.scorers import KeywordScorer
+
+QUESTIONS = {"team": {"criteria": ["billing", "sales"]}, "angry": {"type": "noul"}}
+SOURCE = Source(name="tickets")
+
+
+def cases_of(states):
+    return [Case(str(at), "x", make_request(state, QUESTIONS), {"team": Gold(1)}) for at, state in enumerate(states)]
+
+
+def test_every_case_is_scored_once_and_stays_in_its_place():
+    states = [f"{'sales' if at % 3 else 'billing'} {at}" for at in range(99)] + ["FAIL"]
+    scorer = KeywordScorer()
+    run = evaluate_cases(Decider(scorer), cases_of(states), SOURCE, timed=5)
+    assert sorted(request.state for request in scorer.seen) == sorted(states)
+    assert run.blocks[0].scores.logits[:99].argmax(axis=1).tolist() == [int(at % 3 > 0) for at in range(99)]
+    found = metrics_of(outcomes_of(run))
+    assert (run.complete, run.size, found.n, found.correct, found.failed) == (True, 200, 100, 66, 1)
+    assert (run.info.timings.requests, len(run.info.timings.latencies_ms)) == (99, 5)
