@@ -1,15 +1,17 @@
 """The calibration file: temperatures, and the thresholds above which an answer may be automated."""
 
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from decision.core.errors import InputError
 from decision.core.provenance import Provenance
 from decision.core.questions import QuestionType
 from decision.core.scores import Temperatures
-from decision.core.storage import read_stored
+from decision.core.storage import read_stored, write_text
 
 Temperature = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -44,6 +46,32 @@ class Calibration(BaseModel):
         by_question = {fingerprint: entry.temperature for fingerprint, entry in self.questions.items()}
         return Temperatures({str(kind): value for kind, value in self.temperatures.items()}, by_question)
 
+    def overlap(self, state_hashes: Iterable[str]) -> int:
+        """How many of these states the file was fitted on. Figures measured on them flatter the calibration."""
+        fitted = frozenset(self.fitted_on)
+        return sum(each in fitted for each in state_hashes)
+
+
+def certificates(thresholds: Sequence[Threshold], max_error: float) -> dict[str, float]:
+    """The least probability at which each certified question, by fingerprint, is automated at this error level."""
+    levels = sorted({threshold.max_error for threshold in thresholds})
+    if max_error not in levels:
+        offered = f"only for {' and '.join(f'{level:g}' for level in levels)}" if levels else "for no error level"
+        raise InputError(
+            f"--max-error is {max_error:g}, but the calibration has thresholds {offered}. "
+            f"Run: decision calibrate RUN --max-error {max_error:g}"
+        )
+    return {
+        fingerprint: threshold.min_probability
+        for threshold in thresholds
+        if threshold.max_error == max_error and threshold.min_probability is not None
+        for fingerprint in threshold.questions
+    }
+
 
 def read_calibration(path: Path) -> Calibration:
     return read_stored(path, Calibration)
+
+
+def write_calibration(path: Path, calibration: Calibration) -> None:
+    write_text(path, calibration.model_dump_json(indent=2) + "\n")

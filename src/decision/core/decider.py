@@ -2,17 +2,18 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Literal, Self, TypeAlias, overload
 
-from decision.core.answers import Response, Usage, make_answer
-from decision.core.calibration import Calibration
+from decision.core.answers import Answer, Response, Usage, make_answer
+from decision.core.calibration import Calibration, certificates
 from decision.core.errors import DecisionError, InputError, ModelError, quote
 from decision.core.questions import Question
 from decision.core.requests import Request, make_request
 from decision.core.scores import probabilities
 from decision.core.seams import Scored, Scorer
-from decision.core.values import Json
+from decision.core.values import Json, is_blank
 
 Questions: TypeAlias = Mapping[str, Question | Mapping[str, Any]]
 
@@ -25,10 +26,17 @@ class Decider:
     ``model``, ``decide``, ``decide_batch`` and ``close`` are public. The rest serves this package's workflows.
     """
 
-    def __init__(self, scorer: Scorer, calibration: Calibration | None = None) -> None:
+    def __init__(self, scorer: Scorer, calibration: Calibration | None = None, max_error: float | None = None) -> None:
+        if max_error is not None and calibration is None:
+            raise InputError(
+                "--max-error needs a calibration, and this model has none. "
+                "Make one with `decision calibrate`, and pass it as --calibration."
+            )
         self.scorer = scorer
         self.calibration = calibration
         self.temperatures = calibration.in_force if calibration else scorer.temperatures
+        self.max_error = max_error
+        self._certificates = certificates(calibration.thresholds, max_error) if calibration and max_error else {}
         self._turn = threading.Lock()
         self._closed = False
 
@@ -95,6 +103,9 @@ class Decider:
             name: make_answer(question, probabilities(scored.scores[name], self.temperatures.of(question)).tolist())
             for name, question in request.questions.items()
         }
+        if self.max_error is not None:
+            reasons = {name: self._reason(request, name, answer) for name, answer in answers.items()}
+            answers = {name: replace(answers[name], automate=why is None, reason=why) for name, why in reasons.items()}
         usage = Usage(input_tokens=scored.input_tokens)
         return Response(model=self.model, answers=answers, usage=usage, warnings=scored.warnings)
 
@@ -103,6 +114,15 @@ class Decider:
             scored if isinstance(scored, DecisionError) else self.respond(request, scored)
             for request, scored in zip(requests, self.score(requests), strict=True)
         ]
+
+    def _reason(self, request: Request, name: str, answer: Answer) -> str | None:
+        """Why an answer is not automated. Users' programs branch on these words, so they never change."""
+        if is_blank(request.state):
+            return "blank"
+        least = self._certificates.get(request.questions[name].fingerprint)
+        if least is None:
+            return "uncertified"
+        return "uncertain" if answer.probability < least else None
 
 
 def _request_or_error(pair: object) -> Request | DecisionError:
