@@ -1,0 +1,43 @@
+"""Gives a command the flags that say how to read its data."""
+
+import inspect
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from decision.cli.parameters import Command, expand_parameter
+from decision.core.errors import InputError, quote
+from decision.datasets.options import DataOptions
+
+_FLAGS: list[tuple[str, Any, str, str]] = [
+    ("questions", str, "FILE", "JSON or YAML questions, for the rows that carry none of their own."),
+    ("state_column", list[str], "COLUMN", "The column that the model reads. Repeat it to send several."),
+    ("id_column", str, "COLUMN", "The column that names each row."),
+    ("group_column", str, "COLUMN", "Rows that share a value here stay together in splits and intervals."),
+    ("label", list[str], "QUESTION=COLUMN", "A question's labels. Default: the column named after the question."),
+    ("sheet", str, "NAME", "The sheet of a workbook."),
+    ("data_dir", Path, "DIR", "A local copy of the suite or hub data set."),
+]
+
+
+def with_data_options(command: Command) -> Command:
+    """Replace the command's keyword parameter ``data_options: DataOptions`` with its flags."""
+    return expand_parameter(command, "data_options", [_parameter(*flag) for flag in _FLAGS], _collect)
+
+
+def _parameter(name: str, kind: Any, metavar: str, text: str) -> inspect.Parameter:
+    flag = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text, show_default=False)
+    annotation = Annotated[kind | None, flag]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _collect(given: dict[str, Any]) -> DataOptions:
+    labels: dict[str, str] = {}
+    for pair in given.pop("label") or ():
+        question, _, column = (part.strip() for part in pair.partition("="))
+        if not question or not column:
+            raise InputError(f"--label takes QUESTION=COLUMN, such as team=Department, not {quote(pair)}.")
+        if labels.setdefault(question, column) != column:
+            raise InputError(f"--label names two columns for {quote(question)}. Keep one.")
+    return DataOptions(state_columns=tuple(given.pop("state_column") or ()), labels=labels, **given)

@@ -1,0 +1,130 @@
+"""Which column of a table holds what: the user's flags first, and then a guess."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from decision.core.errors import InputError, quote, suggest
+from decision.datasets.labels import fold
+from decision.datasets.options import DataOptions
+from decision.datasets.rows import cell_text
+from decision.datasets.shapes import LABEL_KEYS
+
+# Names for what someone wrote. Names for what was made of it (notes, summary, answer) could give a label away.
+_TEXT_NAMES = frozenset(
+    {"state", "text", "message", "body", "content", "subject", "title", "description", "ticket", "comment"}
+    | {"review", "feedback", "query", "question", "prompt", "input", "utterance", "sentence", "transcript"}
+)
+_ID_NAME = re.compile(r"(.+ )?(id|uuid|key|ref|number|no\.?|#)")
+_PROSE_WORDS = 3
+
+Sample = Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    state: tuple[str, ...]
+    id: str | None
+    group: str | None
+    labels: Mapping[str, str]  # Columns, by question name.
+
+    @property
+    def used(self) -> set[str | None]:
+        return {*self.state, self.id, self.group, *self.labels.values()}
+
+    def __str__(self) -> str:
+        roles = {"state": self.state, "id": [self.id], "group": [self.group], "labels": list(self.labels.values())}
+        shown = {role: " + ".join(quote(name) for name in names if name) for role, names in roles.items()}
+        return ", ".join(f"{role} from {names}" for role, names in shown.items() if names)
+
+
+def column_key(name: str) -> str:
+    """Equal for "Needs human", "needs-human" and "needs_human"."""
+    return fold(name.replace("_", " ").replace("-", " "))
+
+
+def header_names(questions: Iterable[str], options: DataOptions) -> set[str]:
+    """The keys of the names that a header is likely to have, which tell it from a title above it."""
+    flagged = [*options.state_columns, options.id_column, options.group_column, *options.labels.values()]
+    return {"id", *_TEXT_NAMES, *(column_key(name) for name in (*questions, *flagged) if name)}
+
+
+def find_column(name: str, columns: Collection[str]) -> str | None:
+    if name in columns:
+        return name
+    fits = [column for column in columns if column_key(column) == column_key(name)]
+    if len(fits) > 1:
+        raise InputError(f"the columns {quote(fits[0])} and {quote(fits[1])} both fit {quote(name)}. Rename one.")
+    return fits[0] if fits else None
+
+
+def choose_layout(columns: Sequence[str], sample: Sample, questions: Collection[str], options: DataOptions) -> Layout:
+    def flagged(flag: str, name: str) -> str:
+        if (column := find_column(name, columns)) is None:
+            raise InputError(f"{flag}: there is no column {quote(name)}. {suggest(name, columns)}")
+        return column
+
+    for name in options.labels:
+        if name not in questions:
+            raise InputError(f"--label: {quote(name)} is not a question. {suggest(name, questions)}")
+    named = {name: column for name in questions if (column := find_column(name, columns))}
+    labels = named | {name: flagged("--label", column) for name, column in options.labels.items()}
+    if not labels and len(questions) == 1 and (column := find_column("label", columns)):
+        labels = dict.fromkeys(questions, column)
+    hidden = {*named.values(), *labels.values()}
+
+    state = tuple(dict.fromkeys(flagged("--state-column", name) for name in options.state_columns))
+    for column in state:
+        if column in labels.values():
+            raise InputError(f"--state-column: {quote(column)} holds labels, which the model must not see.")
+    free = [column for column in columns if column not in hidden and column not in state]
+    group = flagged("--group-column", options.group_column) if options.group_column else find_column("group", free)
+    free = [column for column in free if column != group]
+    key = flagged("--id-column", options.id_column) if options.id_column else _guess_id(free, sample)
+    state = state or _guess_state([column for column in free if column != key], sample)
+    return Layout(state, key, group, labels)
+
+
+def _guess_id(columns: Sequence[str], sample: Sample) -> str | None:
+    """A column called id, or else a first column with a name such as "Ticket ID" whose values differ."""
+    if exact := find_column("id", columns):
+        return exact
+    if len(columns) > 1 and _ID_NAME.fullmatch(column_key(columns[0])):
+        values = _texts(columns[0], sample)
+        return columns[0] if len(set(values)) == len(values) else None
+    return None
+
+
+def _guess_state(columns: Sequence[str], sample: Sample) -> tuple[str, ...]:
+    """Only columns that are plainly the text: any other might give the label away."""
+    columns = [column for column in columns if column not in LABEL_KEYS]
+    prose = [column for column in columns if _mean_words(column, sample) >= _PROSE_WORDS]
+    named = [column for column in columns if column_key(column) in _TEXT_NAMES]
+    state = find_column("state", named)
+    if state and (state in prose or any(isinstance(row.get(state), dict | list) for row in sample)):
+        return (state,)
+    # Beside the text, "state" is a place or a status, and "ticket" is a number.
+    if worded := [column for column in named if column != state and _mean_words(column, sample) > 1]:
+        return tuple(worded)
+    for fits in (named if set(prose) <= set(named) else [], prose, columns):
+        # A "name" as long as a sentence means that the table has no header.
+        if len(fits) == 1 and len(fits[0].split()) <= _PROSE_WORDS:
+            return (fits[0],)
+    if not columns:
+        raise InputError("no column is left for the state. Add one with the text that the model should read.")
+    shown = ", ".join(quote(column, 30) for column in columns[:8]) + (", …" if len(columns) > 8 else "")
+    raise InputError(
+        f"cannot tell which column the model should read, among {shown}. "
+        "Name it with --state-column, or add a header row if there is none."
+    )
+
+
+def _texts(column: str, sample: Sample) -> list[str]:
+    return [text for row in sample if (text := cell_text(row.get(column))[:400].strip())]
+
+
+def _mean_words(column: str, sample: Sample) -> float:
+    # Chinese and Japanese put no spaces between words, and use about two characters for each.
+    counts = [len(text.split()) + sum(c >= "\u3040" for c in text) / 2 for text in _texts(column, sample)]
+    return sum(counts) / len(counts) if counts else 0.0

@@ -1,0 +1,88 @@
+"""A whole data set, validated and in memory."""
+
+import hashlib
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from decision.core.errors import InputError, quote
+from decision.datasets import shapes
+from decision.datasets.cases import BadRow, Case
+from decision.datasets.options import DataOptions
+from decision.datasets.reader import Entry
+from decision.datasets.sources import Source
+from decision.datasets.suites import is_partial, jevbench_tier
+
+logger = logging.getLogger(__name__)
+
+_FAULTS_SHOWN = 10
+_FAULTS_COUNTED = 1000
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str  # A file's name without its folder, or a suite's.
+    suite: str | None  # "jevbench" or "typed-decisions", also when a local file has the suite's rows.
+    partial: bool  # Whether some of the suite is missing.
+    cases: list[Case]  # Unlabelled ones too.
+    content_hash: str  # Of the states, questions, labels and groups. Ids, order and file format do not count.
+    skipped: int  # Rows that the data set itself marks as excluded.
+
+
+def read_dataset(source: str, options: DataOptions) -> Dataset:
+    """Read a path, ``-``, a suite's name or ``hf:OWNER/NAME``. One error lists the first faults."""
+    found = Source(source, options)
+    cases: list[Case] = []
+    suites: set[str | None] = set()
+    faults: list[InputError] = []
+    places: dict[str, str] = {}
+    skipped = 0
+    for entry in _entries(found):
+        case, row = entry.case, entry.record.fields
+        if shapes.is_excluded(row):
+            skipped += 1
+        elif isinstance(case, BadRow):
+            faults.append(case.error)
+        elif case.id in places:
+            remedy = "Give each row its own, or name another column with --id-column."
+            faults.append(InputError(f"{case.place}: the id {quote(case.id)} is also at {places[case.id]}. {remedy}"))
+        else:
+            places[case.id] = case.place
+            suites.add(suite := shapes.suite_of(row))
+            if suite == shapes.JEVBENCH and (tier := jevbench_tier(case)):
+                case = replace(case, slices={**case.slices, "tier": tier})
+            cases.append(case)
+        if len(faults) == _FAULTS_COUNTED:
+            break
+    if faults:
+        raise _refusal(found.name, faults)
+    if not cases:
+        raise InputError(f"{found.name}: every row is marked as excluded.")
+    suite = suites.pop() if len(suites) == 1 else None
+    partial = is_partial(suite, found.name, len(cases) + skipped)
+    return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped)
+
+
+def _entries(source: Source) -> Iterator[Entry]:
+    for reader in source.readers():
+        if reader.layout:
+            logger.info("%s: %s.", reader.rows.name, reader.layout)
+        yield from reader
+
+
+def _refusal(name: str, faults: list[InputError]) -> InputError:
+    if len(faults) == 1:
+        return faults[0]
+    count = f"{len(faults):,}{' or more' if len(faults) == _FAULTS_COUNTED else ''}"
+    first = f". The first {_FAULTS_SHOWN}" if len(faults) > _FAULTS_SHOWN else ""
+    lines = "".join(f"\n  {fault}" for fault in faults[:_FAULTS_SHOWN])
+    return InputError(f"{name} has {count} bad rows{first}:{lines}")
+
+
+def _content_hash(cases: Iterable[Case]) -> str:
+    total = 0
+    for case in cases:
+        gold = sorted((name, each.option, each.distribution, each.score) for name, each in case.gold.items())
+        content = ascii((case.request.content_hash(), gold, case.group))
+        total += int.from_bytes(hashlib.sha256(content.encode()).digest()[:16])  # A sum ignores order.
+    return f"{total % (1 << 128):032x}"

@@ -1,0 +1,128 @@
+"""One JSON or YAML document, such as a questions file."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from decision.core.errors import InputError, LimitError, located, quote
+from decision.core.limits import MAX_NESTING, MAX_RECORD_BYTES
+from decision.core.questions import Question, parse_questions
+from decision.core.values import parse_json
+from decision.datasets.text import Span, Text, open_bytes, source_name, too_large
+
+_MAX_YAML_VALUES = 200_000  # With aliases written out.
+_WORDS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+_FRACTION = re.compile(r"-?(0|[1-9]\d{0,17})?\.\d+(e[-+]?\d{1,2})?|-?[1-9]e-\d{1,2}", re.ASCII)
+
+
+def read_document(source: str | Path) -> Any:
+    """The value in a JSON or YAML file, or on standard input for ``-``."""
+    return _read(source, typed=True)
+
+
+def read_questions(source: str | Path) -> dict[str, Question]:
+    """Named questions: the wire format's ``questions`` object, by itself or inside a request."""
+    # A question holds only text, so the YAML options 1.10 and true stay as they were written.
+    document = _read(source, typed=False)
+    if isinstance(document, dict) and _holds_questions(document.get("questions")):
+        document = document["questions"]
+    with located(source_name(source)):
+        return parse_questions(document)
+
+
+def _holds_questions(value: object) -> bool:
+    """Tells a request's ``questions`` from a question of that name."""
+    return isinstance(value, dict) and set(value) != {"criteria"} and all(isinstance(v, dict) for v in value.values())
+
+
+def _read(source: str | Path, *, typed: bool) -> Any:
+    name = source_name(source)
+    with open_bytes(source) as stream:
+        text, span = Text(stream, name), Span(1)
+        for piece in text.pieces():
+            span.add(piece)
+            if span.size > MAX_RECORD_BYTES:
+                break
+    with located(name):
+        content = text.finish(span)
+        if not content.strip():
+            raise InputError("the file is empty.")
+        suffix = Path(name).suffix.lower()
+        if suffix == ".json" or (suffix not in (".yaml", ".yml") and content.lstrip().startswith(("{", "["))):
+            return parse_json(content)
+        return _parse_yaml(content, typed)
+
+
+def _parse_yaml(content: str, typed: bool) -> Any:
+    try:
+        root = yaml.compose(content, yaml.BaseLoader)
+        return None if root is None else _Builder(typed).build(root, 0)
+    except yaml.MarkedYAMLError as error:
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        mark = error.problem_mark
+        where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise InputError(f"not valid YAML: {cause}{where}.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"not valid YAML: {str(error).splitlines()[0]}.") from None
+    except RecursionError:
+        raise LimitError(f"nested more than {MAX_NESTING} levels deep. Flatten it.") from None
+
+
+class _Builder:
+    """Turns YAML nodes into JSON values. Keys are text, and so are yes, no, on, 007, 12:30 and dates."""
+
+    def __init__(self, typed: bool) -> None:
+        self._typed = typed
+        self._values = 0
+        self._characters = 0
+
+    def build(self, node: yaml.Node, depth: int) -> Any:
+        self._values += 1
+        if self._values > _MAX_YAML_VALUES:
+            raise LimitError(f"more than {_MAX_YAML_VALUES:,} values, with its aliases written out. Split it.")
+        if depth > MAX_NESTING:
+            raise RecursionError
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, depth + 1) for item in node.value]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, depth)
+        assert isinstance(node, yaml.ScalarNode)
+        return self._text(node) if node.style else self._plain(self._text(node))
+
+    def _text(self, node: yaml.ScalarNode) -> str:
+        self._characters += len(node.value)
+        if self._characters > MAX_RECORD_BYTES:
+            raise too_large()
+        return str(node.value)
+
+    def _plain(self, word: str) -> Any:
+        if word in _NULLS:
+            return None
+        if not self._typed:
+            return word
+        if _INTEGER.fullmatch(word):
+            return int(word)
+        return float(word) if _FRACTION.fullmatch(word) else _WORDS.get(word, word)
+
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            line = f"line {key_node.start_mark.line + 1}"
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise InputError(f"{line}: a key is a list or an object. Put it in quotes.")
+            key, value = self._text(key_node), self.build(value_node, depth + 1)
+            if key == "<<" and not key_node.style:
+                for base in value if isinstance(value, list) else [value]:
+                    if not isinstance(base, dict):
+                        raise InputError(f"{line}: '<<' merges objects, not {quote(base)}.")
+                    merged |= {name: item for name, item in base.items() if name not in merged}
+            elif key in own:
+                raise InputError(f"{line}: the key {quote(key)} appears twice in one object. Remove or rename one.")
+            else:
+                own[key] = value
+        return merged | own

@@ -1,0 +1,109 @@
+"""JSON Lines and JSON arrays, read one row at a time."""
+
+import re
+from collections.abc import Iterator
+
+from decision.core.errors import InputError, quote
+from decision.core.values import parse_json
+from decision.datasets.rows import Record, Rows
+from decision.datasets.text import Span, Text
+
+_PADDING = " \t\n\ufeff\x1a"  # Joined files have a byte-order mark inside, and DOS ends a file with Ctrl-Z.
+_MARK = re.compile(r'[\[\]{},"]')
+_STRING_REST = re.compile(r'[^"\\]*+(?:\\.[^"\\]*+)*+', re.DOTALL)
+_SPREAD_OUT = re.compile(r"\{[ \t]*[\r\n]")
+
+
+def read_json(text: Text) -> Rows:
+    """The content decides between lines and an array, since files are often named for the other."""
+    start = text.head().lstrip()
+    if start.startswith("["):
+        return Rows(text.name, "json", _records(text, _Splitter(text, in_array=True).spans()))
+    spans = _Splitter(text, in_array=False).spans() if _SPREAD_OUT.match(start) else _lines(text)
+    return Rows(text.name, "jsonl", _records(text, spans))
+
+
+def _records(text: Text, spans: Iterator[Span]) -> Iterator[Record]:
+    for span in spans:
+        place = f"{text.name}:{span.line}"
+        try:
+            if not (content := text.finish(span).strip(_PADDING)):
+                continue
+            fields = parse_json(content)
+            if not isinstance(fields, dict):
+                raise InputError(f"a row is a JSON object, not {quote(fields)}.")
+        except InputError as error:
+            yield Record(place, {}, error.at(place))
+        else:
+            yield Record(place, fields, size=span.size)
+
+
+def _lines(text: Text) -> Iterator[Span]:
+    span = Span(1)
+    for piece in text.pieces():
+        span.add(piece)
+        if piece[-1] == "\n":
+            yield span
+            span = Span(span.line + 1)
+    yield span
+
+
+class _Splitter:
+    """Finds where each element of an array, or each of a run of objects, begins and ends, without parsing it."""
+
+    def __init__(self, text: Text, *, in_array: bool) -> None:
+        self._text = text
+        self._floor = int(in_array)  # The depth between rows.
+        self._in_string = False
+        self._escaped = False  # The last piece ended on a backslash.
+
+    def spans(self) -> Iterator[Span]:
+        depth, line = 0, 1
+        span: Span | None = None
+        for piece in self._text.pieces():
+            start = 0
+            for at in self._marks(piece):
+                mark = piece[at]
+                before, depth = depth, depth + (mark in "[{") - (mark in "]}")
+                if depth < 0 or (before < self._floor and mark != "["):
+                    raise InputError(f"{self._text.name}:{line}: not valid JSON: {quote(mark)} is out of place.")
+                closes_row = before > depth == self._floor
+                if closes_row or min(before, depth) < self._floor or (mark == "," and depth == self._floor):
+                    if span := _extended(span, piece[start : at + closes_row], line):
+                        yield span
+                    span, start = None, at + 1
+            span = _extended(span, piece[start:], line)
+            line += piece[-1] == "\n"
+        if depth or self._in_string:
+            place = f"{self._text.name}:{span.line if span else line}"
+            raise InputError(f"{place}: not valid JSON: a bracket or quote is never closed. Is the file cut short?")
+        if span:
+            yield span
+
+    def _marks(self, piece: str) -> Iterator[int]:
+        """The positions of the brackets and commas outside strings."""
+        at, self._escaped = int(self._escaped), False
+        while True:
+            if self._in_string:
+                rest = _STRING_REST.match(piece, at)
+                assert rest
+                if not piece.startswith('"', rest.end()):
+                    self._escaped = rest.end() < len(piece)
+                    return
+                self._in_string, at = False, rest.end() + 1
+            if not (found := _MARK.search(piece, at)):
+                return
+            at = found.end()
+            if found[0] == '"':
+                self._in_string = True
+            else:
+                yield found.start()
+
+
+def _extended(span: Span | None, part: str, line: int) -> Span | None:
+    """A row begins at its first character that is not padding."""
+    if span is None and not part.strip(_PADDING):
+        return None
+    span = span or Span(line)
+    span.add(part)
+    return span

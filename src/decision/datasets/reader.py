@@ -1,0 +1,150 @@
+"""Turning a file's rows into cases."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+from decision.core.errors import InputError, located, quote
+from decision.core.limits import MAX_RECORD_BYTES
+from decision.core.questions import Question
+from decision.core.requests import Request, parse_state
+from decision.core.values import check_text
+from decision.datasets import shapes
+from decision.datasets.cases import BadRow, Case, Gold
+from decision.datasets.columns import Layout, choose_layout
+from decision.datasets.options import DataOptions
+from decision.datasets.rows import Record, Rows, cell_json, cell_text
+from decision.datasets.shapes import Asked, Fields
+
+_SAMPLE_ROWS = 200
+_LONGEST_SLICE = 80
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    record: Record
+    case: Case | BadRow
+
+
+class CaseReader:
+    """Reads each row by its own questions if it has any, and otherwise as a table's row, by ``questions``.
+
+    Creating it checks the header. With ``labelled`` off, labels are kept from the model but not read.
+    """
+
+    def __init__(
+        self, rows: Rows, questions: Mapping[str, Question] | None, options: DataOptions, *, labelled: bool = True
+    ) -> None:
+        self.rows = rows
+        self.layout: Layout | None = None
+        self._asked = Asked.of(questions) if questions else None
+        self._options = options
+        self._labelled = labelled
+        self._pool = shapes.QuestionPool()
+        self._ahead = self._read_ahead()
+        if not self._ahead:
+            raise InputError(f"{rows.name}: there are no rows{' below the header' if rows.columns else ''}.")
+        sample = [record.fields for record in self._ahead if not record.error]
+        plain = [row for row in sample if not shapes.has_questions(row)]
+        if questions and (plain or (rows.columns and not sample)):
+            columns = rows.columns or tuple(dict.fromkeys(key for row in plain for key in row))
+            with located(rows.name):
+                self.layout = choose_layout(columns, plain, questions, options)
+        elif rows.columns and len(plain) == len(sample):
+            raise InputError(f"{rows.name}: a table needs questions. Pass --questions with a JSON or YAML file.")
+
+    def _read_ahead(self) -> list[Record]:
+        """Enough rows to guess the columns by."""
+        ahead, size = [], 0
+        for record in self.rows.records:
+            ahead.append(record)
+            size += record.size
+            if len(ahead) == _SAMPLE_ROWS or size > MAX_RECORD_BYTES:
+                break
+        return ahead
+
+    def __iter__(self) -> Iterator[Entry]:
+        ahead, self._ahead = self._ahead, []
+        for number, record in enumerate(chain(ahead, self.rows.records), 1):
+            own = shapes.has_questions(record.fields)
+            name = cell_text(self.given_id(record)).strip() or f"row-{number}"
+            if record.error:
+                yield Entry(record, BadRow(name, record.error))
+                continue
+            try:
+                case = (self._own_case if own else self._table_case)(check_text(name), record)
+            except InputError as error:
+                yield Entry(record, BadRow(name, error.at(record.place)))
+            else:
+                yield Entry(record, case)
+
+    def given_id(self, record: Record) -> object:
+        column = self.layout.id if self.layout else self._options.id_column
+        return record.fields.get(column if column and column in record.fields else "id")
+
+    def _own_case(self, name: str, record: Record) -> Case:
+        row = record.fields
+        _refuse_images(row)
+        asked, inside = shapes.own_questions(row, self._pool)
+        request = Request(parse_state(shapes.own_state(row)), asked.questions)
+        if not self._labelled:
+            return Case(name, record.place, request)
+        gold = shapes.own_gold(row, asked, inside)
+        for question, column in self._options.labels.items():
+            if question in asked.labels and (found := asked.labels[question].gold(row.get(column))):
+                gold[question] = found
+        slices = _slices(row, {"family", "workflow", "tier"} & row.keys())
+        return Case(name, record.place, request, gold, _word(row.get(self._options.group_column or "group")), slices)
+
+    def _table_case(self, name: str, record: Record) -> Case:
+        row = record.fields
+        if self._asked is None:
+            raise InputError("the row has no 'questions'. Add them, or pass --questions with a JSON or YAML file.")
+        # Where the first rows all had their own questions, there was nothing to guess by until now.
+        layout = self.layout = self.layout or choose_layout(list(row), [row], self._asked.questions, self._options)
+        if not self.rows.columns:
+            _refuse_images(row)
+        request = Request(parse_state(self._table_state(row, layout)), self._asked.questions)
+        if not self._labelled:
+            return Case(name, record.place, request)
+        gold: dict[str, Gold] = {}
+        if keyed := {key: row[key] for key in shapes.LABEL_KEYS if isinstance(row.get(key), dict)}:
+            gold = shapes.named_gold({key: keyed[key] for key in keyed.keys() - layout.used}, self._asked)
+        for question, labels in self._asked.labels.items():
+            if found := labels.gold(row.get(layout.labels.get(question, question))):
+                gold[question] = found
+        group = _word(row.get(layout.group or "group"))
+        return Case(name, record.place, request, gold, group, _slices(row, row.keys() - layout.used))
+
+    def _table_state(self, row: Fields, layout: Layout) -> object:
+        if not any(column in row for column in layout.state):
+            raise InputError(f"the row has no {quote(layout.state[0])}, which is the state of the others.")
+        cells = {column: self._state_cell(row.get(column)) for column in layout.state}
+        if len(cells) == 1:
+            return cells[layout.state[0]]
+        return cells if any(cell not in ("", None) for cell in cells.values()) else ""
+
+    def _state_cell(self, value: Any) -> object:
+        if not self.rows.columns:
+            return value
+        if isinstance(value, dict | list):
+            return cell_json(value)
+        return cell_text(value).replace("\r\n", "\n").strip()
+
+
+def _refuse_images(row: Fields) -> None:
+    for key in ("images", "assets"):
+        if row.get(key):
+            raise InputError("images are not supported. Send text or JSON as the state.", (key,))
+
+
+def _word(value: object) -> str | None:
+    return sys.intern(check_text(cell_text(value).strip())) or None
+
+
+def _slices(row: Fields, columns: set[str]) -> dict[str, str]:
+    """Short values only: longer ones are text, which a run may have been told not to store."""
+    words = ((key, _word(value)) for key, value in row.items() if key in columns and not isinstance(value, dict | list))
+    return {sys.intern(key): word for key, word in words if word and len(word) <= _LONGEST_SLICE}

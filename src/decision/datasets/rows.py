@@ -1,0 +1,58 @@
+"""A file's rows, before anything is known of what they mean."""
+
+import datetime
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from decision.core.errors import InputError
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    place: str  # Such as "tickets.csv:412".
+    fields: Mapping[str, Any]  # By key or column. For a row with an error, as much as could be read.
+    error: InputError | None = None  # Led by the place.
+    size: int = 0  # In bytes, roughly.
+
+
+@dataclass(frozen=True)
+class Rows:
+    name: str
+    format: str  # "jsonl", "json", "csv", "xlsx" or "parquet"
+    records: Iterator[Record]
+    columns: tuple[str, ...] = ()  # Empty for JSON, which has no header.
+    delimiter: str | None = None  # This and the next two let a table be written back as it came.
+    marked: bool = False  # Whether the text began with a byte-order mark.
+    schema: Any = None  # Parquet's.
+
+
+def cell_text(value: object) -> str:
+    """A cell as a CSV file would hold it, so that every format gives the same cases."""
+    if isinstance(value, str):
+        return value
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))
+    if isinstance(value, datetime.datetime) and value.tzinfo is None and value.time() == datetime.time():
+        return str(value.date())
+    if isinstance(value, bool | list | tuple | dict):
+        return json.dumps(cell_json(value), ensure_ascii=False)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def cell_json(value: object) -> Any:
+    """A cell as a JSON value: dates and decimals become text, and NaN, which tables use for a gap, becomes null."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else cell_text(value) or None
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta | Decimal | bytes):
+        return cell_text(value)
+    if isinstance(value, dict):
+        return {key: cell_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [cell_json(item) for item in value]
+    return value if value is None or isinstance(value, str | int) else str(value)

@@ -1,0 +1,181 @@
+"""A job's progress: raw scores by request content, in an SQLite file that survives ``kill -9``."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from decision.core.answers import Notice
+from decision.core.decider import Decider
+from decision.core.errors import DecisionError, InputError, located
+from decision.core.limits import MAX_RECORD_BYTES
+from decision.core.provenance import Provenance
+from decision.core.requests import Request
+from decision.core.scores import Scores
+from decision.core.seams import Scored
+from decision.core.storage import FORMAT, check_format, validate
+from decision.core.values import parse_json
+
+Item = TypeVar("Item")
+
+_APPLICATION_ID = int.from_bytes(b"dcsn")
+_SCHEMA = f"""
+    BEGIN;
+    PRAGMA application_id = {_APPLICATION_ID};
+    PRAGMA user_version = {FORMAT};
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE scores (request TEXT NOT NULL UNIQUE, result TEXT NOT NULL);
+    CREATE TABLE marks (mark INTEGER PRIMARY KEY);
+    COMMIT;
+"""
+_WINDOW_SECONDS = 4.0  # About the most work that a kill can lose.
+_LARGEST_WINDOW = 1024
+
+
+class Journal:
+    """Holds no state's text. Get one from ``open_journal``, and ``bind`` it to the model before scoring."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def bind(self, provenance: Provenance, subject: str, remedy: str) -> None:
+        """Refuse, naming the field, to add this model's scores to another's."""
+        stored = self.fact("provenance")
+        if stored and self._database.execute("SELECT 1 FROM scores LIMIT 1").fetchone():
+            validate(Provenance, parse_json(stored)).require_same(provenance, subject, remedy)
+        else:
+            self.record(provenance=provenance.model_dump_json())
+
+    def forget_scores(self) -> None:
+        with self._database:
+            self._database.execute("DELETE FROM scores")
+
+    def find(self, key: str) -> Scored | None:
+        row = self._database.execute("SELECT result FROM scores WHERE request = ?", (key,)).fetchone()
+        if row is None:
+            return None
+        scores, tokens, warnings = json.loads(row[0])
+        by_name = {name: Scores.from_json(each) for name, each in scores.items()}
+        return Scored(by_name, tokens, tuple(Notice(*each) for each in warnings))
+
+    def keep(self, results: Iterable[tuple[str, Scored]]) -> None:
+        with self._database:
+            rows = ((key, _stored(scored)) for key, scored in results)
+            self._database.executemany("INSERT OR REPLACE INTO scores VALUES (?, ?)", rows)
+
+    def fact(self, name: str) -> str | None:
+        row = self._database.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return row[0] if row else None
+
+    def record(self, **facts: str) -> None:
+        with self._database:
+            self._database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", facts.items())
+
+    def mark(self, marks: Iterable[int]) -> None:
+        """Remember 64-bit hashes, such as those of the lines that a job wrote."""
+        with self._database:
+            self._database.executemany("INSERT OR IGNORE INTO marks VALUES (?)", ((each,) for each in marks))
+
+    def is_marked(self, mark: int) -> bool:
+        return self._database.execute("SELECT 1 FROM marks WHERE mark = ?", (mark,)).fetchone() is not None
+
+    def forget_marks(self) -> None:
+        with self._database:
+            self._database.execute("DELETE FROM marks")
+
+
+def _stored(scored: Scored) -> str:
+    scores = {name: each.to_json() for name, each in scored.scores.items()}
+    warnings = [(each.code, each.message) for each in scored.warnings]
+    return json.dumps([scores, scored.input_tokens, warnings], separators=(",", ":"))
+
+
+@contextmanager
+def open_journal(path: Path) -> Iterator[Journal]:
+    """Open or create a journal, for this process alone. One that ends up holding nothing is removed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(path.with_name(f".{path.name}.lock"), blocking=False))
+        except Timeout:
+            raise InputError(f"{path}: another process is at work on it. Wait for that to end, or stop it.") from None
+        try:
+            database = stack.enter_context(closing(sqlite3.connect(path)))
+            _prepare(database, path)
+            journal = Journal(database)
+            try:
+                yield journal
+            finally:
+                if journal.fact("provenance") is None:
+                    database.close()
+                    path.unlink()
+        except sqlite3.OperationalError as error:
+            raise InputError(f"{path}: progress cannot be saved: {error}.") from None
+        except sqlite3.DatabaseError:
+            raise InputError(f"{path}: damaged, or not a progress file. Move it away to start again.") from None
+
+
+def _prepare(database: sqlite3.Connection, path: Path) -> None:
+    if not database.execute("PRAGMA page_count").fetchone()[0]:
+        database.executescript(_SCHEMA)
+    if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        raise sqlite3.DatabaseError
+    with located(str(path)):
+        check_format(database.execute("PRAGMA user_version").fetchone()[0])
+
+
+class Scoring:
+    """Scores a stream in windows: each is as large as the model gets through in a few seconds, and is then saved."""
+
+    def __init__(self, decider: Decider, journal: Journal | None) -> None:
+        self.reused = 0  # Requests whose scores the journal already had.
+        self._decider = decider
+        self._journal = journal
+        self._window = 2
+
+    def windows(
+        self,
+        items: Iterable[Item],
+        request_of: Callable[[Item], Request | DecisionError],
+        size_of: Callable[[Item], int] = lambda _: 0,
+    ) -> Iterator[list[tuple[Item, Scored | DecisionError]]]:
+        """Every item with its result, in order. An error is never saved, so the next run tries its request again."""
+        held: list[tuple[Item, str | Scored | DecisionError]] = []  # A key stands for a result still to come.
+        wanted: dict[str, Request] = {}
+        size = 0
+        for item in items:
+            held.append((item, self._look_up(request_of(item), wanted)))
+            size += size_of(item)
+            if len(wanted) >= self._window or len(held) >= _LARGEST_WINDOW or size > MAX_RECORD_BYTES:
+                yield self._settle(held, wanted)
+                held, wanted, size = [], {}, 0
+        if held:
+            yield self._settle(held, wanted)
+
+    def _look_up(self, request: Request | DecisionError, wanted: dict[str, Request]) -> str | Scored | DecisionError:
+        if isinstance(request, DecisionError):
+            return request
+        key = request.content_hash()
+        if self._journal and (known := self._journal.find(key)):
+            self.reused += 1
+            return known
+        wanted[key] = request
+        return key
+
+    def _settle(
+        self, held: Sequence[tuple[Item, str | Scored | DecisionError]], wanted: dict[str, Request]
+    ) -> list[tuple[Item, Scored | DecisionError]]:
+        results: dict[str, Scored | DecisionError] = {}
+        if wanted:
+            start = time.monotonic()
+            results = dict(zip(wanted, self._decider.score(list(wanted.values())), strict=True))
+            affordable = len(wanted) * _WINDOW_SECONDS / max(time.monotonic() - start, 1e-6)
+            self._window = max(1, min(int(affordable), 4 * self._window, _LARGEST_WINDOW))
+            if self._journal:
+                self._journal.keep((key, each) for key, each in results.items() if isinstance(each, Scored))
+        return [(item, results[each] if isinstance(each, str) else each) for item, each in held]
