@@ -14,7 +14,7 @@ from decision.core.provenance import Provenance
 from decision.core.readout import Readout, Steps
 from decision.core.requests import Request
 from decision.core.scores import Floats, Scores, Temperatures
-from decision.core.seams import Backend, Reading, Scored, Scorer
+from decision.core.seams import Backend, Reading, Runtime, Scored, Scorer
 
 
 @dataclass
@@ -77,7 +77,11 @@ class LetterScorer(Scorer):
     def provenance(self) -> Provenance:
         readout = self.readout
         group = min(readout.wide_choice.group, readout.max_labels)
+        runtime = self.runtime()
         settings = {
+            "backend": runtime.backend,
+            "device": runtime.device,
+            "precision": runtime.precision,
             "prompt": readout.format.name,
             "prompt_version": readout.format.version,
             "rotations": readout.rotations,
@@ -95,6 +99,9 @@ class LetterScorer(Scorer):
                 if job.error is None:
                     job.take(name, its_readings)
         return [job.result() for job in jobs]
+
+    def runtime(self) -> Runtime:
+        return self.backend.runtime
 
     def prompt_tokens(self, request: Request) -> list[int]:
         waiting = self._start(request).waiting.values()

@@ -30,6 +30,16 @@ class Scored:
     warnings: tuple[Notice, ...] = ()
 
 
+@dataclass(frozen=True)
+class Runtime:
+    """What runs the model. None where that is another program's business."""
+
+    backend: str
+    device: str | None = None
+    precision: str | None = None
+    fast_kernels: bool | None = None  # False when something slower stands in for the fast path or its kernels.
+
+
 class Scorer(ABC):
     name: str  # The model, as the user named it.
     temperatures: Temperatures = Temperatures()  # The checkpoint's own.
@@ -42,6 +52,10 @@ class Scorer(ABC):
     @abstractmethod
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
         """One result a request. A request's own fault is returned; a fault that would meet every request is raised."""
+
+    def runtime(self) -> Runtime:
+        provenance = self.provenance
+        return Runtime(provenance.backend or "unknown", provenance.device, provenance.precision)
 
     def prompt_tokens(self, request: Request) -> list[int]:
         """The length of each prompt of the request's first round, without running the model. Safe from any thread."""
@@ -66,6 +80,7 @@ class Reading:
 
 class Backend(ABC):
     max_labels: int  # How many labels one prompt may have.
+    runtime: Runtime
 
     @abstractmethod
     def read(self, prompts: Sequence[Prompt]) -> list[Reading | DecisionError]:

@@ -1,0 +1,59 @@
+"""A model on disk, in the Hugging Face layout."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from decision.core.errors import DecisionError, ModelError
+from decision.core.limits import DEFAULT_CONTEXT_TOKENS
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # As the user gave it.
+    folder: Path
+    config: Mapping[str, Any]  # config.json
+    weight_files: tuple[Path, ...]
+    commit: str | None = None
+    trust_remote_code: bool = False
+
+    @contextmanager
+    def loading(self, part: str) -> Iterator[None]:
+        """Report whatever a library raises about a damaged or unsupported folder, which can be of any class."""
+        try:
+            yield
+        except DecisionError:
+            raise
+        except Exception as error:
+            if "trust_remote_code" in str(error):
+                remedy = "Read that code, and pass --trust-remote-code if you trust it."
+                raise ModelError(f"{self.name}: its {part} needs code that comes with the model. {remedy}") from error
+            raise ModelError(f"{self.name}: its {part} cannot be loaded: {first_line(error)}") from error
+
+    def parsed_config(self) -> Any:
+        """The config as transformers reads it, with its defaults filled in."""
+        from transformers import AutoConfig
+
+        with self.loading("config"):
+            return AutoConfig.from_pretrained(self.folder, trust_remote_code=self.trust_remote_code)
+
+
+@dataclass(frozen=True)
+class Context:
+    limit: int  # Longer prompts are refused.
+    trained: int  # Longer prompts get a warning.
+
+
+def context_of(config: Any) -> Context:
+    text = config if config.is_encoder_decoder else config.get_text_config()
+    if hasattr(text, "relative_attention_num_buckets"):
+        # T5's relative positions set no limit, but its attention's memory grows with the square of the length.
+        return Context(DEFAULT_CONTEXT_TOKENS, getattr(text, "n_positions", 512))
+    limit = getattr(text, "max_position_embeddings", None) or DEFAULT_CONTEXT_TOKENS
+    return Context(limit, limit)
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]

@@ -1,0 +1,1 @@
+"""The PyTorch engines. Importing anything below here imports torch."""

@@ -1,0 +1,1 @@
+"""The fast path: a prefill-only forward over a tree of shared prefixes."""

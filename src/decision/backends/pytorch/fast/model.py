@@ -1,0 +1,68 @@
+"""The decoder stack of Llama, Qwen2, Qwen3 and Qwen3.5, up to the hidden state at each answer."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from decision.backends.pytorch.fast.architecture import Architecture
+from decision.backends.pytorch.fast.attention import Attention
+from decision.backends.pytorch.fast.delta import GatedDelta
+from decision.backends.pytorch.fast.forward_pass import ForwardPass
+from decision.backends.pytorch.fast.norms import Rotary, rms_norm
+from decision.backends.pytorch.weights import Weights
+
+_PREFIXES = ("model.", "model.language_model.", "language_model.model.", "")
+
+
+class Layer:
+    def __init__(self, weights: Weights, prefix: str, architecture: Architecture, index: int) -> None:
+        kinds = architecture.linear_layers
+        slot, self._last = kinds[:index].count(kinds[index]), index == len(kinds) - 1
+        self._mixer = (
+            GatedDelta(weights, f"{prefix}.linear_attn", architecture, slot, last=self._last)
+            if kinds[index]
+            else Attention(weights, f"{prefix}.self_attn", architecture, slot, last=self._last)
+        )
+        self._gate, self._up, self._down = (
+            weights.linear([f"{prefix}.mlp.{part}_proj"], bias=architecture.mlp_bias) for part in ("gate", "up", "down")
+        )
+        self._before, self._between = (
+            weights.tensor(f"{prefix}.{name}.weight", torch.float32) + architecture.norm_offset
+            for name in ("input_layernorm", "post_attention_layernorm")
+        )
+        self._epsilon = architecture.epsilon
+
+    def forward(self, x: Tensor, run: ForwardPass, rotation: tuple[Tensor, Tensor]) -> Tensor:
+        mixed = self._mixer.mix(rms_norm(x, self._before, self._epsilon), run, rotation)
+        if self._last:
+            x = x[run.answer_rows]  # No later layer reads the other rows.
+            if not run.answered:
+                return x
+        x = self._mixer.output.plus(mixed, x)
+        normal = rms_norm(x, self._between, self._epsilon)
+        return self._down.plus(self._up.times(normal, self._gate.silu(normal)), x)
+
+
+class Decoder:
+    def __init__(self, weights: Weights, config: Any) -> None:
+        self.architecture = architecture = Architecture.of(config)
+        self._dtype = weights.placement.dtype
+        prefix = next((each for each in _PREFIXES if f"{each}embed_tokens.weight" in weights), _PREFIXES[0])
+        table = f"{prefix}embed_tokens.weight"
+        self.head_name = table if architecture.tied and "lm_head.weight" not in weights else "lm_head.weight"
+        # Rows are converted as they are looked up, so the largest matrix never grows to float32.
+        stored = weights.stored(table).dtype
+        self._embeddings = weights.tensor(table, min(stored, self._dtype, key=lambda dtype: dtype.itemsize))
+        self._rotary = Rotary(config.get_text_config(), architecture.head_width, weights.placement.device)
+        count = len(architecture.linear_layers)
+        self._layers = [Layer(weights, f"{prefix}layers.{index}", architecture, index) for index in range(count)]
+        self._scale = weights.tensor(f"{prefix}norm.weight", torch.float32) + architecture.norm_offset
+
+    def forward(self, run: ForwardPass) -> Tensor:
+        """[answers, width], in float32."""
+        x = self._embeddings[run.tokens].to(self._dtype)
+        rotation = self._rotary.at(run.positions, self._dtype)
+        for layer in self._layers:
+            x = layer.forward(x, run, rotation)
+        return rms_norm(x.float(), self._scale, self.architecture.epsilon)

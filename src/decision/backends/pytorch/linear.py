@@ -1,0 +1,69 @@
+"""Matrix products, with the elementwise step that follows fused in where the kernel can do that."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Linear(nn.Module, ABC):
+    @abstractmethod
+    def forward(self, x: Tensor) -> Tensor: ...
+
+    def silu(self, x: Tensor) -> Tensor:
+        return functional.silu(self.forward(x), inplace=True)
+
+    def times(self, x: Tensor, other: Tensor) -> Tensor:
+        return self.forward(x).mul_(other)
+
+    def plus(self, x: Tensor, other: Tensor) -> Tensor:
+        return self.forward(x).add_(other)
+
+
+class PlainLinear(Linear):
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.weight, self.bias = weight, bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.weight, self.bias)
+
+
+class PackedLinear(Linear):
+    """oneDNN's product, with the weights reordered once for its kernel, where BLAS reorders them on every call."""
+
+    _TYPICAL_ROWS = 256
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, self._TYPICAL_ROWS)
+        self.bias = bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._unary(x, "none")
+
+    def silu(self, x: Tensor) -> Tensor:
+        return self._unary(x, "swish")
+
+    def times(self, x: Tensor, other: Tensor) -> Tensor:
+        return self._binary(x, other, "mul")
+
+    def plus(self, x: Tensor, other: Tensor) -> Tensor:
+        return self._binary(x, other, "add")
+
+    def _unary(self, x: Tensor, step: str) -> Tensor:
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, step, [], "")
+        return result
+
+    def _binary(self, x: Tensor, other: Tensor, step: str) -> Tensor:
+        result: Tensor = torch.ops.mkldnn._linear_pointwise.binary(x, other, self.weight, self.bias, step)
+        return result
+
+
+def float_linear(weight: Tensor, bias: Tensor | None) -> Linear:
+    """The fastest exact product for these weights' device and type."""
+    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if weight.device.type == "cpu" and weight.dtype == torch.float32 and x86 and torch.backends.mkldnn.is_available():
+        return PackedLinear(weight, bias)
+    return PlainLinear(weight, bias)

@@ -1,0 +1,1 @@
+"""From prompts to tokens, for every engine that takes tokens."""

@@ -1,0 +1,134 @@
+"""A prompt's tokens, and the token of each label."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+from decision.backends.checkpoint import Checkpoint, Context
+from decision.backends.text.control import ControlTokens
+from decision.backends.text.template import ChatTemplate
+from decision.core.answers import Notice
+from decision.core.errors import LimitError, quote
+from decision.core.limits import MAX_CHARACTERS_PER_TOKEN
+from decision.core.prompts import Message, Prompt
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    ids: list[int]
+    warnings: tuple[Notice, ...] = ()
+
+
+class PromptTokenizer:
+    def __init__(self, tokenizer: Any, context: Context, *, encoder_decoder: bool = False) -> None:
+        """``tokenizer`` is transformers' own."""
+        self.raw = tokenizer
+        self.context = context
+        self.template = ChatTemplate(tokenizer)
+        self.control = ControlTokens(tokenizer)
+        self._encoder_decoder = encoder_decoder
+        self._add_special = not self.template.present  # A template writes its own start token.
+        self._unknown = tokenizer.unk_token_id
+        self._rust = getattr(tokenizer, "backend_tokenizer", None)
+        if self._rust is not None:
+            self._rust.no_truncation()  # A tokenizer.json may ask for both.
+            self._rust.no_padding()
+        self._own_controls = cache(self._count_own_controls)
+
+    @classmethod
+    def load(cls, checkpoint: Checkpoint, context: Context) -> Self:
+        from transformers import AutoTokenizer
+
+        with checkpoint.loading("tokenizer"):
+            raw = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=checkpoint.trust_remote_code)
+            return cls(raw, context, encoder_decoder=bool(checkpoint.config.get("is_encoder_decoder")))
+
+    def text(self, prompt: Prompt, spell: Callable[[str], str] = str) -> str:
+        messages = [replace(message, content=spell(message.content)) for message in prompt.messages]
+        return self.template.render(messages) + prompt.answer_prefix
+
+    def encode(self, prompts: Sequence[Prompt]) -> list[Tokens | LimitError]:
+        """Each prompt's tokens, or the error for one that is too long. Nothing is ever cut."""
+        sizes = [sum(len(message.content) for message in prompt.messages) for prompt in prompts]
+        longest = self.context.limit * MAX_CHARACTERS_PER_TOKEN
+        texts = [self.text(prompt) for prompt, size in zip(prompts, sizes, strict=True) if size <= longest]
+        encoded = iter(self._encode(texts, self._add_special))
+        return [
+            self._checked(prompt, next(encoded)) if size <= longest else self._too_long(f"{size:,} characters")
+            for prompt, size in zip(prompts, sizes, strict=True)
+        ]
+
+    def label_ids(self, prompt: Prompt, labels: Sequence[str]) -> list[int]:
+        """The token that the model would write for each label after ``prompt``: ``B`` or `` B``, as the context has it.
+
+        Stops before the first label that is not one token of its own.
+        """
+        if self._encoder_decoder:
+            before, lead = "", ""  # The decoder starts a text of its own.
+        else:
+            before = self.text(prompt)
+            lead = "" if prompt.answer_prefix or before[-1:].isspace() else self.template.answer_lead()
+        context, *continued = self._encode([before, *(before + lead + label for label in labels)], False)
+        ids: list[int] = []
+        for tokens in continued:
+            if tokens[:-1] != context or tokens[-1] in ids or tokens[-1] == self._unknown:
+                break
+            ids.append(tokens[-1])
+        return ids
+
+    def _encode(self, texts: list[str], add_special: bool) -> list[list[int]]:
+        if self._rust is None:
+            return [self.raw.encode(text, add_special_tokens=add_special) for text in texts]
+        return [each.ids for each in self._rust.encode_batch_fast(texts, add_special_tokens=add_special)]
+
+    def _checked(self, prompt: Prompt, ids: list[int]) -> Tokens | LimitError:
+        warnings = []
+        # Counting also catches what only becomes a control token once normalised, and any unknown token.
+        own = self._own_controls(tuple(message.role for message in prompt.messages), prompt.answer_prefix)
+        spelled = any(self.control.spelled_in(message.content) for message in prompt.messages)
+        if len(ids) <= self.context.limit and (spelled or self._count_controls(ids) != own):
+            ids, unreadable = self._encode_as_text(prompt)
+            if unreadable:
+                warnings.append(_unreadable(unreadable))
+        if len(ids) > self.context.limit:
+            return self._too_long(f"{len(ids):,} tokens")
+        if len(ids) > self.context.trained:
+            message = f"the prompt has {len(ids):,} tokens, and the model was trained on {self.context.trained:,}."
+            warnings.append(Notice("long_prompt", f"{message} It was read whole, but expect worse answers."))
+        return Tokens(ids, tuple(warnings))
+
+    def _encode_as_text(self, prompt: Prompt) -> tuple[list[int], str]:
+        """The tokens with the messages kept as ordinary text, and the characters that the vocabulary lacks."""
+        if self._rust is None:
+            (ids,) = self._encode([self.text(prompt, self.control.break_up)], self._add_special)
+            return ids, self.raw.unk_token if self._unknown in ids else ""
+        text = self.control.swap(self.text(prompt, self.control.swap))
+        encoding = self.control.aliased_tokenizer.encode(text, add_special_tokens=self._add_special)
+        spans = (span for id_, span in zip(encoding.ids, encoding.offsets, strict=True) if id_ == self._unknown)
+        pieces = (text[start:end].strip() for start, end in spans)
+        # Where the unknown token doubles as an end token, the template may have written it.
+        unreadable = "".join(piece for piece in pieces if self.control.swap(piece) != self.raw.unk_token)
+        return encoding.ids, unreadable
+
+    def _count_controls(self, ids: list[int]) -> int:
+        return sum(map(self.control.ids.__contains__, ids))
+
+    def _count_own_controls(self, roles: tuple[Any, ...], answer_prefix: str) -> int:
+        neutral = Prompt(tuple(Message(role, "a") for role in roles), (), answer_prefix)
+        return self._count_controls(self._encode([self.text(neutral)], self._add_special)[0])
+
+    def _too_long(self, size: str) -> LimitError:
+        return LimitError(
+            f"the prompt has {size}, and the model reads at most {self.context.limit:,} tokens. "
+            "Shorten the state, or use a model with a longer context."
+        )
+
+
+def _unreadable(characters: str) -> Notice:
+    sample = quote("".join(dict.fromkeys(characters)), 14)
+    return Notice(
+        "unknown_tokens",
+        f"the model's tokenizer has no token for {len(characters):,} of the prompt's characters, such as {sample}, "
+        "so the model cannot read them. If they matter, use a model with a wider vocabulary.",
+    )

@@ -1,0 +1,89 @@
+"""From a model's name to a checkpoint on disk whose files are whole."""
+
+from pathlib import Path
+
+from decision.backends.checkpoint import Checkpoint, first_line
+from decision.core.errors import InputError, ModelError
+from decision.core.storage import read_object
+from decision.loading import hub
+from decision.loading.options import STARTER_MODEL, ModelOptions
+from decision.loading.recognise import refuse_unreadable
+
+_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_TOKENIZERS = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "spiece.model", "vocab.json")
+_LFS_POINTER = b"version https://git-lfs"
+
+
+def open_checkpoint(options: ModelOptions) -> Checkpoint:
+    name = STARTER_MODEL if options.model is None else options.model
+    folder, commit = Path(name).expanduser(), None
+    if not name.strip():
+        raise InputError("the name is blank. Give a folder or a hub id.", ("model",))
+    if folder.is_file():
+        raise InputError(f"{name} is a file. Give the folder that holds config.json and the weights.")
+    if not folder.is_dir():
+        if folder.is_absolute() or name.startswith((".", "~")):
+            raise InputError(f"{name}: no such folder.")
+        folder = hub.fetch_settings(name, options.revision, with_code=options.trust_remote_code)
+        commit = folder.name
+    elif options.revision:
+        raise InputError(f"{name} is a folder, and --revision applies to hub models. Leave it out.")
+
+    for path in sorted(folder.iterdir()):
+        if path.suffix in (".json", ".model", ".jinja"):
+            _refuse_pointer(path)
+    config = read_object(folder / "config.json") if (folder / "config.json").is_file() else {}
+    refuse_unreadable(name, folder, config)
+    if not config:
+        raise InputError(f"{name} has no config.json. Give a model folder in the Hugging Face layout.")
+    if not any((folder / file).is_file() for file in _TOKENIZERS):
+        raise ModelError(f"{name} has no tokenizer files. Copy tokenizer.json and tokenizer_config.json into it.")
+    files = _weight_files(name, folder, commit)
+    for path in files:
+        _verify(path)
+    return Checkpoint(name, folder, config, files, commit, options.trust_remote_code)
+
+
+def _weight_files(name: str, folder: Path, commit: str | None) -> tuple[Path, ...]:
+    for single in _WEIGHTS:
+        index = folder / f"{single}.index.json"
+        if (folder / single).is_file():
+            return (folder / single,)
+        if index.is_file():
+            shards = _shards(index)
+            if commit:
+                hub.fetch_files(name, commit, shards)
+            if missing := [shard for shard in shards if not (folder / shard).is_file()]:
+                count = f"{len(missing)} of its {len(shards)} weight files"
+                raise ModelError(f"{name} lacks {count}, such as {missing[0]}. Download or copy it again.")
+            return tuple(folder / shard for shard in shards)
+        if commit and hub.fetch_files(name, commit, [single]):
+            return (folder / single,)
+    raise ModelError(f"{name} has no weights: expected {_WEIGHTS[0]}, or its shards and their index.")
+
+
+def _shards(index: Path) -> list[str]:
+    shards = read_object(index).get("weight_map")
+    if not isinstance(shards, dict) or not shards or not all(isinstance(each, str) for each in shards.values()):
+        raise ModelError(f"{index} has no usable 'weight_map'. Download or copy the model again.")
+    return sorted(set(shards.values()))
+
+
+def _refuse_pointer(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise ModelError(f"{path} is a Git LFS pointer, not the file itself. In its folder, run: git lfs pull")
+
+
+def _verify(path: Path) -> None:
+    from safetensors import SafetensorError, safe_open
+
+    _refuse_pointer(path)
+    if path.suffix == ".safetensors":
+        try:
+            with safe_open(path, framework="numpy"):  # Opening checks the header against the file's length.
+                pass
+        except SafetensorError as error:
+            cause = first_line(error)
+            raise ModelError(f"{path} is cut short or damaged ({cause}). Download or copy it again.") from None

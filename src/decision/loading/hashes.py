@@ -1,0 +1,51 @@
+"""Content hashes of a checkpoint, for provenance."""
+
+import hashlib
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from decision.backends.checkpoint import Checkpoint
+from decision.core.provenance import Provenance
+from decision.core.storage import cache_folder, write_text
+from decision.core.values import digest
+
+_OLDER_TOKENIZER_FILES = ("tokenizer.model", "spiece.model", "vocab.json", "vocab.txt", "merges.txt")
+_UNREAD_SETTINGS = {"_name_or_path", "transformers_version", "use_cache", "dtype", "torch_dtype"}
+_SETTLED_SECONDS = 2  # The coarsest common clock for file times. A file this new could change again unseen.
+
+
+def checkpoint_provenance(checkpoint: Checkpoint, template: str | None) -> Provenance:
+    # tokenizer.json says it all, and copies of a model differ in which of the older files they keep beside it.
+    names = ("tokenizer.json",) if (checkpoint.folder / "tokenizer.json").is_file() else _OLDER_TOKENIZER_FILES
+    tokenizer_files = [path for name in names if (path := checkpoint.folder / name).is_file()]
+    return Provenance(
+        model=checkpoint.name,
+        commit=checkpoint.commit,
+        weights=files_hash(checkpoint.weight_files),
+        config=digest(sorted(item for item in checkpoint.config.items() if item[0] not in _UNREAD_SETTINGS)),
+        tokenizer=files_hash(tokenizer_files),
+        template=None if template is None else digest(template),
+    )
+
+
+def files_hash(paths: Iterable[Path]) -> str:
+    return digest([_file_hash(path) for path in paths])
+
+
+def _file_hash(path: Path) -> str:
+    """SHA-256, remembered for as long as the file's size, times and inode stay the same."""
+    status = path.stat()
+    identity = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+    remembered = cache_folder() / "hashes" / digest(identity)
+    with suppress(OSError, UnicodeDecodeError):
+        if len(known := remembered.read_text(encoding="ascii")) == 64:
+            return known
+    settled = time.time() - status.st_ctime > _SETTLED_SECONDS
+    with path.open("rb") as file:
+        result = hashlib.file_digest(file, "sha256").hexdigest()
+    if settled:
+        with suppress(OSError):  # A read-only cache only costs time.
+            write_text(remembered, result)
+    return result

@@ -1,0 +1,88 @@
+"""A local checkpoint as a letter scorer, in two steps: all that needs no weights, then the engine."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from decision.backends.checkpoint import Checkpoint, context_of
+from decision.backends.local import LocalBackend
+from decision.backends.text.tokenizer import PromptTokenizer
+from decision.core.errors import ModelError
+from decision.core.formats import find_format
+from decision.core.letters import LetterScorer
+from decision.core.prompts import LETTERS, PromptFormat
+from decision.core.questions import Noul
+from decision.core.readout import Readout
+from decision.core.scores import Temperatures
+from decision.core.seams import Backend
+from decision.loading.hashes import checkpoint_provenance
+from decision.loading.options import ModelOptions
+from decision.loading.recognise import DECISION_CONFIG, DecisionConfig, read_decision_config
+
+if TYPE_CHECKING:
+    from decision.backends.pytorch.build import EnginePlan
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """How a checkpoint is prompted and read, whichever engine runs it."""
+
+    checkpoint: Checkpoint
+    config: Any
+    tokenizer: PromptTokenizer
+    label_ids: list[int]
+    readout: Readout
+    temperatures: Temperatures
+
+    def plan(self, options: ModelOptions) -> "EnginePlan":
+        from decision.backends.pytorch.build import plan_engine
+
+        return plan_engine(self.checkpoint, self.config, options.backend, options.device, options.precision)
+
+    def backend(self, plan: "EnginePlan") -> LocalBackend:
+        return LocalBackend(self.tokenizer, plan.build(self.label_ids), self.label_ids)
+
+    def scorer(self, backend: Backend) -> LetterScorer:
+        provenance = partial(checkpoint_provenance, self.checkpoint, self.tokenizer.template.source)
+        return LetterScorer(self.checkpoint.name, backend, self.readout, self.temperatures, provenance)
+
+
+def prepare(checkpoint: Checkpoint, options: ModelOptions) -> LocalModel:
+    config = checkpoint.parsed_config()
+    tokenizer = PromptTokenizer.load(checkpoint, context_of(config))
+    trained = read_decision_config(checkpoint.folder)
+    if trained and not tokenizer.template.present:
+        remedy = "Copy chat_template.jinja from the published checkpoint."
+        raise ModelError(f"{checkpoint.name} has a {DECISION_CONFIG} but no chat template. {remedy}")
+    own_format = "startlux" if tokenizer.template.present else "plain"
+    prompt_format = find_format(own_format if options.prompt == "auto" else options.prompt)
+    if trained and prompt_format.name != own_format:
+        logger.warning(
+            "%s was trained on the %s prompt. Its own temperatures are not used.", checkpoint.name, own_format
+        )
+        trained = None
+    settings = trained or DecisionConfig()
+
+    label_ids = _label_ids(checkpoint.name, tokenizer, prompt_format, settings.letter_token_ids)
+    readout = Readout(prompt_format, len(label_ids), options.rotations, settings.wide_choice, settings.letter_bias)
+    return LocalModel(checkpoint, config, tokenizer, label_ids, readout, Temperatures(settings.temperature_by_type))
+
+
+def _label_ids(
+    name: str, tokenizer: PromptTokenizer, prompt_format: PromptFormat, expected: tuple[int, ...] | None
+) -> list[int]:
+    probe = Noul()
+    ids = tokenizer.label_ids(prompt_format.render("probe", probe, probe.options), LETTERS)
+    if len(ids) < 2:
+        remedy = "Try another --prompt, or another model."
+        raise ModelError(f"{name}: '{LETTERS[len(ids)]}' is not one token of its own after the prompt. {remedy}")
+    if expected and list(expected) != ids:
+        at = next(index for index in range(len(expected)) if ids[index : index + 1] != [expected[index]])
+        raise ModelError(
+            f"{name}: {DECISION_CONFIG} gives '{LETTERS[at]}' the token {expected[at]}, and the tokenizer does not. "
+            "Use the tokenizer that came with the weights."
+        )
+    return ids

@@ -1,0 +1,142 @@
+"""Tiny random-weight models of the real architectures, in their real folder layouts."""
+
+import json
+import shutil
+import string
+import tempfile
+from functools import cache
+from pathlib import Path
+
+CAUSAL_FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_5_text", "qwen3_5")
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# ChatML that thinks unless told not to, as Qwen's does.
+CHAT_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n"
+    "{% if enable_thinking is defined and not enable_thinking %}<think>\n\n</think>\n\n{% endif %}{% endif %}"
+)
+_CORPUS = [
+    "Apply the criterion to the evidence. Choose exactly one listed option. Answer with its letter only.",
+    "Evidence: Question: Options: Answer: system user assistant yes no Which team should take this ticket?",
+    " ".join(["", *string.ascii_uppercase]),
+]
+_ROOT = tempfile.TemporaryDirectory(prefix="tiny-models-")
+
+
+def tiny_model(family="llama", *, seed=0, **settings):
+    """The folder of a model, built once and shared between tests: use ``copy_model`` to change its files.
+
+    ``family`` is one of CAUSAL_FAMILIES, "t5" or "gpt2" (which only the reference runs). ``settings`` go to its config.
+    """
+    return _build(family, seed, json.dumps(settings, sort_keys=True))
+
+
+def copy_model(target, family="llama", **settings):
+    return Path(shutil.copytree(tiny_model(family, **settings), target))
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps({**(json.loads(path.read_text()) if path.exists() else {}), **changes}))
+
+
+@cache
+def _build(family, seed, settings):
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    tokenizer = unigram_tokenizer() if family == "t5" else byte_tokenizer(None if family == "gpt2" else CHAT_TEMPLATE)
+    torch.manual_seed(seed)
+    model = _model(family, len(tokenizer), json.loads(settings))
+    if family != "t5":  # T5's own initialisation is already large.
+        with torch.no_grad():
+            for name, parameter in model.named_parameters():
+                _randomise(name, parameter)
+    folder = Path(tempfile.mkdtemp(prefix=f"{family}-", dir=_ROOT.name))
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def _randomise(name, parameter):
+    """Weights large enough that every token and state moves the answer, and memories long enough to reach it."""
+    if name.endswith("A_log"):
+        parameter.uniform_(-6, -1)
+    elif parameter.ndim == 1:
+        parameter.add_(parameter.new_empty(parameter.shape).normal_(0, 0.2))
+    else:
+        parameter.normal_(0, 1.3 * parameter.shape[-1] ** -0.5)
+
+
+def _model(family, vocabulary, settings):
+    import transformers as hf
+
+    if family == "t5":
+        sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4, "decoder_start_token_id": 0}
+        config = hf.T5Config(vocab_size=vocabulary, feed_forward_proj="gated-gelu", **{**sizes, **settings})
+        return hf.T5ForConditionalGeneration(config)
+    if family == "gpt2":
+        sizes = {"n_embd": 32, "n_layer": 2, "n_head": 4, "bos_token_id": 0, "eos_token_id": 0}
+        return hf.GPT2LMHeadModel(hf.GPT2Config(vocab_size=vocabulary, **{**sizes, **settings}))
+    sizes = {
+        "vocab_size": vocabulary,
+        "hidden_size": 64,
+        "intermediate_size": 96,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "head_dim": 16,
+        "max_position_embeddings": 8192,
+    }
+    if family.startswith("qwen3_5"):
+        sizes |= {
+            "num_hidden_layers": 4,
+            "head_dim": 32,
+            "linear_num_key_heads": 2,
+            "linear_num_value_heads": 4,
+            "linear_key_head_dim": 32,
+            "linear_value_head_dim": 16,
+            "rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 1, 1]},
+        }
+    if family != "qwen3_5":
+        return hf.AutoModelForCausalLM.from_config(hf.AutoConfig.for_model(family, **{**sizes, **settings}))
+    vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 64}
+    tied = settings.get("tie_word_embeddings", False)
+    config = hf.Qwen3_5Config(text_config={**sizes, **settings}, vision_config=vision, tie_word_embeddings=tied)
+    return hf.Qwen3_5ForConditionalGeneration(config)
+
+
+def byte_tokenizer(chat_template=CHAT_TEMPLATE):
+    """Byte-level BPE, as Llama 3, Qwen and GPT-2 have. It tells "B" from " B"."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+    from transformers import PreTrainedTokenizerFast
+
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        special_tokens=["<|endoftext|>", "<|im_start|>", "<|im_end|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(_CORPUS, trainer)
+    tokenizer.add_tokens(["<think>", "</think>"])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, eos_token="<|im_end|>", pad_token="<|endoftext|>", chat_template=chat_template
+    )
+
+
+def unigram_tokenizer():
+    """As T5's: ASCII without braces, control tokens inside the vocabulary, and no single token for " X"."""
+    from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
+    from transformers import PreTrainedTokenizerFast
+
+    characters = [c for c in string.printable if not c.isspace() and c not in "{}"]
+    words = sorted({f"▁{word}" for line in _CORPUS for word in line.split()} - {"▁X"})
+    pieces = [(p, 0.0) for p in ("<pad>", "</s>", "<unk>")] + [(p, -5.0) for p in ("▁", *characters, *words)]
+    tokenizer = Tokenizer(models.Unigram(pieces, unk_id=2))
+    tokenizer.normalizer = normalizers.NFKC()
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+    tokenizer.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", 1)])
+    return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>", eos_token="</s>", unk_token="<unk>")
