@@ -1,0 +1,96 @@
+"""The charts that reports share, and drawing any chart as inline SVG."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from decision.evaluate.metrics import ReliabilityBin, RiskPoint
+from decision.reports.document import Chart
+from decision.reports.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BLUE, ORANGE, GREY = "#2563b0", "#d9730d", "#8b94a1"
+
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",  # Text stays text, in the page's font.
+    "svg.hashsalt": "decision",  # The same chart gives the same bytes.
+    "text.parse_math": False,
+    "font.size": 9,
+    "text.color": "#3d4652",
+    "axes.labelcolor": "#3d4652",
+    "axes.edgecolor": "#c5ccd6",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#eceff3",
+    "xtick.color": "#5d6775",
+    "ytick.color": "#5d6775",
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "legend.frameon": False,
+}
+
+
+def to_svg(chart: Chart) -> str:
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", _STYLE]):
+        figure = Figure(figsize=(4.8, 3.5), layout="constrained")
+        chart.draw(figure.subplots())
+        file = io.StringIO()
+        figure.savefig(
+            file, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    svg = file.getvalue()
+    return re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :], count=2)  # HTML needs no namespaces.
+
+
+def reliability_chart(series: Mapping[str, Sequence[ReliabilityBin]], title: str = "Reliability") -> Chart:
+    """One or two named series, such as before and after. The last is the one that matters."""
+
+    def draw(axes: "Axes") -> None:
+        axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
+        largest = max((each.count for bins in series.values() for each in bins), default=1)
+        for (name, bins), colour in zip(series.items(), _colours(series), strict=True):
+            claimed, right = [each.probability for each in bins], [each.accuracy for each in bins]
+            axes.plot(claimed, right, color=colour, linewidth=1.2, label=printable(name))
+            areas = [12 + 260 * each.count / largest for each in bins]
+            axes.scatter(claimed, right, areas, color=colour, edgecolors="white", zorder=3, clip_on=False)
+        axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Probability of the answer", ylabel="Answers that were right")
+        _finish(axes, series)
+
+    caption = (
+        "Points below the diagonal are overconfident, and points above it too modest. Larger points hold more answers."
+    )
+    return Chart(title, caption, draw)
+
+
+def risk_coverage_chart(series: Mapping[str, Sequence[RiskPoint]], title: str = "Risk and coverage") -> Chart:
+    def draw(axes: "Axes") -> None:
+        for (name, points), colour in zip(series.items(), _colours(series), strict=True):
+            coverage, error = [point.coverage for point in points], [point.error for point in points]
+            marker = "o" if len(points) < 10 else None
+            axes.plot(coverage, error, color=colour, linewidth=1.8, marker=marker, label=printable(name), clip_on=False)
+        worst = max((point.error for points in series.values() for point in points), default=0)
+        axes.set(xlim=(0, 1), ylim=(0, min(1, max(0.1, 1.15 * worst))))
+        axes.set(xlabel="Decisions automated, most confident first", ylabel="Wrong among them")
+        _finish(axes, series)
+
+    caption = "What automating only the most confident answers would have cost on these rows. It is no guarantee."
+    return Chart(title, caption, draw)
+
+
+def _colours(series: Mapping[str, object]) -> list[str]:
+    return [ORANGE, BLUE][-len(series) :]
+
+
+def _finish(axes: "Axes", series: Mapping[str, object]) -> None:
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 1):g}%")
+    if len(series) > 1:
+        axes.legend(loc="upper left")

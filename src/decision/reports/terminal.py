@@ -1,0 +1,65 @@
+"""A document for a terminal: ``output.show(to_terminal(document))``."""
+
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from decision.reports.document import Document, Facts, Figures, Finding, Paragraph, Part, Section, Table
+from decision.reports.text import printable
+
+_STYLES = {"plain": "", "good": "green", "warn": "yellow", "bad": "red"}
+_MARKS = {"plain": "-", "good": "+", "warn": "!", "bad": "x"}
+
+
+def to_terminal(document: Document) -> RenderableType:
+    heading = [_text(document.title, "bold"), *([_text(document.subtitle, "dim")] if document.subtitle else [])]
+    return Group(*heading, *_parts(document.parts, after=document))
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style, overflow="fold")
+
+
+def _parts(parts: Sequence[Part], after: object = None) -> Iterator[RenderableType]:
+    for part in parts:
+        if shown := _part(part):
+            if after and not (isinstance(part, Finding) and isinstance(after, Finding)):
+                yield Text()
+            yield from shown
+            after = part
+
+
+def _part(part: Part) -> list[RenderableType]:
+    match part:
+        case Paragraph():
+            return [_text(part.text)]
+        case Finding():
+            return [_grid([[Text(_MARKS[part.tone], f"bold {_STYLES[part.tone]}"), _text(part.text)]], gap=1)]
+        case Figures():
+            return [_grid([[_text(f.label), _text(f.value, "bold"), _text(f.note, "dim")] for f in part.items])]
+        case Facts():
+            return [_grid([[_text(name, "dim"), _text(value)] for name, value in part.items])]
+        case Table():
+            return [_table(part), *([_text(part.caption, "dim")] if part.caption else [])]
+        case Section(detail=False) if inner := list(_parts(part.parts)):
+            return [_text(part.title, "bold"), *inner]
+    return []
+
+
+def _grid(rows: Sequence[Sequence[Text]], gap: int = 2) -> RichTable:
+    grid = RichTable.grid(padding=(0, gap))
+    for row in rows:
+        grid.add_row(*row)
+    return grid
+
+
+def _table(table: Table) -> RichTable:
+    shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
+    for title, side in zip(table.header, table.sides, strict=True):
+        shown.add_column(_text(title), justify="right" if side == "r" else "left", overflow="fold")
+    for row in table.cells:
+        shown.add_row(*(_text(cell.text, _STYLES[cell.tone]) for cell in row))
+    return shown
