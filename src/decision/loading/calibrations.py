@@ -1,13 +1,22 @@
 """Finding the calibration that applies to a model."""
 
+import logging
 from pathlib import Path
 
-from decision.core.calibration import read_calibration
+from decision.core.calibration import Calibration
 from decision.core.decider import Decider
+from decision.core.errors import InputError, located
+from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
+from decision.core.storage import check_format, read_object, validate
+from decision.loading.foreign_calibrations import recognise
 from decision.loading.options import ModelOptions
 
+logger = logging.getLogger(__name__)
+
 FILE_NAME = "calibration.json"
+
+_REMEDY = "Calibrate again, or pass --calibration none or --force-calibration."
 
 
 def calibration_path(options: ModelOptions, folder: Path | None) -> Path | None:
@@ -20,9 +29,30 @@ def calibrated_decider(scorer: Scorer, options: ModelOptions, folder: Path | Non
     """A Decider with the calibration that the options name or the model's folder holds, if that fits the scorer."""
     path = calibration_path(options, folder)
     if path is None:
-        return Decider(scorer)
-    calibration = read_calibration(path)
-    if not options.force_calibration:
-        remedy = "Calibrate again, or pass --calibration none or --force-calibration."
-        calibration.provenance.require_same(scorer.provenance, str(path), remedy)
-    return Decider(scorer, calibration)
+        return Decider(scorer, max_error=options.max_error)
+    calibration = calibration_for(path, scorer.provenance, force=options.force_calibration)
+    if options.calibration is None:
+        logger.info("Using %s.", path)
+    with located(str(path)):
+        return Decider(scorer, calibration, options.max_error)
+
+
+def calibration_for(path: Path, provenance: Provenance, *, force: bool) -> Calibration:
+    """Read our file, ruling's or basal's. One made for other scores is refused, or with ``force`` only flagged."""
+    stored = read_object(path)
+    with located(str(path)):
+        if foreign := recognise(stored):
+            provenance = provenance.model_copy(update={"verified": False})  # Such a file has no hashes to go by.
+            calibration = foreign.to_calibration(provenance)
+            for caveat in foreign.caveats(provenance):
+                logger.warning("%s: %s", path, caveat)
+        else:
+            check_format(stored.get("format"))
+            calibration = validate(Calibration, stored)
+    try:
+        calibration.provenance.require_same(provenance, str(path), "" if force else _REMEDY)
+    except InputError as error:
+        if not force:
+            raise
+        logger.warning("%sIts temperatures and thresholds may not hold.", error)
+    return calibration
