@@ -1,0 +1,42 @@
+"""Which of a run's decisions a calibration would automate: the Decider's rule, on arrays."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from decision.core.calibration import Calibration, Threshold, certificates
+from decision.core.values import is_blank
+from decision.evaluate.blocks import Mask
+from decision.evaluate.outcomes import Outcomes, joined
+from decision.evaluate.runs import _BLANK_STATES, Run, StoredTemperatures
+
+
+def with_calibration(run: Run, calibration: Calibration) -> Run:
+    """The run as it would have been with this calibration in force."""
+    in_force = calibration.in_force
+    changes = {
+        "temperatures": StoredTemperatures(
+            by_type=dict(in_force.by_type),
+            by_question={block.question.fingerprint: in_force.of(block.question) for block in run.blocks},
+        ),
+        "thresholds": calibration.thresholds,
+        "calibration_overlap": calibration.overlap(case.state_hash for case in run.cases),
+    }
+    return replace(run, info=run.info.model_copy(update=changes))
+
+
+def eligible(run: Run) -> Mask:
+    """[decisions]: those that a high enough probability could automate."""
+    blank = np.array(
+        [c.state_hash in _BLANK_STATES or (c.state is not None and is_blank(c.state)) for c in run.cases], np.bool_
+    )
+    return joined([~(block.failed | block.unfamiliar | blank[block.case]) for block in run.blocks], np.bool_)
+
+
+def automated(run: Run, outcomes: Outcomes, thresholds: Sequence[Threshold], max_error: float) -> Mask:
+    """[decisions]: those automated at this error level. ``outcomes`` are the whole run's."""
+    least = certificates(thresholds, max_error)
+    by_block = np.array([least.get(block.question.fingerprint, np.inf) for block in run.blocks])
+    result: Mask = eligible(run) & (outcomes.probability >= by_block[outcomes.block])
+    return result
