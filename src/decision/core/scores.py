@@ -69,9 +69,12 @@ class Scores:
 class Temperatures:
     by_type: Mapping[str, float] = field(default_factory=dict)  # A missing type is 1.
     by_question: Mapping[str, float] = field(default_factory=dict)  # By fingerprint; these win.
+    # By type: (fewest options, most options, temperature).
+    by_size: Mapping[str, tuple[tuple[int, int, float], ...]] = field(default_factory=dict)
 
     def of(self, question: Question) -> float:
-        return self.by_question.get(question.fingerprint, self.by_type.get(question.type, 1.0))
+        sized = (t for low, high, t in self.by_size.get(question.type, ()) if low <= len(question.options) <= high)
+        return self.by_question.get(question.fingerprint) or next(sized, self.by_type.get(question.type, 1.0))
 
 
 def log_softmax(logits: Floats) -> Floats:

@@ -28,6 +28,7 @@ class Scored:
     scores: Mapping[str, Scores]  # By question name, in the request's order.
     input_tokens: int
     warnings: tuple[Notice, ...] = ()
+    unfamiliar: frozenset[str] = frozenset()  # The questions for which this state is unlike a trained head's rows.
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Runtime:
 class Scorer(ABC):
     name: str  # The model, as the user named it.
     temperatures: Temperatures = Temperatures()  # The checkpoint's own.
+    trained_on: frozenset[str] = frozenset()  # State hashes of an adapter's training rows, which certify nothing.
 
     @property
     @abstractmethod

@@ -16,7 +16,7 @@ _UNREAD_SETTINGS = {"_name_or_path", "transformers_version", "use_cache", "dtype
 _SETTLED_SECONDS = 2  # The coarsest common clock for file times. A file this new could change again unseen.
 
 
-def checkpoint_provenance(checkpoint: Checkpoint, template: str | None) -> Provenance:
+def checkpoint_provenance(checkpoint: Checkpoint, template: str | None, quantization: str | None) -> Provenance:
     # tokenizer.json says it all, and copies of a model differ in which of the older files they keep beside it.
     names = ("tokenizer.json",) if (checkpoint.folder / "tokenizer.json").is_file() else _OLDER_TOKENIZER_FILES
     tokenizer_files = [path for name in names if (path := checkpoint.folder / name).is_file()]
@@ -27,6 +27,7 @@ def checkpoint_provenance(checkpoint: Checkpoint, template: str | None) -> Prove
         config=digest(sorted(item for item in checkpoint.config.items() if item[0] not in _UNREAD_SETTINGS)),
         tokenizer=files_hash(tokenizer_files),
         template=None if template is None else digest(template),
+        quantization=quantization,
     )
 
 

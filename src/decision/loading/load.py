@@ -7,6 +7,7 @@ from typing import Any
 
 from decision.core.decider import Decider
 from decision.core.errors import InputError, quote, suggest
+from decision.loading.adapters import adapted_scorer, merged_checkpoint
 from decision.loading.calibrations import calibrated_decider
 from decision.loading.folder import open_checkpoint
 from decision.loading.local import prepare
@@ -34,6 +35,7 @@ def load(model: str | os.PathLike[str] | None = None, **options: Any) -> Decider
 def build_decider(options: ModelOptions) -> Decider:
     if options.model is None:
         logger.info("Using the starter model, %s. It is small: for real work, choose one with --model.", STARTER_MODEL)
-    model = prepare(open_checkpoint(options), options)
-    scorer = model.scorer(model.backend(model.plan(options)))
+    model = prepare(merged_checkpoint(open_checkpoint(options), options), options)
+    plan = model.plan(options)
+    scorer = adapted_scorer(model.scorer(model.backend(plan), plan.quantization), options)
     return calibrated_decider(scorer, options, model.checkpoint.folder)

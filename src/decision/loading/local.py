@@ -45,8 +45,8 @@ class LocalModel:
     def backend(self, plan: "EnginePlan") -> LocalBackend:
         return LocalBackend(self.tokenizer, plan.build(self.label_ids), self.label_ids)
 
-    def scorer(self, backend: Backend) -> LetterScorer:
-        provenance = partial(checkpoint_provenance, self.checkpoint, self.tokenizer.template.source)
+    def scorer(self, backend: Backend, quantization: str | None = None) -> LetterScorer:
+        provenance = partial(checkpoint_provenance, self.checkpoint, self.tokenizer.template.source, quantization)
         return LetterScorer(self.checkpoint.name, backend, self.readout, self.temperatures, provenance)
 
 

@@ -25,10 +25,14 @@ class ModelOptions:
     )
     device: str = _option("auto", "DEVICE", "auto, cpu, cuda, cuda:N or mps.")
     precision: str = _option(
-        "auto", "NAME", "auto takes bf16 only where it is native.", choices=("auto", "float32", "bf16")
+        "auto",
+        "NAME",
+        "auto takes bf16 only where it is native.",
+        choices=("auto", "float32", "bf16", "fp8", "fp8-weight", "int8"),
     )
     prompt: str = _option("auto", "FORMAT", "auto, startlux or plain. auto goes by the model's folder.")
     rotations: int = _option(1, "N", "Average over up to N orders of the options. Default: 1.")
+    adapter: str | None = _option(None, "DIR", "Heads or a LoRA adapter, as `decision train` writes them.")
     calibration: str | None = _option(
         None, "FILE|none", "A calibration file. Default: calibration.json in the model's folder."
     )

@@ -12,6 +12,7 @@ from decision.backends.local import Engine
 from decision.backends.pytorch.fast.architecture import unsupported_feature
 from decision.backends.pytorch.fast.engine import FastEngine
 from decision.backends.pytorch.hardware import Placement, choose_placement, respect_cpu_quota
+from decision.backends.pytorch.linear import replace_linears
 from decision.backends.pytorch.reference import ReferenceEngine, load_model
 from decision.backends.pytorch.seq2seq import Seq2SeqEngine
 from decision.backends.pytorch.weights import Weights
@@ -34,7 +35,15 @@ class EnginePlan:
             if self.fast and not self.config.is_encoder_decoder:
                 return FastEngine(Weights(self.checkpoint, self.placement), self.config, label_ids)
             model = load_model(self.checkpoint, self.config, self.placement)
-            return (Seq2SeqEngine if self.fast else ReferenceEngine)(model, self.placement, label_ids)
+            if not self.fast:
+                return ReferenceEngine(model, self.placement, label_ids)
+            replace_linears(model)
+            return Seq2SeqEngine(model, self.placement, label_ids)
+
+    @property
+    def quantization(self) -> str | None:
+        """The recipe, as provenance names it."""
+        return None
 
     def weight_bytes(self) -> int:
         """An upper estimate of what the weights take once loaded."""

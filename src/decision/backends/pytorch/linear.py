@@ -1,6 +1,7 @@
 """Matrix products, with the elementwise step that follows fused in where the kernel can do that."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -67,3 +68,11 @@ def float_linear(weight: Tensor, bias: Tensor | None) -> Linear:
     if weight.device.type == "cpu" and weight.dtype == torch.float32 and x86 and torch.backends.mkldnn.is_available():
         return PackedLinear(weight, bias)
     return PlainLinear(weight, bias)
+
+
+def replace_linears(model: Any) -> None:
+    """Give a transformers model our products, everywhere but in its output matrix."""
+    head = model.get_output_embeddings()
+    for name in [name for name, layer in model.named_modules() if type(layer) is nn.Linear and layer is not head]:
+        layer = model.get_submodule(name)
+        model.set_submodule(name, float_linear(layer.weight.data, None if layer.bias is None else layer.bias.data))

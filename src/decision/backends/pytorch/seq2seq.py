@@ -1,4 +1,4 @@
-"""The fast engine for encoder-decoder models: batches of like lengths, and prepacked products.
+"""The fast engine for encoder-decoder models: batches of like lengths.
 
 Their encoders read in both directions, so no prefix can be shared.
 """
@@ -40,9 +40,6 @@ class Seq2SeqEngine:
         self._start = torch.tensor([decoder_start(model)], device=self._device)
         self._batch_tokens = 16384 if self._device.type == "cuda" else 1024
         model.set_output_embeddings(_Float32Head(model.get_output_embeddings()))
-        for name in [name for name, layer in model.named_modules() if type(layer) is nn.Linear]:
-            layer = model.get_submodule(name)
-            model.set_submodule(name, float_linear(layer.weight.data, None if layer.bias is None else layer.bias.data))
 
     def label_logits(self, sequences: Sequence[list[int]]) -> Logits:
         return self._logits(sequences, self._label_ids)

@@ -1,5 +1,6 @@
 """The decoder stack of Llama, Qwen2, Qwen3 and Qwen3.5, up to the hidden state at each answer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -59,10 +60,15 @@ class Decoder:
         self._layers = [Layer(weights, f"{prefix}layers.{index}", architecture, index) for index in range(count)]
         self._scale = weights.tensor(f"{prefix}norm.weight", torch.float32) + architecture.norm_offset
 
-    def forward(self, run: ForwardPass) -> Tensor:
-        """[answers, width], in float32."""
+    def forward(self, run: ForwardPass, layers: Sequence[int]) -> Tensor:
+        """[answers, layers, width] in float32: the state after each of so many layers, and after the last its norm."""
         x = self._embeddings[run.tokens].to(self._dtype)
         rotation = self._rotary.at(run.positions, self._dtype)
-        for layer in self._layers:
+        found = {}
+        for depth, layer in enumerate(self._layers[: max(layers)], 1):
             x = layer.forward(x, run, rotation)
-        return rms_norm(x.float(), self._scale, self.architecture.epsilon)
+            if depth == len(self._layers):
+                found[depth] = rms_norm(x.float(), self._scale, self.architecture.epsilon)
+            elif depth in layers:
+                found[depth] = x[run.answer_rows].float()
+        return torch.stack([found[depth] for depth in layers], dim=1)
