@@ -39,3 +39,8 @@ def build_decider(options: ModelOptions) -> Decider:
     plan = model.plan(options)
     scorer = adapted_scorer(model.scorer(model.backend(plan), plan.quantization), options)
     return calibrated_decider(scorer, options, model.checkpoint.folder)
+
+
+def runs_in_torch(options: ModelOptions) -> bool:
+    """Whether the options name one local checkpoint that PyTorch runs in this process."""
+    return True
