@@ -2,14 +2,15 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from decision.core.errors import InputError, quote
+from decision.core.values import is_blank
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case
 from decision.datasets.options import DataOptions
-from decision.datasets.reader import Entry
 from decision.datasets.sources import Source
 from decision.datasets.suites import is_partial, jevbench_tier
 
@@ -37,7 +38,7 @@ def read_dataset(source: str, options: DataOptions) -> Dataset:
     faults: list[InputError] = []
     places: dict[str, str] = {}
     skipped = 0
-    for entry in _entries(found):
+    for entry in chain.from_iterable(found.readers()):
         case, row = entry.case, entry.record.fields
         if shapes.is_excluded(row):
             skipped += 1
@@ -58,16 +59,11 @@ def read_dataset(source: str, options: DataOptions) -> Dataset:
         raise _refusal(found.name, faults)
     if not cases:
         raise InputError(f"{found.name}: every row is marked as excluded.")
+    if blank := [case.place for case in cases if case.gold and is_blank(case.request.state)]:
+        logger.warning("%s: the row has a label but a blank state (%d in all).", blank[0], len(blank))
     suite = suites.pop() if len(suites) == 1 else None
     partial = is_partial(suite, found.name, len(cases) + skipped)
     return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped)
-
-
-def _entries(source: Source) -> Iterator[Entry]:
-    for reader in source.readers():
-        if reader.layout:
-            logger.info("%s: %s.", reader.rows.name, reader.layout)
-        yield from reader
 
 
 def _refusal(name: str, faults: list[InputError]) -> InputError:

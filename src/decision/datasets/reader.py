@@ -1,6 +1,9 @@
 """Turning a file's rows into cases."""
 
+import logging
+import re
 import sys
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -18,14 +21,19 @@ from decision.datasets.options import DataOptions
 from decision.datasets.rows import Record, Rows, cell_json, cell_text
 from decision.datasets.shapes import Asked, Fields
 
+logger = logging.getLogger(__name__)
+
 _SAMPLE_ROWS = 200
 _LONGEST_SLICE = 80
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
     record: Record
     case: Case | BadRow
+    given_id: object  # As the row has it, where the case's is always text.
+    in_table: bool  # Whether it is a row of columns, as against a request.
 
 
 class CaseReader:
@@ -43,7 +51,7 @@ class CaseReader:
         self._options = options
         self._labelled = labelled
         self._pool = shapes.QuestionPool()
-        self._ahead = self._read_ahead()
+        self._ahead = self._read_ahead(_SAMPLE_ROWS if questions or rows.columns else 1)
         if not self._ahead:
             raise InputError(f"{rows.name}: there are no rows{' below the header' if rows.columns else ''}.")
         sample = [record.fields for record in self._ahead if not record.error]
@@ -52,16 +60,17 @@ class CaseReader:
             columns = rows.columns or tuple(dict.fromkeys(key for row in plain for key in row))
             with located(rows.name):
                 self.layout = choose_layout(columns, plain, questions, options)
+            logger.info("%s: %s.", rows.name, self.layout)
         elif rows.columns and len(plain) == len(sample):
             raise InputError(f"{rows.name}: a table needs questions. Pass --questions with a JSON or YAML file.")
 
-    def _read_ahead(self) -> list[Record]:
+    def _read_ahead(self, count: int) -> list[Record]:
         """Enough rows to guess the columns by."""
         ahead, size = [], 0
         for record in self.rows.records:
             ahead.append(record)
             size += record.size
-            if len(ahead) == _SAMPLE_ROWS or size > MAX_RECORD_BYTES:
+            if len(ahead) == count or size > MAX_RECORD_BYTES:
                 break
         return ahead
 
@@ -69,18 +78,19 @@ class CaseReader:
         ahead, self._ahead = self._ahead, []
         for number, record in enumerate(chain(ahead, self.rows.records), 1):
             own = shapes.has_questions(record.fields)
-            name = cell_text(self.given_id(record)).strip() or f"row-{number}"
-            if record.error:
-                yield Entry(record, BadRow(name, record.error))
-                continue
-            try:
-                case = (self._own_case if own else self._table_case)(check_text(name), record)
-            except InputError as error:
-                yield Entry(record, BadRow(name, error.at(record.place)))
-            else:
-                yield Entry(record, case)
+            given_id = self._given_id(record)
+            case = self._case(cell_text(given_id).strip() or f"row-{number}", record, own)
+            yield Entry(record, case, given_id, not own and (bool(self.rows.columns) or "state" not in record.fields))
 
-    def given_id(self, record: Record) -> object:
+    def _case(self, name: str, record: Record, own: bool) -> Case | BadRow:
+        if record.error:
+            return BadRow(name, record.error)
+        try:
+            return (self._own_case if own else self._table_case)(check_text(name), record)
+        except InputError as error:
+            return BadRow(name, error.at(record.place))
+
+    def _given_id(self, record: Record) -> object:
         column = self.layout.id if self.layout else self._options.id_column
         return record.fields.get(column if column and column in record.fields else "id")
 
@@ -107,6 +117,8 @@ class CaseReader:
         if not self.rows.columns:
             _refuse_images(row)
         request = Request(parse_state(self._table_state(row, layout)), self._asked.questions)
+        if request.state == "" and _TOTAL.fullmatch(next(filter(None, map(cell_text, row.values())), "").strip()):
+            raise InputError("this is a row of totals, with no state. Remove it.")
         if not self._labelled:
             return Case(name, record.place, request)
         gold: dict[str, Gold] = {}
@@ -131,7 +143,8 @@ class CaseReader:
             return value
         if isinstance(value, dict | list):
             return cell_json(value)
-        return cell_text(value).replace("\r\n", "\n").strip()
+        # Line ends, padding and how an accent is encoded depend on the program that saved the table.
+        return unicodedata.normalize("NFC", cell_text(value).replace("\r\n", "\n").strip())
 
 
 def _refuse_images(row: Fields) -> None:
@@ -141,7 +154,7 @@ def _refuse_images(row: Fields) -> None:
 
 
 def _word(value: object) -> str | None:
-    return sys.intern(check_text(cell_text(value).strip())) or None
+    return sys.intern(unicodedata.normalize("NFC", check_text(cell_text(value).strip()))) or None
 
 
 def _slices(row: Fields, columns: set[str]) -> dict[str, str]:

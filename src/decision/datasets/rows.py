@@ -4,7 +4,7 @@ import datetime
 import json
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
@@ -27,7 +27,7 @@ class Rows:
     columns: tuple[str, ...] = ()  # Empty for JSON, which has no header.
     delimiter: str | None = None  # This and the next two let a table be written back as it came.
     marked: bool = False  # Whether the text began with a byte-order mark.
-    schema: Any = None  # Parquet's.
+    arrow_types: Mapping[str, Any] = field(default_factory=dict)  # By column.
 
 
 def cell_text(value: object) -> str:

@@ -1,5 +1,6 @@
 """What a command's data argument names: a file, standard input, a suite or a hub data set."""
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,23 +8,62 @@ from decision.core.errors import InputError
 from decision.datasets import suites
 from decision.datasets.columns import header_names
 from decision.datasets.documents import read_questions
+from decision.datasets.hub import HUB_PREFIX, HubSet, read_hub_set
 from decision.datasets.options import DataOptions
 from decision.datasets.reader import CaseReader
 from decision.datasets.records import open_rows
-from decision.datasets.text import STDIN, source_name
+from decision.datasets.shapes import JEVBENCH
+from decision.datasets.text import STDIN, open_bytes, source_name
 
 
 class Source:
+    """Creating one reads the questions file and fetches a suite's files, but reads no rows."""
+
     def __init__(self, source: str, options: DataOptions) -> None:
         if source == STDIN == options.questions:
             raise InputError("the rows and --questions cannot both come from standard input. Put one in a file.")
-        self._options = options
+        if options.data_dir and not options.data_dir.is_dir():
+            raise InputError(f"--data-dir: {options.data_dir} is not a folder.")
         self.questions = read_questions(options.questions) if options.questions else None
-        suite = suites.parse_suite(source)
-        self.name = source if suite else source_name(source)
-        self.files = suites.jevbench_files(suite[1], options.data_dir) if suite else [Path(source)]
+        self.name = source
+        self.files: list[str | Path] = []
+        self._hub_set: HubSet | None = None
+        self._options = options
+        if source.startswith(HUB_PREFIX):
+            self._hub_set = HubSet.parse(source)
+        elif not Path(source).is_file() and (named := suites.parse_suite(source)):
+            self._find_suite(*named)
+        elif options.data_dir:
+            raise InputError(f"--data-dir holds a suite or a hub data set, and {source} is neither. Leave it out.")
+        else:
+            self.name, self.files = source_name(source), [source]
+
+    def _find_suite(self, suite: str, part: str) -> None:
+        data_dir = self._options.data_dir
+        if suite == JEVBENCH:
+            self.files += suites.jevbench_files(part, data_dir)
+        elif data_dir:
+            self.files += suites.typed_decisions_files(part or "test", data_dir)
+        else:
+            self._hub_set = suites.typed_decisions_on_hub(part or "test")
+
+    @property
+    def is_pipe(self) -> bool:
+        """Whether it can be read only once."""
+        return any(file == STDIN or Path(file).is_fifo() for file in self.files)
+
+    def spool(self, folder: Path) -> None:
+        """Copy a pipe into ``folder``, and read it from there from now on."""
+        (pipe,) = self.files
+        with open_bytes(pipe) as stream, (folder / self.name).open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        self.files = [folder / self.name]
 
     def readers(self, *, labelled: bool = True) -> Iterator[CaseReader]:
+        """One for each file, which stays open until the next is asked for."""
+        if self._hub_set:
+            rows = read_hub_set(self._hub_set, self.name, self._options.data_dir)
+            yield CaseReader(rows, self.questions, self._options, labelled=labelled)
         names = header_names(self.questions or (), self._options)
         for file in self.files:
             with open_rows(file, names=names, sheet=self._options.sheet) as rows:

@@ -8,6 +8,7 @@ from decision.core.errors import InputError, quote, suggest
 from decision.core.limits import MAX_RECORD_BYTES
 from decision.core.storage import cache_folder, replacing
 from decision.datasets.cases import Case
+from decision.datasets.hub import HubSet
 from decision.datasets.shapes import JEVBENCH, TYPED_DECISIONS
 
 logger = logging.getLogger(__name__)
@@ -21,7 +22,6 @@ JEVBENCH_SHA256 = {
 }
 TYPED_DECISIONS_ID = "LocalLLaMA/typed-decisions"
 TYPED_DECISIONS_COMMIT = "f7a2487edd7a043a5441a5e9ccc7fe5ddbd9ebe8"
-TYPED_DECISIONS_CONFIG = "all"
 
 SUITE_ROWS = {
     JEVBENCH: 231,
@@ -47,6 +47,23 @@ def parse_suite(source: str) -> tuple[str, str] | None:
 def is_partial(suite: str | None, name: str, rows: int) -> bool:
     """Whether there are fewer rows than the named part has, or for a local file, than the whole suite."""
     return suite is not None and rows < SUITE_ROWS.get(name, SUITE_ROWS[suite])
+
+
+def typed_decisions_on_hub(split: str) -> HubSet:
+    return HubSet(TYPED_DECISIONS_ID, "all", TYPED_DECISIONS_COMMIT, split)
+
+
+def typed_decisions_files(split: str, data_dir: Path) -> list[Path]:
+    """A split's files in a copy of the hub's repository, or in a folder of their own."""
+    for root in (data_dir / TYPED_DECISIONS, data_dir):
+        for folder in (root / "all", root / "data" / "all", root, root / "data"):
+            for pattern in (f"{split}*.parquet", f"{split}/*.parquet", f"{split}*.jsonl"):
+                if files := sorted(folder.glob(pattern)):
+                    return files
+    raise InputError(
+        f"{data_dir} has no {split}.parquet. Put the {split} split of {TYPED_DECISIONS_ID} there "
+        f"(config 'all', revision {TYPED_DECISIONS_COMMIT})."
+    )
 
 
 def jevbench_tier(case: Case) -> str | None:

@@ -129,6 +129,9 @@ class Span:
         if self.size <= MAX_RECORD_BYTES:
             self._parts.append(piece)
 
+    def beginning(self) -> str:
+        return "".join(self._parts[:20])[:2000]
+
     def text(self) -> str:
         if self.size > MAX_RECORD_BYTES:
             raise too_large()

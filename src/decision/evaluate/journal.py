@@ -4,11 +4,9 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
-
-from filelock import FileLock, Timeout
 
 from decision.core.answers import Notice
 from decision.core.decider import Decider
@@ -99,13 +97,8 @@ def _stored(scored: Scored) -> str:
 def open_journal(path: Path) -> Iterator[Journal]:
     """Open or create a journal, for this process alone. One that ends up holding nothing is removed."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(path.with_name(f".{path.name}.lock"), blocking=False))
-        except Timeout:
-            raise InputError(f"{path}: another process is at work on it. Wait for that to end, or stop it.") from None
-        try:
-            database = stack.enter_context(closing(sqlite3.connect(path)))
+    try:
+        with closing(sqlite3.connect(path, timeout=0.5)) as database:
             _prepare(database, path)
             journal = Journal(database)
             try:
@@ -114,14 +107,18 @@ def open_journal(path: Path) -> Iterator[Journal]:
                 if journal.fact("provenance") is None:
                     database.close()
                     path.unlink()
-        except sqlite3.OperationalError as error:
-            raise InputError(f"{path}: progress cannot be saved: {error}.") from None
-        except sqlite3.DatabaseError:
-            raise InputError(f"{path}: damaged, or not a progress file. Move it away to start again.") from None
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise InputError(f"{path}: another process is at work on it. Wait for that to end, or stop it.") from None
+        raise InputError(f"{path}: progress cannot be saved: {error}.") from None
+    except sqlite3.DatabaseError:
+        raise InputError(f"{path}: damaged, or not a progress file. Move it away to start again.") from None
 
 
 def _prepare(database: sqlite3.Connection, path: Path) -> None:
-    if not database.execute("PRAGMA page_count").fetchone()[0]:
+    # The lock is then held until the connection closes or the process dies, and leaves no lock file behind.
+    database.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT;")
+    if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
         database.executescript(_SCHEMA)
     if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise sqlite3.DatabaseError

@@ -1,0 +1,86 @@
+"""``decision batch``."""
+
+import shlex
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from decision.cli import exit_codes
+from decision.cli.data_options import with_data_options
+from decision.cli.model_options import with_answer_options
+from decision.core.errors import InputError
+from decision.datasets.options import DataOptions
+from decision.loading.options import ModelOptions
+
+if TYPE_CHECKING:
+    from decision.evaluate.batch import BatchSummary
+
+
+@with_answer_options
+@with_data_options
+def batch(
+    source: Annotated[
+        str, typer.Argument(metavar="INPUT", help="JSONL, JSON, CSV, TSV, XLSX or Parquet, hf:OWNER/NAME, or -.")
+    ],
+    out: Annotated[
+        str,
+        typer.Option("--out", metavar="FILE", help="A .jsonl, .csv, .tsv, .xlsx, .parquet or .json file, or -."),
+    ],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace whatever FILE holds, and score every row again.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
+    *,
+    data_options: DataOptions,
+    options: ModelOptions,
+) -> None:
+    """Answer every row of a file. If it stops, run the same command again to resume."""
+    from decision.cli import output
+    from decision.evaluate.batch import run_batch
+    from decision.loading.load import build_decider
+
+    if as_json and out == "-":
+        raise InputError("--json and --out - would share standard output. Write the answers to a file.")
+    try:
+        with output.progress("Answering") as report:
+            summary = run_batch(
+                source,
+                out,
+                data_options,
+                lambda: build_decider(options),
+                automate=options.max_error is not None,
+                overwrite=overwrite,
+                report=report,
+            )
+    except KeyboardInterrupt:
+        again = "the same command without --overwrite" if overwrite else "the same command"
+        output.note("Interrupted." if out == "-" else f"Interrupted. To resume, run {again} again.")
+        raise typer.Exit(exit_codes.INTERRUPTED) from None
+
+    if as_json:
+        output.show_json(vars(summary))
+    _describe(summary, out)
+    if summary.failed:
+        raise typer.Exit(exit_codes.MODEL_FAILED if summary.model_failures == summary.rows else exit_codes.FAILED)
+    if options.max_error is None and source != "-":
+        questions = ["--questions", data_options.questions] if data_options.questions else []
+        model = ["--model", options.model] if options.model else []
+        command = shlex.join(["decision", "eval", source, *questions, *model])
+        output.next_step(command, "if some rows have labels, see how far to trust these answers")
+
+
+def _describe(summary: "BatchSummary", out: str) -> None:
+    from decision.cli import output
+
+    for error in summary.errors:
+        output.error(error)
+    count = f"{summary.rows - summary.failed:,} of {summary.rows:,}" if summary.failed else f"{summary.rows:,}"
+    reused = f", {summary.reused:,} from saved progress" if summary.reused else ""
+    where = "" if out == "-" else f" Wrote {out}."
+    output.note(f"Answered {count} row{'s' * (summary.rows != 1)} in {summary.seconds:,.1f} s{reused}.{where}")
+    if summary.automated is not None and summary.answers:
+        share = summary.automated / summary.answers
+        output.note(f"{summary.automated:,} of {summary.answers:,} answers ({share:.0%}) may be automated.")
+    if summary.failed:
+        retry = "" if out == "-" else " Fix them and run the command again, which scores only what is missing."
+        output.note(f"{summary.failed:,} failed, each with its error in the output.{retry}")

@@ -1,0 +1,208 @@
+"""XLSX."""
+
+import datetime
+import logging
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, Any
+
+import openpyxl
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.styles import Font
+from openpyxl.utils import get_column_letter, range_boundaries
+
+from decision.core.errors import InputError, LimitError, quote, suggest
+from decision.core.limits import MAX_RECORD_BYTES
+from decision.datasets.formats.grid import GridRow, find_header, read_grid, take_top
+from decision.datasets.rows import Rows, cell_text
+from decision.datasets.text import too_large
+
+logger = logging.getLogger(__name__)
+
+MAX_SHEET_ROWS = 1_048_575  # Below the header.
+MAX_SHEET_COLUMNS = 16_384
+
+_MAX_CELL_CHARACTERS = 32_767
+_MAX_UNPACKED_BYTES = 1 << 29
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, SyntaxError, TypeError, ValueError)
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|FFF[EF])_")  # How a workbook holds a character that XML cannot.
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+@contextmanager
+def open_workbook(stream: IO[bytes], name: str, names: Collection[str], sheet: str | None) -> Iterator[Rows]:
+    with ExitStack() as stack:
+
+        def load(*, results: bool) -> Any:
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
+            return stack.enter_context(closing(book))
+
+        with _readable(name):
+            if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > _MAX_UNPACKED_BYTES:
+                raise LimitError(f"{name}: unpacks to over {_MAX_UNPACKED_BYTES >> 20} MiB. Save the sheet as CSV.")
+            chosen = _choose_sheet(load(results=True), name, names, sheet)
+            merged, uncalculated = _scan(chosen)
+            rows = _rows(chosen, name)
+            if uncalculated:
+                rows = _with_formulas(chosen, load(results=False)[chosen.title], name)
+        columns, records = read_grid(name, _unmerged(rows, merged), names, delimited=False)
+        yield Rows(name, "xlsx", records, columns)
+
+
+@contextmanager
+def _readable(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (*_DAMAGE, OSError):
+        raise InputError(f"{name}: damaged, or not an XLSX workbook. Save it again as XLSX or CSV.") from None
+
+
+def _choose_sheet(book: Any, name: str, names: Collection[str], wanted: str | None) -> Any:
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    if wanted is not None:
+        if wanted not in sheets:
+            raise InputError(f"{name}: there is no sheet {quote(wanted)}. {suggest(wanted, sheets)}")
+        return sheets[wanted]
+    tops = {title: take_top(_rows(sheet, name)) for title, sheet in sheets.items() if sheet.sheet_state == "visible"}
+    merits = {title: top[find_header(top, names)].matches(names) for title, top in tops.items() if top}
+    if not merits:
+        raise InputError(f"{name}: the workbook is empty.")
+    best = [title for title, merit in merits.items() if merit == max(merits.values())]
+    if len(best) > 1:
+        raise InputError(f"{name}: the rows could be on {' or '.join(map(quote, best[:8]))}. Choose with --sheet.")
+    if len(merits) > 1:
+        logger.info("%s: reading the sheet %s. --sheet chooses another.", name, quote(best[0]))
+    return sheets[best[0]]
+
+
+def _scan(sheet: Any) -> tuple[set[bytes], bool]:
+    """The merged ranges, and whether a formula may lack its result. openpyxl's streaming reader tells neither."""
+    merged: set[bytes] = set()
+    uncalculated, tail = False, b""
+    with sheet._get_source() as xml:
+        while block := xml.read(1 << 20):
+            merged.update(_MERGED.findall(tail + block) if b"mergeCell" in tail + block else ())
+            uncalculated = uncalculated or bool(_NO_RESULT.search(tail + block))
+            tail = block[-100:]
+    return merged, uncalculated
+
+
+def _cells(sheet: Any, name: str) -> Iterator[Sequence[Any]]:
+    sheet.reset_dimensions()  # Some programs state too few rows, and the rest would be dropped.
+    with _readable(name):
+        yield from sheet.iter_rows()
+
+
+def _rows(sheet: Any, name: str) -> Iterator[GridRow]:
+    return (_row(line, [_value(cell) for cell in cells]) for line, cells in enumerate(_cells(sheet, name), 1))
+
+
+def _with_formulas(results: Any, formulas: Any, name: str) -> Iterator[GridRow]:
+    """A formula that was never calculated is read as its text, where it would otherwise pass for a blank."""
+    warned = False
+    for line, pairs in enumerate(zip(_cells(results, name), _cells(formulas, name), strict=True), 1):
+        values = [_value(cell) for cell in pairs[0]]
+        for index, (result, formula) in enumerate(zip(*pairs, strict=True)):
+            if result.value is None and result.data_type != "str" and formula.data_type == "f":
+                values[index] = getattr(formula.value, "text", formula.value)
+                if not warned:
+                    warned = True
+                    remedy = "For its result, open and save the workbook in a spreadsheet program."
+                    logger.warning("%s:%d: a formula was never calculated, so it is text. %s", name, line, remedy)
+        yield _row(line, values)
+
+
+def _row(line: int, values: list[Any]) -> GridRow:
+    size = sum(len(value) for value in values if isinstance(value, str))
+    if size > MAX_RECORD_BYTES:
+        return GridRow(line, [value if len(cell_text(value)) < 1000 else None for value in values], too_large())
+    return GridRow(line, values, size=size)
+
+
+def _value(cell: Any) -> object:
+    value = cell.value
+    if isinstance(value, str):
+        return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value)
+    if type(value) is int and len(shown := cell.number_format) > 1 and not shown.strip("0"):
+        return str(value).zfill(len(shown))  # The id that the user sees as 00417.
+    return value
+
+
+def _unmerged(rows: Iterator[GridRow], merged: Iterable[bytes]) -> Iterator[GridRow]:
+    """A cell that spans several rows gives its value to each. The file has it in the first only."""
+    starts: dict[int, list[tuple[int, int]]] = {}
+    for reference in merged:
+        left, top, _, bottom = range_boundaries(reference.decode())
+        if left and top and bottom and bottom > top:
+            starts.setdefault(top, []).append((left - 1, bottom))
+    running: list[tuple[int, int, object]] = []  # column, last line, value
+    for row in rows:
+        running = [each for each in running if each[1] >= row.line]
+        if running and row.filled:
+            cells = [*row.cells, *[None] * (max(column for column, _, _ in running) + 1 - len(row.cells))]
+            for column, _, value in running:
+                cells[column] = value
+            row = replace(row, cells=cells)
+        running += [(at, last, row.cells[at]) for at, last in starts.get(row.line, ()) if at < len(row.cells)]
+        yield row
+
+
+def write_workbook(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("answers")
+    sheet.freeze_panes = "A2"
+    for index, column in enumerate(columns, 1):
+        sheet.column_dimensions[get_column_letter(index)].width = min(max(len(column) + 3, 14), 50)
+    header = [_text_cell(sheet, column) for column in columns]
+    for cell in header:
+        cell.font = Font(bold=True)
+    try:
+        sheet.append(header)
+        cut = [line for line, row in enumerate(rows, 2) if not _append(sheet, row)]
+    finally:
+        book.save(path)  # Also after a fault, since only this removes openpyxl's own scratch file.
+    if cut:
+        logger.warning(
+            "A workbook's cell holds %s characters, so longer text is cut in %s of the output's rows, first in row %d. "
+            "The input is unchanged. CSV, JSONL and Parquet have no such limit.",
+            f"{_MAX_CELL_CHARACTERS:,}",
+            f"{len(cut):,}",
+            cut[0],
+        )
+
+
+def _append(sheet: Any, row: Sequence[object]) -> bool:
+    """Whether every cell fitted."""
+    values = [value if _is_native(value) else _xml_text(value) for value in row]
+    sheet.append([_text_cell(sheet, value) if isinstance(value, str) else value for value in values])
+    return not any(isinstance(value, str) and len(value) > _MAX_CELL_CHARACTERS for value in values)
+
+
+def _is_native(value: object) -> bool:
+    if isinstance(value, int | Decimal):
+        return len(str(value)) <= 15  # Excel rounds away further digits.
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        return getattr(value, "tzinfo", None) is None
+    return value is None or (isinstance(value, float) and math.isfinite(value))
+
+
+def _xml_text(value: object) -> str:
+    text = cell_text(value).encode("utf-8", "backslashreplace").decode()
+    return _NOT_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+
+
+def _text_cell(sheet: Any, text: str) -> Any:
+    cell = WriteOnlyCell(sheet, _xml_text(text))
+    cell.data_type = "s"  # openpyxl takes "=…" for a formula and "#N/A" for an error.
+    return cell

@@ -1,0 +1,70 @@
+"""Data sets on the Hugging Face hub, or a local copy of one, through the ``datasets`` library."""
+
+import logging
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from decision.core.errors import InputError, quote, suggest
+from decision.datasets.rows import Rows
+
+logger = logging.getLogger(__name__)
+
+HUB_PREFIX = "hf:"
+
+_ADDRESS = re.compile(r"hf:(\w[\w.-]*/\w[\w.-]*)(?:/([\w.-]+))?(?:@([\w./-]+))?(?::([\w.]+))?")
+_SPLITS = ("test", "validation", "train")  # In order of preference.
+
+
+@dataclass(frozen=True)
+class HubSet:
+    repository: str
+    config: str | None = None
+    revision: str | None = None
+    split: str | None = None
+
+    @classmethod
+    def parse(cls, source: str) -> Self:
+        if not (found := _ADDRESS.fullmatch(source)):
+            raise InputError(f"{quote(source)} is not a hub data set. Write hf:OWNER/NAME[/CONFIG][@REVISION][:SPLIT].")
+        return cls(*found.groups())
+
+
+def read_hub_set(wanted: HubSet, name: str, data_dir: Path | None) -> Rows:
+    from decision.datasets.formats.arrow import read_batches
+
+    splits = _load(wanted, name, data_dir)
+    split = wanted.split or next((each for each in _SPLITS if each in splits), next(iter(splits)))
+    if split not in splits:
+        raise InputError(f"{name} has no split {quote(split)}. {suggest(split, map(str, splits))}")
+    if wanted.split is None and len(splits) > 1:
+        logger.info("%s: reading the split %s. Add :SPLIT to the name for another.", name, quote(str(split)))
+    table = splits[split].data.table
+    return read_batches(name, splits[split].features.arrow_schema, table.to_batches(max_chunksize=256))
+
+
+def _load(wanted: HubSet, name: str, data_dir: Path | None) -> Any:
+    import datasets
+
+    datasets.disable_progress_bars()
+    datasets.logging.set_verbosity(logging.CRITICAL)
+    path, revision = (str(data_dir.resolve()), None) if data_dir else (wanted.repository, wanted.revision)
+    try:
+        splits = datasets.load_dataset(path, wanted.config, revision=revision)
+        first = next(iter(splits.values()))
+        if first.info.builder_name != "csv":
+            return splits
+        # Left to itself, the library reads the id 00417 as a number and the label NA as missing.
+        text = datasets.Features({column: datasets.Value("string") for column in first.column_names})
+        return datasets.load_dataset(path, wanted.config, revision=revision, features=text, na_filter=False)
+    except Exception as error:  # The library raises many unrelated types: its own, the hub's, httpx's and Arrow's.
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        if data_dir:
+            raise InputError(f"{name}: cannot be read from {data_dir}: {cause}.") from None
+        pin = f" --revision {revision}" if revision else ""
+        fetch = f"hf download {wanted.repository} --repo-type dataset{pin} --local-dir DIR"
+        raise InputError(
+            f"{name}: cannot be loaded: {cause}. If this machine is offline, run this on another: {fetch}\n"
+            "Then copy DIR here, and pass --data-dir DIR."
+        ) from None

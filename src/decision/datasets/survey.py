@@ -1,0 +1,56 @@
+"""A first pass over a source, which finds what a job must know before it starts, and keeps no rows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from decision.core.errors import InputError
+from decision.datasets.cases import BadRow
+from decision.datasets.reader import CaseReader
+from decision.datasets.rows import Rows
+
+_MAX_NAMES = 20_000  # Rows may each have keys and questions of their own, and memory must stay bounded.
+_EXACT_INTEGERS = 2**53
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows: int
+    columns: Mapping[str, set[type]]  # With the classes of each one's values.
+    questions: tuple[str, ...]  # Every name that some row asks.
+    overflowed: bool  # Whether there were more columns or questions than these.
+    delimiter: str | None
+    marked: bool
+    arrow_types: Mapping[str, Any]
+
+
+def survey_rows(readers: Iterable[CaseReader]) -> Survey:
+    """Refuses a source in which no row can be answered."""
+    columns: dict[str, set[type]] = {}
+    questions: dict[str, object] = {}
+    count, overflowed = 0, False
+    fault: InputError | None = None
+    files: list[Rows] = []
+    for reader in readers:
+        files.append(reader.rows)
+        columns |= {column: set() for column in reader.rows.columns if column not in columns}
+        for entry in reader:
+            count += 1
+            if overflowed := len(columns) + len(questions) > _MAX_NAMES:
+                continue
+            _note_kinds(columns, entry.record.fields)
+            if isinstance(entry.case, BadRow):
+                fault = fault or entry.case.error
+            else:
+                questions |= dict.fromkeys(entry.case.request.questions)
+    if fault and not questions:
+        raise InputError(f"no row can be answered. The first: {fault}") if count > 1 else fault
+    first = files[0]
+    return Survey(count, columns, tuple(questions), overflowed, first.delimiter, first.marked, first.arrow_types)
+
+
+def _note_kinds(columns: dict[str, set[type]], fields: Mapping[str, object]) -> None:
+    for column, value in fields.items():
+        kinds = columns.setdefault(column, set())
+        if value is not None:
+            kinds.add(str if isinstance(value, int) and abs(value) > _EXACT_INTEGERS else type(value))
