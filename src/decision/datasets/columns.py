@@ -12,10 +12,10 @@ from decision.datasets.rows import cell_text
 from decision.datasets.shapes import LABEL_KEYS
 
 # Names for what someone wrote. Names for what was made of it (notes, summary, answer) could give a label away.
-_TEXT_NAMES = frozenset(
-    {"state", "text", "message", "body", "content", "subject", "title", "description", "ticket", "comment"}
-    | {"review", "feedback", "query", "question", "prompt", "input", "utterance", "sentence", "transcript"}
-)
+_HEADINGS = ("subject", "title")
+_BODIES = ("text", "message", "body", "content", "description", "ticket", "transcript", "utterance", "sentence")
+_FALLBACKS = ("input", "prompt", "query", "question", "comment", "review", "feedback")  # Beside a body, maybe notes.
+_TEXT_NAMES = ("state", *_HEADINGS, *_BODIES, *_FALLBACKS)
 _ID_NAME = re.compile(r"(.+ )?(id|uuid|key|ref|number|no\.?|#)")
 _PROSE_WORDS = 3
 
@@ -24,17 +24,22 @@ Sample = Sequence[Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class Layout:
-    state: tuple[str, ...]
+    state: Mapping[str, str]  # Columns, by the key that the model sees when there are several.
     id: str | None
     group: str | None
     labels: Mapping[str, str]  # Columns, by question name.
 
     @property
     def used(self) -> set[str | None]:
-        return {*self.state, self.id, self.group, *self.labels.values()}
+        return {*self.state.values(), self.id, self.group, *self.labels.values()}
 
     def __str__(self) -> str:
-        roles = {"state": self.state, "id": [self.id], "group": [self.group], "labels": list(self.labels.values())}
+        roles = {
+            "state": list(self.state.values()),
+            "id": [self.id],
+            "group": [self.group],
+            "labels": list(self.labels.values()),
+        }
         shown = {role: " + ".join(quote(name) for name in names if name) for role, names in roles.items()}
         return ", ".join(f"{role} from {names}" for role, names in shown.items() if names)
 
@@ -74,11 +79,11 @@ def choose_layout(columns: Sequence[str], sample: Sample, questions: Collection[
         labels = dict.fromkeys(questions, column)
     hidden = {*named.values(), *labels.values()}
 
-    state = tuple(dict.fromkeys(flagged("--state-column", name) for name in options.state_columns))
-    for column in state:
+    state = {name: flagged("--state-column", name) for name in options.state_columns}
+    for column in state.values():
         if column in labels.values():
             raise InputError(f"--state-column: {quote(column)} holds labels, which the model must not see.")
-    free = [column for column in columns if column not in hidden and column not in state]
+    free = [column for column in columns if column not in hidden and column not in state.values()]
     group = flagged("--group-column", options.group_column) if options.group_column else find_column("group", free)
     free = [column for column in free if column != group]
     key = flagged("--id-column", options.id_column) if options.id_column else _guess_id(free, sample)
@@ -96,21 +101,26 @@ def _guess_id(columns: Sequence[str], sample: Sample) -> str | None:
     return None
 
 
-def _guess_state(columns: Sequence[str], sample: Sample) -> tuple[str, ...]:
+def _guess_state(columns: Sequence[str], sample: Sample) -> dict[str, str]:
     """Only columns that are plainly the text: any other might give the label away."""
     columns = [column for column in columns if column not in LABEL_KEYS]
-    prose = [column for column in columns if _mean_words(column, sample) >= _PROSE_WORDS]
-    named = [column for column in columns if column_key(column) in _TEXT_NAMES]
-    state = find_column("state", named)
+    words = {column: _mean_words(column, sample) for column in columns}
+    prose = [column for column in columns if words[column] >= _PROSE_WORDS]
+    named = {name: column for name in _TEXT_NAMES if (column := find_column(name, columns))}
+    state = named.get("state")
     if state and (state in prose or any(isinstance(row.get(state), dict | list) for row in sample)):
-        return (state,)
+        return {"state": state}
     # Beside the text, "state" is a place or a status, and "ticket" is a number.
-    if worded := [column for column in named if column != state and _mean_words(column, sample) > 1]:
-        return tuple(worded)
-    for fits in (named if set(prose) <= set(named) else [], prose, columns):
+    heading = {name: named[name] for name in _HEADINGS if name in named}
+    for names in (_BODIES, _FALLBACKS):
+        if body := {name: named[name] for name in names if name in named and words[named[name]] > 1}:
+            return heading | body
+    for fits in (list(dict.fromkeys([*heading.values(), *prose])), list(named.values()), columns):
         # A "name" as long as a sentence means that the table has no header.
         if len(fits) == 1 and len(fits[0].split()) <= _PROSE_WORDS:
-            return (fits[0],)
+            return {"state": fits[0]}
+        if fits:
+            break
     if not columns:
         raise InputError("no column is left for the state. Add one with the text that the model should read.")
     shown = ", ".join(quote(column, 30) for column in columns[:8]) + (", …" if len(columns) > 8 else "")

@@ -49,6 +49,7 @@ def _load(wanted: HubSet, name: str, data_dir: Path | None) -> Any:
 
     datasets.disable_progress_bars()
     datasets.logging.set_verbosity(logging.CRITICAL)
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # Or even a local copy is reported over the network.
     path, revision = (str(data_dir.resolve()), None) if data_dir else (wanted.repository, wanted.revision)
     try:
         splits = datasets.load_dataset(path, wanted.config, revision=revision)

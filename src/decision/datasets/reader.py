@@ -5,7 +5,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -58,6 +58,8 @@ class CaseReader:
         plain = [row for row in sample if not shapes.has_questions(row)]
         if questions and (plain or (rows.columns and not sample)):
             columns = rows.columns or tuple(dict.fromkeys(key for row in plain for key in row))
+            if rows.format == "jsonl" and "state" in columns and not options.state_columns:
+                options = replace(options, state_columns=("state",))  # As in a request: no need to guess.
             with located(rows.name):
                 self.layout = choose_layout(columns, plain, questions, options)
             logger.info("%s: %s.", rows.name, self.layout)
@@ -131,11 +133,12 @@ class CaseReader:
         return Case(name, record.place, request, gold, group, _slices(row, row.keys() - layout.used))
 
     def _table_state(self, row: Fields, layout: Layout) -> object:
-        if not any(column in row for column in layout.state):
-            raise InputError(f"the row has no {quote(layout.state[0])}, which is the state of the others.")
-        cells = {column: self._state_cell(row.get(column)) for column in layout.state}
+        if not any(column in row for column in layout.state.values()):
+            missing = " or ".join(map(quote, layout.state.values()))
+            raise InputError(f"the row has no {missing}, which is the state of the others.")
+        cells = {key: self._state_cell(row.get(column)) for key, column in layout.state.items()}
         if len(cells) == 1:
-            return cells[layout.state[0]]
+            return next(iter(cells.values()))
         return cells if any(cell not in ("", None) for cell in cells.values()) else ""
 
     def _state_cell(self, value: Any) -> object:

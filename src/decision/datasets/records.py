@@ -72,6 +72,8 @@ def _read_text(stream: io.BufferedReader, name: str, names: Collection[str]) -> 
     if suffix in (".xlsx", ".xls", ".parquet", ".yaml", ".yml"):
         cause = "YAML is for questions, not rows" if "y" in suffix else "its content is not what its name says"
         raise InputError(f"{name}: {cause}. Save the rows as CSV, XLSX, Parquet or JSONL.")
-    if suffix in (".json", ".jsonl", ".ndjson") or start.startswith(('{"',) if suffix in (".csv", ".tsv") else ("{", "[")):
+    if suffix in (".json", ".jsonl", ".ndjson") or start.startswith(
+        ('{"',) if suffix in (".csv", ".tsv") else ("{", "[")
+    ):
         return read_json(text)
     return read_delimited(text, names)

@@ -90,7 +90,9 @@ def write_parquet(path: Path, types: Mapping[str, Any], rows: Iterable[Sequence[
         group: list[Any] = []
         size = 0
         while batch := list(islice(unread, 32)):
-            arrays = [_array(values, field.type) for values, field in zip(zip(*batch, strict=True), schema, strict=True)]
+            arrays = [
+                _array(values, field.type) for values, field in zip(zip(*batch, strict=True), schema, strict=True)
+            ]
             group.append(pa.record_batch(arrays, schema=schema))
             size += group[-1].nbytes
             if size > _GROUP_BYTES or len(group) == 1024:

@@ -68,7 +68,7 @@ def find_header(top: Sequence[GridRow], names: Collection[str]) -> int:
 def read_grid(
     name: str, rows: Iterator[GridRow], names: Collection[str], *, delimited: bool
 ) -> tuple[tuple[str, ...], Iterator[Record]]:
-    """The column names and the rows below them. In ``delimited`` text, a cell past the header means a stray delimiter."""
+    """The column names and the rows. In ``delimited`` text, a cell past the header means a stray delimiter."""
     if not (top := take_top(rows)):
         raise InputError(f"{name}: the file is empty.")
     at = find_header(top, names)
