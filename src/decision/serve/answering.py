@@ -1,0 +1,96 @@
+"""The way of one ``/v1/systemone`` request, from its body to its response."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as HttpRequest
+
+from decision.core.answers import Response
+from decision.core.decider import Decider
+from decision.core.errors import InputError, quote, suggest
+from decision.core.requests import Request, parse_request
+from decision.serve.batcher import Batcher
+from decision.serve.bodies import decompress, parse_body, receive_body
+from decision.serve.limits import Limits
+from decision.serve.metrics import Metrics
+from decision.serve.refusals import Refusal
+from decision.serve.sizes import Size, count_tokens, measure
+
+T = TypeVar("T")
+
+_ALIASES = ("jev-latest", "default")
+_INLINE_BYTES = 16 * 1024  # Up to here, the work on a body takes less time than handing it to a thread is worth.
+_MAX_RETRY_SECONDS = 10  # The official clients give up rather than wait past 30 s in all.
+
+
+class Answerer:
+    """Used from the event loop only."""
+
+    def __init__(self, decider: Decider, batcher: Batcher, limits: Limits, metrics: Metrics) -> None:
+        self.model_names = tuple(dict.fromkeys([decider.model, *_ALIASES]))
+        self._scorer = decider.scorer
+        self._batcher = batcher
+        self._limits = limits
+        self._metrics = metrics
+        self._accepted = 0
+        metrics.queue.set_function(lambda: self._accepted)
+
+    async def answer(self, http: HttpRequest) -> dict[str, Any]:
+        started = time.perf_counter()
+        body = await receive_body(http, self._limits.body_bytes)
+        if self._accepted >= self._limits.queue:
+            raise self._queue_full()
+        self._accepted += 1
+        try:
+            response = await self._answer(http, body)
+        finally:
+            self._accepted -= 1
+        seconds = time.perf_counter() - started
+        self._metrics.answered(response, seconds)
+        return {**response.to_wire(), "latency_ms": round(seconds * 1000, 3)}
+
+    async def _answer(self, http: HttpRequest, body: bytes) -> Response:
+        encoding = http.headers.get("content-encoding", "")
+        body = await _work_on(body, partial(decompress, content_encoding=encoding, limit=self._limits.body_bytes))
+        request, size = await _work_on(body, self._read)
+        if size.needs_count:
+            await asyncio.to_thread(count_tokens, request, self._limits, self._scorer)
+        answered = asyncio.wrap_future(self._batcher.submit(request, size.costs))
+        # After the body, all that there is left to receive is word that the client has gone.
+        left = asyncio.ensure_future(http.receive())
+        try:
+            either: list[asyncio.Future[Any]] = [answered, left]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            if not answered.done():
+                raise ClientDisconnect
+            return answered.result()
+        finally:
+            answered.cancel()
+            left.cancel()
+
+    def _read(self, body: bytes) -> tuple[Request, Size]:
+        value = parse_body(body)
+        if isinstance(value, dict) and (model := value.get("model")) is not None:
+            if not isinstance(model, str):
+                raise InputError(f"expected a model's name, not {quote(model)}.", ("model",))
+            if model not in self.model_names:
+                raise Refusal(404, f"{quote(model)} is not served here. {suggest(model, self.model_names)}", ("model",))
+        request = parse_request(value)
+        return request, measure(request, self._limits)
+
+    def _queue_full(self) -> Refusal:
+        # Half of the backlog: by then there is room, and the model has not yet run dry.
+        seconds = min(max(self._batcher.backlog_seconds() / 2, 0.1), _MAX_RETRY_SECONDS)
+        headers = {"Retry-After": str(math.ceil(seconds)), "retry-after-ms": str(math.ceil(seconds * 1000))}
+        message = f"the queue is full, at {self._limits.queue:,} requests. Try again shortly, or raise --max-queue."
+        return Refusal(429, message, headers=headers)
+
+
+async def _work_on(body: bytes, work: Callable[[bytes], T]) -> T:
+    """A large body goes to a thread, so that other requests are not kept waiting."""
+    return work(body) if len(body) <= _INLINE_BYTES else await asyncio.to_thread(work, body)

@@ -1,0 +1,113 @@
+"""The routes."""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI
+from prometheus_client.exposition import choose_encoder
+from starlette.exceptions import HTTPException
+from starlette.requests import Request as HttpRequest
+from starlette.responses import JSONResponse, PlainTextResponse
+from starlette.responses import Response as HttpResponse
+
+from decision.core.decider import Decider
+from decision.core.errors import quote
+from decision.serve import schema
+from decision.serve.access import Access
+from decision.serve.answering import Answerer
+from decision.serve.batcher import Batcher
+from decision.serve.gateway import Gateway
+from decision.serve.limits import Limits
+from decision.serve.metrics import Metrics
+from decision.serve.refusals import KINDS, Refusal
+
+_SYSTEM_ONE = "/v1/systemone"
+# By path. No other file is ever served.
+_PLAYGROUND = {
+    "/": ("index.html", "text/html"),
+    "/playground/style.css": ("style.css", "text/css"),
+    "/playground/icon.svg": ("icon.svg", "image/svg+xml"),
+    "/playground/page.js": ("page.js", "text/javascript"),
+    "/playground/request.js": ("request.js", "text/javascript"),
+}
+
+
+def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Access, metrics: Metrics) -> FastAPI:
+    # FastAPI's pages for the OpenAPI document load their scripts from other sites.
+    app = FastAPI(title="decision", version=version("decision"), docs_url=None, redoc_url=None, redirect_slashes=False)
+    answerer = Answerer(decider, batcher, limits, metrics)
+    health = schema.Health(status="ok", model=decider.model, fast_kernels=decider.scorer.runtime().fast_kernels)
+    models = _model_list(*answerer.model_names)
+
+    # Every route is async, so none waits for a thread. The first reads its own body, to keep within the limits.
+    @app.post(_SYSTEM_ONE, response_model=schema.SystemOneResponse, responses=_errors(*(KINDS.keys() - {405})))
+    async def system_one(http: HttpRequest) -> HttpResponse:
+        """Answer every question about one state. The body may be compressed with zstd or gzip."""
+        return JSONResponse(await answerer.answer(http))
+
+    @app.get("/v1/models", responses=_errors(401, 403))
+    async def list_models() -> schema.ModelList:
+        """The loaded model and its aliases."""
+        return models
+
+    @app.get("/health", responses=_errors(403))
+    async def get_health() -> schema.Health:
+        """Answers without a key, and while the model is busy."""
+        return health
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def get_metrics(http: HttpRequest) -> HttpResponse:
+        """Metrics for Prometheus."""
+        encode, content_type = choose_encoder(http.headers.get("accept", ""))
+        return HttpResponse(encode(metrics.registry), media_type=content_type)
+
+    document = _completed(app.openapi(), access)
+    app.openapi = lambda: document  # type: ignore[method-assign]
+    for path, (name, media_type) in _PLAYGROUND.items():
+        _add_file(app, path, name, media_type)
+    app.add_exception_handler(HTTPException, _no_route)
+    open_paths = {"/health", "/openapi.json", *_PLAYGROUND}
+    app.add_middleware(Gateway, access=access, metrics=metrics, open_paths=open_paths, counted_path=_SYSTEM_ONE)
+    return app
+
+
+def _model_list(name: str, *aliases: str) -> schema.ModelList:
+    today = datetime.now(UTC).date().isoformat()
+    descriptions = {name: "The loaded model.", **dict.fromkeys(aliases, f"An alias of {name}.")}
+    return schema.ModelList(
+        models=[schema.Model(name=each, description=text, release_date=today) for each, text in descriptions.items()]
+    )
+
+
+def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": schema.Error, "description": KINDS[status][1]} for status in sorted(statuses)}
+
+
+def _completed(document: dict[str, Any], access: Access) -> dict[str, Any]:
+    """Add what FastAPI cannot see from the routes: the request's body, and the key."""
+    body = schema.SystemOneRequest.model_json_schema(ref_template="#/components/schemas/{model}")
+    document["components"]["schemas"] |= body.pop("$defs")
+    operation = document["paths"][_SYSTEM_ONE]["post"]
+    operation["requestBody"] = {"required": True, "content": {"application/json": {"schema": body}}}
+    if access.key is not None:
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"key": []}]
+        document["paths"]["/health"]["get"]["security"] = []
+    return document
+
+
+def _add_file(app: FastAPI, path: str, name: str, media_type: str) -> None:
+    content = (files("decision.serve") / "playground" / name).read_bytes()
+
+    async def get_file(http: HttpRequest) -> HttpResponse:
+        return HttpResponse(content, media_type=media_type)
+
+    app.add_route(path, get_file, include_in_schema=False)
+
+
+async def _no_route(http: HttpRequest, error: Exception) -> HttpResponse:
+    assert isinstance(error, HTTPException)
+    message = f"there is no {quote(http.method + ' ' + http.scope['path'])}. Requests go to POST {_SYSTEM_ONE}."
+    return Refusal(error.status_code, message, headers=error.headers).response()

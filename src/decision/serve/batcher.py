@@ -1,0 +1,154 @@
+"""Batching across requests: which of the waiting work the model's next pass takes.
+
+A pass cannot be interrupted, so each is held to a budget of tokens, and a request with more than that is answered a
+part at a time. A clock counts the tokens given to the model, and a part is due when the clock has advanced by its own
+cost. Passes take parts in the order in which they are due. So short work overtakes long work, but only for as long
+as the long work would take itself.
+"""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
+from time import perf_counter
+
+from decision.core.answers import Response, Usage
+from decision.core.decider import Decider
+from decision.core.requests import Request
+from decision.serve.metrics import Metrics
+
+PASS_SECONDS = 0.5  # The budget is what the model has lately done in this time, between the next two.
+MIN_PASS_TOKENS = 1024  # Smaller passes would waste a CPU's matrix products.
+MAX_PASS_TOKENS = 65_536
+MIN_PART_QUESTIONS = 4  # The questions of a part share the work on their state, so a usual request stays whole.
+_DECAY = 0.8  # How much of the earlier passes the measured speed remembers.
+
+
+@dataclass(eq=False)
+class _Job:
+    request: Request
+    costs: Sequence[int]  # Of each question.
+    future: Future[Response] = field(default_factory=Future)
+    responses: list[Response] = field(default_factory=list)  # Of the parts so far.
+    start: int = 0  # The next part is questions[start:stop].
+    stop: int = 0
+    due: int = 0
+
+    @property
+    def cost(self) -> int:
+        return sum(self.costs[self.start : self.stop])
+
+    def part(self) -> Request:
+        return Request(self.request.state, dict(list(self.request.questions.items())[self.start : self.stop]))
+
+
+class Batcher:
+    """``run`` occupies one thread, and any other may ``submit``."""
+
+    def __init__(self, decider: Decider, metrics: Metrics) -> None:
+        self._decider = decider
+        self._metrics = metrics
+        self._changed = threading.Condition()
+        self._waiting: list[_Job] = []
+        self._closed = False
+        self._clock = 0
+        self._recent_tokens = 0.0
+        self._recent_seconds = 0.0
+
+    def submit(self, request: Request, costs: Sequence[int]) -> Future[Response]:
+        """Cancel the future, and nothing more of the request is given to the model."""
+        job = _Job(request, costs)
+        self._queue_next_part(job)
+        job.future.add_done_callback(self._forget)
+        return job.future
+
+    def backlog_seconds(self) -> float:
+        """About how long the waiting work will take."""
+        with self._changed:
+            tokens = sum(sum(job.costs[job.start :]) for job in self._waiting)
+            return tokens * self._recent_seconds / self._recent_tokens if self._recent_tokens else 0.0
+
+    def run(self) -> None:
+        """Run passes until ``close`` has been called and nothing is waiting."""
+        while jobs := self._next_pass():
+            tokens, started = sum(job.cost for job in jobs), perf_counter()
+            results = self._answer([job.part() for job in jobs])
+            self._record(len(jobs), tokens, perf_counter() - started)
+            for job, result in zip(jobs, results, strict=True):
+                with suppress(InvalidStateError):  # The client left during the pass.
+                    self._advance(job, result)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+
+    def _budget(self) -> int:
+        speed = self._recent_tokens / self._recent_seconds if self._recent_seconds else 0.0
+        return min(max(int(speed * PASS_SECONDS), MIN_PASS_TOKENS), MAX_PASS_TOKENS)
+
+    def _queue_next_part(self, job: _Job) -> None:
+        with self._changed:
+            if job.future.cancelled():
+                return
+            budget = self._budget()
+            fitting = sum(total <= budget for total in accumulate(job.costs[job.stop :]))
+            job.start, job.stop = job.stop, job.stop + max(fitting, MIN_PART_QUESTIONS)
+            job.due = self._clock + job.cost
+            self._waiting.append(job)
+            self._changed.notify()
+
+    def _forget(self, future: Future[Response]) -> None:
+        if future.cancelled():
+            with self._changed:
+                self._waiting = [job for job in self._waiting if job.future is not future]
+
+    def _next_pass(self) -> list[_Job]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._closed)
+            self._waiting.sort(key=lambda job: job.due)
+            budget = self._budget()
+            count = max(1, sum(total <= budget for total in accumulate(job.cost for job in self._waiting)))
+            jobs, self._waiting = self._waiting[:count], self._waiting[count:]
+            self._clock += sum(job.cost for job in jobs)
+            return jobs
+
+    def _answer(self, requests: Sequence[Request]) -> Sequence[Response | Exception]:
+        try:
+            return self._decider.answer(requests)
+        except Exception as error:
+            if len(requests) == 1:
+                return [error]
+        # One request may have caused it, and must not take its neighbours with it.
+        return [self._answer([request])[0] for request in requests]
+
+    def _record(self, requests: int, tokens: int, seconds: float) -> None:
+        with self._changed:
+            self._recent_tokens = self._recent_tokens * _DECAY + tokens
+            self._recent_seconds = self._recent_seconds * _DECAY + seconds
+        self._metrics.pass_requests.observe(requests)
+        self._metrics.pass_seconds.observe(seconds)
+
+    def _advance(self, job: _Job, result: Response | Exception) -> None:
+        if isinstance(result, Exception):
+            job.future.set_exception(result)
+            return
+        job.responses.append(result)
+        if job.stop < len(job.costs):
+            self._queue_next_part(job)
+        else:
+            job.future.set_result(_joined(job.responses))
+
+
+def _joined(parts: Sequence[Response]) -> Response:
+    return replace(
+        parts[0],
+        answers={name: answer for part in parts for name, answer in part.answers.items()},
+        usage=Usage(
+            input_tokens=sum(part.usage.input_tokens for part in parts),
+            output_tokens=sum(part.usage.output_tokens for part in parts),
+        ),
+        warnings=tuple({warning.code: warning for part in parts for warning in part.warnings}.values()),
+    )

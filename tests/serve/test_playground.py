@@ -1,0 +1,98 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.scorers import KeywordScorer
+from tests.support.servers import PATIENCE
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    expect.set_options(timeout=PATIENCE * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's playground, and fails the test on a script error or a request to anywhere else."""
+    faults = []
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    context.set_default_timeout(PATIENCE * 1000)
+
+    def visit(server):
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message))
+        page.on("request", lambda request: request.url.startswith(f"{server.url}/") or faults.append(request))
+        page.goto(server.url)
+        expect(page.locator("#model")).to_have_text("keywords")
+        return page
+
+    yield visit
+    context.close()
+    assert not faults
+
+
+def test_build_a_question_and_see_its_probabilities(visit, client):
+    page = visit(client)
+    page.get_by_label("State").fill(f"today {MARKUP}")
+    page.get_by_label("Remove the question").first.click()
+    page.get_by_role("button", name="+ Choice").click()
+    page.locator(".name").last.fill("__proto__")
+    page.locator(".criteria").last.fill(f"plain: Nothing odd\n\n{MARKUP}")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".answer .name")).to_have_text(["refund", "urgency", "__proto__"])
+    answer = page.locator(".answer").last
+    expect(answer.locator(".verdict")).to_have_text(MARKUP)
+    expect(answer.locator(".percent")).to_have_text(["88.1%", "11.9%"])
+    fill, track = (answer.locator(part).first.bounding_box()["width"] for part in (".fill", ".track"))
+    assert fill / track == pytest.approx(0.881, abs=0.01)
+    expect(page.locator("#timing")).to_contain_text("ms in the server")
+    assert page.locator("main img").count() == 0
+
+    page.locator(".criteria").last.fill("twice\ntwice")
+    expect(page.locator("#answers")).to_have_class("stale")
+    page.get_by_role("button", name="Decide").click()
+    expect(page.get_by_role("alert")).to_contain_text("'twice' appears twice")
+
+
+@pytest.mark.parametrize(
+    ("typed", "state"),
+    [
+        ('it\'s "$HOME" `id` \\n\n  null é😀', 'it\'s "$HOME" `id` \\n\n  null é😀'),
+        (
+            '{"b": [true, null],\n "2": 12345678901234567891, "s": "true \\/ \\ud83d\\ude00"}',
+            {"b": [True, None], "2": 12345678901234567891, "s": "true / 😀"},
+        ),
+    ],
+    ids=["text", "json"],
+)
+def test_the_copied_code_sends_the_same_request_as_the_page(visit, serve, typed, state):
+    scorer = KeywordScorer()
+    page = visit(serve(scorer, key="s3cret"))
+    page.get_by_label("State").fill(typed)
+    page.locator(".criteria").first.fill("10:30: It's late\n2\n1")
+    page.get_by_role("button", name="Decide").click()
+    expect(page.get_by_role("alert")).to_contain_text("key is missing")
+    page.get_by_label("Key").fill("s3cret")
+    page.get_by_role("button", name="Decide").click()
+    expect(page.locator(".answer")).to_have_count(3)
+    for tab, program in [("curl", "sh"), ("Python", sys.executable)]:
+        page.get_by_role("button", name=tab).click()
+        page.locator("#copy").click()
+        code = page.evaluate("navigator.clipboard.readText()")
+        assert "s3cret" not in code
+        subprocess.run([program, "-c", code], env={**os.environ, "DECISION_API_KEY": "s3cret"}, check=True)
+    assert len(scorer.seen) == 3
+    assert len({request.content_hash() for request in scorer.seen}) == 1
+    assert repr(scorer.seen[0].state) == repr(state)
+    assert scorer.seen[0].questions["team"].option_ids == ("10:30", "2", "1")
