@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from decision.core.calibration import Calibration, Threshold, certificates
-from decision.core.values import is_blank
 from decision.evaluate.blocks import Mask
 from decision.evaluate.outcomes import Outcomes, joined
-from decision.evaluate.runs import _BLANK_STATES, Run, StoredTemperatures
+from decision.evaluate.runs import Run, StoredTemperatures
 
 
 def with_calibration(run: Run, calibration: Calibration) -> Run:
@@ -28,9 +27,7 @@ def with_calibration(run: Run, calibration: Calibration) -> Run:
 
 def eligible(run: Run) -> Mask:
     """[decisions]: those that a high enough probability could automate."""
-    blank = np.array(
-        [c.state_hash in _BLANK_STATES or (c.state is not None and is_blank(c.state)) for c in run.cases], np.bool_
-    )
+    blank = np.array([case.blank for case in run.cases], np.bool_)
     return joined([~(block.failed | block.unfamiliar | blank[block.case]) for block in run.blocks], np.bool_)
 
 

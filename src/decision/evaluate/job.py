@@ -2,22 +2,25 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
 from typing import TypeAlias
 
+from decision.core.calibration import Calibration
 from decision.core.decider import Decider
 from decision.core.errors import DecisionError
+from decision.core.provenance import Provenance
 from decision.core.requests import Request
+from decision.core.scores import Scores, Temperatures
 from decision.core.seams import Scored
 from decision.datasets.cases import Case
 from decision.evaluate.blocks import Decision, make_blocks
+from decision.evaluate.journal import Journal, Scoring
 from decision.evaluate.runs import Run, RunCase, RunInfo, RunWarning, Source, StoredTemperatures, Timings
 
 Report: TypeAlias = Callable[[int, int | None], None]
 Result: TypeAlias = Scored | DecisionError
-
-_LARGEST_BATCH = 256
-_BATCH_SECONDS = 5.0  # Batches grow until they take this long, which bounds what an interruption loses.
 
 
 def evaluate_cases(
@@ -26,82 +29,120 @@ def evaluate_cases(
     source: Source,
     *,
     keep_text: bool = True,
-    batch_size: int | None = None,
+    journal: Journal | None = None,
     timed: int = 0,
     report: Report | None = None,
 ) -> Run:
     """Score every case, labelled or not. A case that fails becomes failed decisions.
 
-    ``batch_size`` fixes how many requests are scored together, which otherwise follows the model's speed. ``timed``
-    requests, spread over the data, are sent one at a time to record their latency.
+    ``timed`` requests, spread over the data, are sent one at a time to record their latency.
     """
-    results, timings = _score(decider, [case.request for case in cases], batch_size, timed, report)
-    run_cases = tuple(RunCase.of(case, keep_text=keep_text) for case in cases)
-    fitted_on = set(decider.calibration.fitted_on if decider.calibration else ())
-    measured = {
-        "timings": timings,
-        "warnings": _count_warnings(results),
-        "calibration_overlap": sum(case.state_hash in fitted_on for case in run_cases),
-    }
-    decisions = (
-        Decision(
-            index, name, q, result.scores[name] if isinstance(result, Scored) else str(result), case.gold.get(name)
-        )
-        for index, (case, result) in enumerate(zip(cases, results, strict=True))
-        for name, q in case.request.questions.items()
-    )
-    return Run(planned_run(decider, cases, source).model_copy(update=measured), run_cases, make_blocks(decisions))
+    results, timings = _score(decider, [case.request for case in cases], journal, timed, report)
+    info = planned_run(cases, source, decider.scorer.provenance, decider.temperatures, decider.calibration)
+    measured = info.model_copy(update={"timings": timings, "warnings": _count_warnings(results)})
+    run_cases = tuple(RunCase.of(case, keep_text=keep_text, trained_on=decider.scorer.trained_on) for case in cases)
+
+    def decisions(index: int, case: Case, result: Result) -> list[Decision]:
+        if isinstance(result, Scored):
+            return decisions_of(index, case, result.scores, result.unfamiliar)
+        return decisions_of(index, case, dict.fromkeys(case.request.questions, str(result)))
+
+    return assemble_run(measured, run_cases, map(decisions, count(), cases, results), decider.calibration)
 
 
-def planned_run(decider: Decider, cases: Sequence[Case], source: Source) -> RunInfo:
+def planned_run(
+    cases: Sequence[Case],
+    source: Source,
+    provenance: Provenance,
+    temperatures: Temperatures,
+    calibration: Calibration | None,
+) -> RunInfo:
     """What is known of a run before it starts."""
-    in_force = decider.temperatures
+    by_question = {
+        question.fingerprint: value
+        for case in cases
+        for question in case.request.questions.values()
+        if (value := temperatures.of(question)) != temperatures.by_type.get(question.type, 1.0)
+    }
     return RunInfo(
-        provenance=decider.scorer.provenance,
+        provenance=provenance,
         data=source,
         expected=sum(len(case.request.questions) for case in cases),
-        temperatures=StoredTemperatures(by_type=dict(in_force.by_type), by_question=dict(in_force.by_question)),
-        thresholds=decider.calibration.thresholds if decider.calibration else (),
+        temperatures=StoredTemperatures(by_type=dict(temperatures.by_type), by_question=by_question),
+        thresholds=calibration.thresholds if calibration else (),
     )
+
+
+def decisions_of(
+    index: int, case: Case, results: Mapping[str, Scores | str], unfamiliar: Collection[str] = ()
+) -> list[Decision]:
+    """``results`` has, by question name, the raw scores or why there are none."""
+    return [
+        Decision(index, name, question, results[name], case.gold.get(name), name in unfamiliar)
+        for name, question in case.request.questions.items()
+    ]
+
+
+def assemble_run(
+    info: RunInfo, cases: tuple[RunCase, ...], decisions: Iterable[list[Decision]], calibration: Calibration | None
+) -> Run:
+    overlap = calibration.overlap(case.state_hash for case in cases) if calibration else 0
+    blocks = make_blocks(chain.from_iterable(decisions))
+    return Run(info.model_copy(update={"calibration_overlap": overlap}), cases, blocks)
+
+
+def spread(total: int, wanted: int) -> list[int]:
+    """Up to ``wanted`` evenly spaced indices below ``total``."""
+    wanted = min(total, wanted)
+    return [step * total // wanted for step in range(wanted)]
+
+
+@dataclass(frozen=True)
+class _Call:
+    seconds: float
+    answered: list[Scored]
+
+
+class _Stopwatch(Decider):
+    """Times the model alone: not the journal, and not the requests that the journal answers."""
+
+    def __init__(self, decider: Decider) -> None:
+        super().__init__(decider.scorer)
+        self._decider = decider
+        self.calls: list[_Call] = []
+
+    def score(self, requests: Sequence[Request]) -> list[Result]:
+        started = time.perf_counter()
+        results = self._decider.score(requests)
+        self.calls.append(_Call(time.perf_counter() - started, [each for each in results if isinstance(each, Scored)]))
+        return results
 
 
 def _score(
-    decider: Decider, requests: Sequence[Request], batch_size: int | None, timed: int, report: Report | None
+    decider: Decider, requests: Sequence[Request], journal: Journal | None, timed: int, report: Report | None
 ) -> tuple[list[Result], Timings]:
+    stopwatch = _Stopwatch(decider)
     results: dict[int, Result] = {}
-    waiting = list(range(len(requests)))
+
+    def score(indices: Iterable[int]) -> None:
+        for window in Scoring(stopwatch, journal).windows(indices, requests.__getitem__):
+            results.update(window)
+            if report:
+                report(len(results), len(requests))
+
     # One more than asked for, because the first request also warms the model up.
-    alone = waiting[:: max(1, len(waiting) // (timed + 1))][: timed + 1] if timed else []
-    together = sorted(set(waiting) - set(alone))
-    seconds: list[float] = []
+    for index in spread(len(requests), timed + 1 if timed else 0):
+        score([index])
+    latencies = [call.seconds for call in stopwatch.calls[1:] if call.answered]
+    score([index for index in range(len(requests)) if index not in results])
 
-    def batches() -> Iterator[list[int]]:
-        yield from ([index] for index in alone)
-        start, size = 0, batch_size or 8
-        while batch := together[start : start + size]:
-            yield batch
-            start += size
-            if not batch_size and seconds[-1] < _BATCH_SECONDS / 2:
-                size = min(2 * size, _LARGEST_BATCH)
-
-    for batch in batches():
-        if report:
-            report(len(results), len(requests))
-        started = time.perf_counter()
-        scored = decider.score([requests[index] for index in batch])
-        seconds.append(time.perf_counter() - started)
-        results.update(zip(batch, scored, strict=True))
-    if report:
-        report(len(results), len(requests))
-
-    answered = [result for index in waiting if isinstance(result := results[index], Scored)]
-    latencies = [took for index, took in zip(alone, seconds, strict=False) if isinstance(results[index], Scored)]
+    answered = list(chain.from_iterable(call.answered for call in stopwatch.calls))
     timings = Timings(
-        seconds=sum(seconds),
+        seconds=sum(call.seconds for call in stopwatch.calls),
         requests=len(answered),
-        decisions=sum(len(result.scores) for result in answered),
-        input_tokens=sum(result.input_tokens for result in answered),
-        latencies_ms=tuple(round(1000 * took, 3) for took in latencies[1:]),
+        decisions=sum(len(each.scores) for each in answered),
+        input_tokens=sum(each.input_tokens for each in answered),
+        latencies_ms=tuple(round(1000 * seconds, 3) for seconds in latencies),
     )
     return [results[index] for index in range(len(requests))], timings
 
@@ -110,4 +151,4 @@ def _count_warnings(results: Sequence[Result]) -> tuple[RunWarning, ...]:
     notices = [notice for result in results if isinstance(result, Scored) for notice in result.warnings]
     first = {notice.code: notice.message for notice in reversed(notices)}
     counts = Counter(notice.code for notice in notices)
-    return tuple(RunWarning(code=code, message=first[code], cases=count) for code, count in counts.most_common())
+    return tuple(RunWarning(code=code, message=first[code], cases=n) for code, n in counts.most_common())

@@ -17,6 +17,8 @@ from decision.evaluate.blocks import Decision, make_blocks
 from decision.evaluate.runs import Run, RunCase, RunInfo
 
 INFO_FILE = "run.json"
+PROGRESS_FILE = "progress.sqlite"
+REPORT_FILES = ("report.html", "report.md", "report.json")
 _QUESTIONS_FILE = "questions.json"
 _CASES_FILE = "cases.jsonl"
 _DECISIONS_FILE = "decisions.jsonl"
@@ -70,7 +72,7 @@ def is_run(path: Path) -> bool:
 
 def require_free(folder: Path) -> None:
     """Refuse a place that holds anything but an earlier run."""
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    if not folder.exists() or (folder.is_dir() and all(PROGRESS_FILE in path.name for path in folder.iterdir())):
         return
     if not (is_run(folder) and {"format", "status", "provenance"} <= read_object(folder / INFO_FILE).keys()):
         raise InputError(f"{folder}: exists and is not a run, so it was left alone. Name a new or empty folder.")
@@ -80,7 +82,7 @@ def start_run(info: RunInfo, folder: Path) -> None:
     """Mark the folder as holding an incomplete run, until ``write_run`` has finished."""
     require_free(folder)
     _write_info(info.model_copy(update={"status": "incomplete"}), folder)
-    for name in ("report.json", "report.md", "report.html"):  # They describe the earlier run.
+    for name in REPORT_FILES:  # They describe the earlier run.
         (folder / name).unlink(missing_ok=True)
 
 
@@ -95,12 +97,16 @@ def write_run(run: Run, folder: Path) -> None:
     _write_info(run.info, folder)
 
 
-def read_run(folder: Path, *, allow_incomplete: bool = False) -> Run:
-    """Open a run. An incomplete one is an error unless allowed; one that never finished then has no decisions."""
+def read_info(folder: Path) -> RunInfo:
     if not is_run(folder):
         cause = f"is not a run, since it has no {INFO_FILE}" if folder.exists() else "does not exist"
         raise InputError(f"{folder}: {cause}. Name a folder that decision eval wrote.")
-    info = read_stored(folder / INFO_FILE, RunInfo)
+    return read_stored(folder / INFO_FILE, RunInfo)
+
+
+def read_run(folder: Path, *, allow_incomplete: bool = False) -> Run:
+    """Open a run. An incomplete one is an error unless allowed; one that never finished then has no decisions."""
+    info = read_info(folder)
     run = _read_contents(info, folder) if info.status == "complete" else Run(info, (), ())
     if run.size > info.expected:
         raise InputError(f"{folder}: holds {run.size:,} decisions where {info.expected:,} are expected. {_REMEDY}")

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from decision.core.calibration import Temperature, Threshold
 from decision.core.provenance import Provenance
 from decision.core.scores import Indices, Temperatures
-from decision.core.values import Json, digest
+from decision.core.values import Json, digest, is_blank
 from decision.datasets.cases import Case
 from decision.evaluate.blocks import Block
 
@@ -28,7 +28,8 @@ class Source(_Stored):
     name: str
     suite: str | None = None
     partial: bool = False  # Only part of the suite.
-    hash: str | None = None
+    hash: str | None = None  # Of the whole data set.
+    sampled_from: int | None = None  # How many cases there were, when the run has a sample of them.
 
 
 class Timings(_Stored):
@@ -91,9 +92,13 @@ class RunCase:
     trained_on: bool = False  # A head or adapter in force was fitted on this state.
 
     @classmethod
-    def of(cls, case: Case, *, keep_text: bool = True) -> Self:
-        state = case.request.state
-        return cls(case.id, digest(state), case.group, dict(case.slices), state if keep_text else None)
+    def of(cls, case: Case, *, keep_text: bool = True, trained_on: frozenset[str] = frozenset()) -> Self:
+        state_hash, state = digest(case.request.state), case.request.state if keep_text else None
+        return cls(case.id, state_hash, case.group, dict(case.slices), state, state_hash in trained_on)
+
+    @property
+    def blank(self) -> bool:
+        return self.state_hash in _BLANK_STATES or (self.state is not None and is_blank(self.state))
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +137,6 @@ class Run:
         for index, case in enumerate(self.cases):
             if case.group is not None:
                 parent[root(index)] = root(first_of_group.setdefault(case.group, index))
-            if case.state_hash not in _BLANK_STATES:
+            if not case.blank:
                 parent[root(index)] = root(first_of_state.setdefault(case.state_hash, index))
         return np.unique(np.array([root(index) for index in range(len(parent))], np.intp), return_inverse=True)[1]

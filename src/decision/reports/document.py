@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+SIGNATURE = "Written by decision"  # Near the top of every report file, so that a later report may replace it.
+
 Tone: TypeAlias = Literal["plain", "good", "warn", "bad"]
 
 

@@ -1,17 +1,27 @@
 """Writing a document to a file, in the format that the file's name asks for."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from decision.core.errors import InputError
 from decision.core.storage import write_text
-from decision.reports.document import Document
+from decision.reports.document import SIGNATURE, Document
 from decision.reports.html import to_html
 from decision.reports.markdown import to_markdown
 
-_RENDERERS = {".html": to_html, ".md": to_markdown}
+_RENDERERS = {".html": to_html, ".md": lambda document: f"<!-- {SIGNATURE} -->\n{to_markdown(document)}"}
+_HEAD_BYTES = 300
+
+
+def check_report_path(path: Path, suffixes: Collection[str] = tuple(_RENDERERS)) -> None:
+    """Refuse a path that the user named, if its format is unknown or it holds anything but an earlier report."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: a report is written as {' or '.join(suffixes)}. End the name with one of these.")
+    if path.exists():
+        with path.open("rb") as file:
+            if (head := file.read(_HEAD_BYTES)) and SIGNATURE.encode() not in head:
+                raise InputError(f"{path}: exists and is not a report, so it was left alone. Name another file.")
 
 
 def write_document(document: Document, path: Path) -> None:
-    if path.suffix.lower() not in _RENDERERS:
-        raise InputError(f"{path}: a report is written as {' or '.join(_RENDERERS)}. Name the file with one of these.")
     write_text(path, _RENDERERS[path.suffix.lower()](document))

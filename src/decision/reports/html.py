@@ -6,12 +6,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from decision.reports.charts import to_svg
-from decision.reports.document import Document
+from decision.reports.document import SIGNATURE, Document
 from decision.reports.text import printable
 
 
 def to_html(document: Document) -> str:
-    return _page().render(document=document)
+    return _page().render(document=document, signature=SIGNATURE)
 
 
 @cache

@@ -1,0 +1,155 @@
+"""``decision eval``: from selected cases, and a model or its predictions, to a run folder."""
+
+import logging
+import re
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from decision.core.decider import Decider
+from decision.core.errors import InputError, quote
+from decision.core.provenance import Provenance
+from decision.core.scores import Scores, Temperatures
+from decision.datasets.cases import Case
+from decision.datasets.predictions import Predictions
+from decision.evaluate.blocks import Decision
+from decision.evaluate.job import Report, assemble_run, decisions_of, evaluate_cases, planned_run, spread
+from decision.evaluate.journal import open_journal
+from decision.evaluate.order import order_sensitivity
+from decision.evaluate.run_folder import PROGRESS_FILE, is_run, read_info, require_free, start_run, write_run
+from decision.evaluate.runs import Run, RunCase, RunInfo, Source
+from decision.evaluate.selection import Selection
+from decision.loading.calibrations import calibration_for, calibration_path
+from decision.loading.options import ModelOptions
+
+logger = logging.getLogger(__name__)
+
+LOW_LETTER_MASS = 0.5
+
+_DEFAULT_PARENT = Path("runs")
+_LETTER_MASS_SAMPLE = 4
+_LATENCY_SAMPLE = 20
+_OVERWRITE = "Name another folder with --out, or pass --overwrite."
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a run goes. An earlier run there is replaced unasked only by the same data and model."""
+
+    folder: Path | None = None  # By default a new one under runs/.
+    overwrite: bool = False
+
+    def check(self, source: Source) -> None:
+        """What can be refused before the weights load."""
+        if self.folder:
+            require_free(self.folder)
+            if (earlier := self._protected()) and earlier.data.hash != source.hash:
+                raise InputError(f"{self.folder}: holds a run on other data, {quote(earlier.data.name)}. {_OVERWRITE}")
+
+    def claim(self, info: RunInfo) -> Path:
+        if self.folder is None:
+            return _default_folder(info)
+        self.check(info.data)
+        if earlier := self._protected():
+            differences = [str(each) for each in earlier.provenance.differences(info.provenance) if each.binding]
+            if earlier.expected > info.expected:
+                differences.append(f"it has {earlier.expected:,} decisions and this one {info.expected:,}")
+            if differences:
+                raise InputError(f"{self.folder}: holds another run: {'; '.join(differences)}. {_OVERWRITE}")
+        return self.folder
+
+    def _protected(self) -> RunInfo | None:
+        if self.overwrite or not self.folder or not is_run(self.folder):
+            return None
+        info = read_info(self.folder)
+        return info if info.status == "complete" else None
+
+
+def evaluate_model(
+    decider: Decider,
+    selection: Selection,
+    destination: Destination,
+    *,
+    reorder: bool = False,
+    report: Report | None = None,
+) -> tuple[Run, Path]:
+    """Evaluate into a folder, taking over whatever an interrupted evaluation saved there."""
+    cases, source, provenance = selection.cases, selection.source, decider.scorer.provenance
+    planned = planned_run(cases, source, provenance, decider.temperatures, decider.calibration)
+    folder = destination.claim(planned)
+    with open_journal(folder / PROGRESS_FILE) as journal:
+        if destination.overwrite:
+            journal.forget_scores()
+        elif journal.fact("provenance"):
+            logger.info("Resuming in %s.", folder)
+        journal.bind(provenance, f"the unfinished run in {folder}", _OVERWRITE)
+        start_run(planned, folder)
+        letter_mass = _letter_mass(decider, cases)
+        run = evaluate_cases(
+            decider, cases, source, keep_text=selection.keep_text, journal=journal, timed=_LATENCY_SAMPLE, report=report
+        )
+        order = order_sensitivity(decider, cases, run, journal, report) if reorder else None
+        run = replace(run, info=run.info.model_copy(update={"letter_mass": letter_mass, "order_sensitivity": order}))
+        write_run(run, folder)
+    if not any(block.failed.any() for block in run.blocks):  # Otherwise it lets the failed alone be tried again.
+        _remove_progress(folder)
+    return run, folder
+
+
+def evaluate_predictions(
+    predictions: Predictions, selection: Selection, destination: Destination, options: ModelOptions
+) -> tuple[Run, Path]:
+    """A case without a prediction has failed. Of the model options, only the calibration applies."""
+    if predictions.unmatched:
+        first = quote(predictions.unmatched[0])
+        logger.warning("%s of the predictions match no case, such as %s.", f"{len(predictions.unmatched):,}", first)
+
+    def decisions(index: int, case: Case) -> list[Decision]:
+        found = predictions.by_case.get(case.id) or dict.fromkeys(case.request.questions, "there is no prediction.")
+        # Log-probabilities serve as logits, so the softmax renormalises them.
+        results = {name: each if isinstance(each, str) else Scores(np.log(each)) for name, each in found.items()}
+        return decisions_of(index, case, results)
+
+    provenance = Provenance(model=predictions.model, verified=False)
+    path = calibration_path(options, None)
+    calibration = calibration_for(path, provenance, force=options.force_calibration) if path else None
+    cases, temperatures = selection.cases, calibration.in_force if calibration else Temperatures()
+    info = planned_run(cases, selection.source, provenance, temperatures, calibration)
+    folder = destination.claim(info)
+    run_cases = tuple(RunCase.of(case, keep_text=selection.keep_text) for case in cases)
+    run = assemble_run(info, run_cases, map(decisions, count(), cases), calibration)
+    write_run(run, folder)
+    _remove_progress(folder)
+    return run, folder
+
+
+def _letter_mass(decider: Decider, cases: list[Case]) -> float | None:
+    # From the end, so that these are not the requests whose latency is measured.
+    sample = [cases[-1 - index].request for index in spread(len(cases), _LETTER_MASS_SAMPLE)]
+    masses = [mass for mass in decider.scorer.letter_mass(sample) if np.isfinite(mass)]
+    if masses and fmean(masses) < LOW_LETTER_MASS and len(cases) > 100:  # The report says more, but much later.
+        logger.warning("the model puts only %.1f%% of its probability on the option letters.", 100 * fmean(masses))
+    return fmean(masses) if masses else None
+
+
+def _default_folder(info: RunInfo) -> Path:
+    """Named after the data and the model. The first such folder that is free, or that an interruption left."""
+    names = Path(info.data.name).stem, re.split(r"[/\\]", info.provenance.model.rstrip("/\\"))[-1]
+    stem = "-".join(re.sub(r"[^\w.]+", "-", name.removesuffix(".jsonl"))[:40].strip("-.") or "run" for name in names)
+    folders = (_DEFAULT_PARENT / (stem if number == 1 else f"{stem}-{number}") for number in count(1))
+    return next(folder for folder in folders if not folder.exists() or _is_unfinished(folder))
+
+
+def _is_unfinished(folder: Path) -> bool:
+    try:
+        return read_info(folder).status == "incomplete"
+    except InputError:
+        return False
+
+
+def _remove_progress(folder: Path) -> None:
+    for path in folder.glob(f"*{PROGRESS_FILE}*"):  # With its lock.
+        path.unlink(missing_ok=True)

@@ -1,0 +1,75 @@
+"""Which of a data set's cases are evaluated."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from decision.core.errors import InputError, quote
+from decision.core.values import digest
+from decision.datasets.cases import Case
+from decision.datasets.dataset import Dataset
+from decision.evaluate.runs import Source
+from decision.evaluate.slices import BUILT_IN, is_category, require_slice
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Selection:
+    cases: list[Case]
+    source: Source
+    keep_text: bool = True
+
+
+def select_cases(
+    dataset: Dataset,
+    *,
+    unlabelled: bool = False,
+    limit: int | None = None,
+    keep_text: bool = True,
+    slices: Collection[str] = (),
+) -> Selection:
+    """``slices`` are the columns that the report will be asked for, which are checked now and always kept."""
+    cases = dataset.cases if unlabelled else _labelled(dataset)
+    if dataset.skipped:
+        logger.info("Skipped %s of the rows: the data set marks them as excluded.", f"{dataset.skipped:,}")
+    sampled_from = len(cases) if limit is not None and limit < len(cases) else None
+    if sampled_from:
+        cases = _sample(cases, limit)
+    columns: dict[str, set[str]] = {key: set() for key in BUILT_IN}
+    for case in cases:
+        for key, value in case.slices.items():
+            columns.setdefault(key, set()).add(value)
+    for key in slices:
+        require_slice(key, columns)
+    if not keep_text:  # A column whose values hardly repeat, such as a name or a subject line, is text too.
+        kept = {key for key, values in columns.items() if key in slices or is_category(len(values), len(cases))}
+        cases = [replace(case, slices={k: v for k, v in case.slices.items() if k in kept}) for case in cases]
+    partial = dataset.partial or bool(dataset.suite and sampled_from)
+    source = Source(
+        name=dataset.name, suite=dataset.suite, partial=partial, hash=dataset.content_hash, sampled_from=sampled_from
+    )
+    return Selection(cases, source, keep_text)
+
+
+def _labelled(dataset: Dataset) -> list[Case]:
+    cases = [case for case in dataset.cases if case.gold]
+    if not cases:
+        name = next(iter(dataset.cases[0].request.questions))
+        raise InputError(
+            f"{dataset.name}: no row has a label. Put them in a column named {quote(name)} or under 'labels', name "
+            "their column with --label QUESTION=COLUMN, or pass --unlabelled."
+        )
+    if skipped := len(dataset.cases) - len(cases):
+        logger.info("Skipped %s of the rows: they have no label. --unlabelled includes them.", f"{skipped:,}")
+    return cases
+
+
+def _sample(cases: Sequence[Case], limit: int | None) -> list[Case]:
+    """Drawn by hash, so that it ignores the file's order, grows by adding cases, and splits at most one group."""
+
+    def rank(index: int) -> tuple[str, str]:
+        content = cases[index].request.state
+        return digest(["sample", cases[index].group or content]), digest([content, cases[index].id])
+
+    return [cases[index] for index in sorted(sorted(range(len(cases)), key=rank)[:limit])]

@@ -1,0 +1,157 @@
+"""What a reader should conclude from a run, in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+from decision.core.errors import quote
+from decision.evaluate.confusion import Baselines
+from decision.evaluate.evaluation import LOW_LETTER_MASS
+from decision.evaluate.intervals import Interval
+from decision.evaluate.summary import Summary
+from decision.reports.document import Finding
+from decision.reports.numbers import counted, decimal, percent, percent_range
+
+_LOW_RISK = 0.05
+_FEWEST_AUTOMATED = 20  # With fewer, a single error is already more than that risk.
+_SMALL_ECE = 0.02
+_MANY_FLIPS = 0.1
+_NAMES_SHOWN = 5
+
+
+def conclusions(summary: Summary) -> list[Finding]:
+    """How good the model is."""
+    if not summary.metrics.n:
+        text = "No decision has a label, so accuracy is unknown. The run can still be compared with another."
+        return [Finding(text), *_steady_order(summary)]
+    return [*_accuracy(summary), *_calibration(summary), *_automation(summary), *_steady_order(summary)]
+
+
+def cautions(summary: Summary) -> list[Finding]:
+    """What is wrong with the model or with this measurement of it."""
+    return [*_failures(summary), *_baselines(summary), *_measurement(summary), *_options(summary)]
+
+
+def _accuracy(summary: Summary) -> Iterator[Finding]:
+    metrics, interval, baselines = summary.metrics, summary.intervals.accuracy, summary.baselines
+    if interval and baselines:
+        yield Finding(
+            f"{metrics.correct:,} of {counted(metrics.n, 'labelled decision')} right: {percent(metrics.accuracy)} "
+            f"(95% interval {percent_range(interval)}), against {percent(baselines.best)} for {_guess(baselines)}."
+        )
+
+
+def _guess(baselines: Baselines) -> str:
+    return "always giving the most common label" if baselines.majority > baselines.chance + 1e-9 else "chance"
+
+
+def _calibration(summary: Summary) -> Iterator[Finding]:
+    metrics, floor, claimed = summary.metrics, summary.ece_noise_floor, summary.mean_probability
+    if metrics.ece is None or floor is None or claimed is None:
+        return
+    figures = f"ECE is {decimal(metrics.ece)}, where a perfectly calibrated model would show {decimal(floor.mean)}"
+    if metrics.ece <= floor.p95:
+        yield Finding(f"These labels show no miscalibration beyond sampling noise: {figures}.")
+    elif metrics.ece <= _SMALL_ECE:
+        yield Finding(f"The probabilities are close to calibrated: {figures}.", "good")
+    else:
+        right = metrics.correct / (metrics.n - metrics.failed)
+        if abs(claimed - right) < metrics.ece / 2:
+            fault = "miscalibrated, too sure of some answers and not sure enough of others"
+        else:
+            lean = "overconfident" if claimed > right else "underconfident"
+            fault = f"{lean}: its answers claim {percent(claimed)} on average, and {percent(right)} are right"
+        yield Finding(f"The model is {fault}. {figures}. Calibrate it before relying on its probabilities.", "warn")
+
+
+def _automation(summary: Summary) -> Iterator[Finding]:
+    n, risk = summary.metrics.n, percent(_LOW_RISK, 0)
+    large = [point for point in summary.risk_coverage if round(point.coverage * n) >= _FEWEST_AUTOMATED]
+    safe = [point for point in large if point.error <= _LOW_RISK]
+    if safe and safe[-1].coverage == 1:
+        yield Finding(f"At most {risk} were wrong with no threshold at all. decision calibrate can certify that.")
+    elif safe:
+        yield Finding(
+            f"The most confident {percent(safe[-1].coverage, 0)} of decisions had at most {risk} wrong. That cut was "
+            "chosen on these rows, so it flatters the model: decision calibrate certifies one."
+        )
+    elif large:
+        least = percent(min(point.error for point in large))
+        yield Finding(f"No threshold keeps errors within {risk}: even the most confident answers are {least} wrong.")
+
+
+def _steady_order(summary: Summary) -> Iterator[Finding]:
+    if (order := summary.info.order_sensitivity) and not order.decisions:
+        yield Finding("Order sensitivity was not measured, since no choice between options was answered.")
+    elif order and order.flips < _MANY_FLIPS * order.decisions:
+        yield Finding(f"Reordering the options changed {order.flips:,} of {counted(order.decisions, 'answer')}.")
+
+
+def _failures(summary: Summary) -> Iterator[Finding]:
+    if summary.failures:
+        first = summary.failures[0]
+        yield Finding(
+            f"{summary.failed:,} of {counted(summary.decisions, 'decision')} failed. A failure counts as wrong, and is "
+            f"left out of the other metrics. For case {quote(first.first_id)}: {first.error}",
+            "bad",
+        )
+
+
+def _beats(interval: Interval | None, baselines: Baselines | None) -> bool:
+    return not interval or not baselines or interval.low > baselines.best
+
+
+def _baselines(summary: Summary) -> Iterator[Finding]:
+    accuracy, baselines = summary.metrics.accuracy, summary.baselines
+    if accuracy is None or baselines is None:
+        return
+    baseline = f"the baseline of {percent(baselines.best)}, which is {_guess(baselines)}"
+    if accuracy <= baselines.best + 1e-9:
+        yield Finding(f"The model does not beat {baseline}. Describe the options, or try a stronger model.", "bad")
+    elif not _beats(summary.intervals.accuracy, baselines):
+        yield Finding(f"These labels are too few to show that the model beats {baseline}.", "warn")
+    elif weak := [s.value for s in summary.slices.get("question", ()) if not _beats(s.accuracy_interval, s.baselines)]:
+        yield Finding(f"The model does not clearly beat the baseline of guessing on {listed(weak)}.", "warn")
+
+
+def _measurement(summary: Summary) -> Iterator[Finding]:
+    info = summary.info
+    if info.letter_mass is not None and info.letter_mass < LOW_LETTER_MASS:
+        yield Finding(
+            f"The model puts only {percent(info.letter_mass)} of its probability on the option letters, so it would "
+            "rather say something else, such as a thinking tag. Run decision check on it, or try another --prompt.",
+            "warn",
+        )
+    for warning in info.warnings:
+        yield Finding(f"In {warning.cases:,} of {counted(summary.cases, 'case')}: {warning.message}", "warn")
+    if summary.trained_on:
+        text = f"The adapter was trained on {summary.trained_on:,} of these {counted(summary.cases, 'case')}"
+        yield Finding(f"{text}, which flatters every figure. Evaluate on rows that it has not seen.", "warn")
+    if info.calibration_overlap:
+        yield Finding(
+            f"The calibration was fitted on {info.calibration_overlap:,} of these {counted(summary.cases, 'case')}. "
+            "This overlap flatters log loss, Brier and ECE: evaluate on rows that it has not seen.",
+            "warn",
+        )
+
+
+def _options(summary: Summary) -> Iterator[Finding]:
+    if (order := summary.info.order_sensitivity) and order.flips >= _MANY_FLIPS * order.decisions > 0:
+        yield Finding(
+            f"The order of the options sways the model: reordering them changed {order.flips:,} of "
+            f"{counted(order.decisions, 'answer')} ({percent(order.flips / order.decisions)}). --rotations averages "
+            "over several orders.",
+            "warn",
+        )
+    missed = [
+        (question.name, sorted(options, key=lambda option: -option.labelled))
+        for question in summary.questions
+        if (options := [each for each in question.options if each.labelled and each.option in question.never_chosen])
+    ]
+    for name, options in missed[:_NAMES_SHOWN]:
+        if (labels := sum(option.labelled for option in options)) >= 3:
+            names = listed([option.option for option in options])
+            yield Finding(f"Never chosen for {quote(name)}, though the label of {labels:,} decisions: {names}.", "warn")
+
+
+def listed(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
+    shown = ", ".join(quote(name) for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

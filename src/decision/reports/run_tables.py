@@ -1,0 +1,194 @@
+"""The tables and sections of a run's report."""
+
+from collections.abc import Iterator, Sequence
+
+from decision.core.errors import quote
+from decision.evaluate.suite_metrics import JevBenchMetrics
+from decision.evaluate.summary import QuestionDetail, Slice, Summary
+from decision.reports.document import Bar, Cell, Facts, Matrix, Paragraph, Part, Section, Table
+from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range
+from decision.reports.run_findings import listed
+from decision.reports.text import excerpt
+
+_SLICES_SHOWN = 50
+_CONFUSIONS_SHOWN = 12
+_SMALL_MATRIX = 16
+_LARGEST_MATRIX = 100
+
+
+def _share(share: float | None, interval: tuple[float, float] | None = None) -> Cell:
+    return Cell(percent(share), bar=None if share is None else Bar(share, interval))
+
+
+def slice_table(key: str, slices: Sequence[Slice]) -> Table:
+    shown = sorted(slices, key=lambda each: -each.metrics.n)[:_SLICES_SHOWN]
+    guessable = any(each.baselines for each in shown)
+    rows: list[list[str | Cell]] = [
+        [
+            excerpt(each.value, 60),
+            f"{each.metrics.n:,}",
+            _share(each.metrics.accuracy, each.accuracy_interval),
+            percent_range(each.accuracy_interval),
+            *([percent(each.baselines.best if each.baselines else None)] if guessable else []),
+            decimal(each.metrics.nll),
+            decimal(each.metrics.ece),
+        ]
+        for each in sorted(shown, key=lambda each: each.metrics.accuracy or 0)
+    ]
+    header = [key, "Labels", "Accuracy", "95% interval", *(["Baseline"] if guessable else []), "Log loss", "ECE"]
+    caption = f"The {len(shown)} largest of {len(slices):,}." if len(shown) < len(slices) else ""
+    return Table(header, rows, caption=caption)
+
+
+def reliability_table(summary: Summary) -> Table:
+    rows = [
+        [f"{each.low:.1f} to {each.high:.1f}", f"{each.count:,}", percent(each.probability), percent(each.accuracy)]
+        for each in summary.reliability
+    ]
+    return Table(["Probability", "Answers", "Mean probability", "Right"], rows)
+
+
+def suite_section(summary: Summary) -> Iterator[Section]:
+    if (suite := summary.suite_metrics) is None:
+        return
+    if isinstance(suite, JevBenchMetrics):
+        name, pairs = "JevBench's", suite.paraphrase_consistency
+        facts = {
+            "Accuracy": f"{percent(suite.accuracy)} ({suite.n_correct:,} of {suite.n:,})",
+            "Macro accuracy": percent(suite.macro_accuracy),
+            "Brier": decimal(suite.brier_mean),
+            "ECE": decimal(suite.ece),
+            "Score MAE": decimal(suite.ordinal_mae),
+            "Paraphrase agreement": f"{pairs.agree:,} of {counted(pairs.both_valid, 'pair')}" if pairs.pairs else "",
+        }
+        note = "A tie goes to the alphabetically first label, and macro accuracy averages the families."
+    else:
+        name = "Typed Decisions'"
+        facts = {
+            "Accuracy": percent(suite.accuracy),
+            "KL": decimal(suite.kl),
+            "Brier": decimal(suite.brier),
+            "Total variation": decimal(suite.tv),
+            "ECE": decimal(suite.ece),
+            "Score MAE": decimal(suite.score_mae),
+        }
+        note = "Accuracy and ECE (10 bins) are against the soft label's argmax, and the rest against the soft label."
+    if summary.info.data.partial:
+        note += " The suite is partial, so compare these only with figures for the same part."
+    shown = [(label, value) for label, value in facts.items() if value not in ("", UNDEFINED)]
+    yield Section(f"By {name} own definitions", [Facts(shown), Paragraph(note)])
+
+
+def question_sections(summary: Summary) -> Iterator[Section]:
+    questions = summary.questions
+    names = [question.name for question in questions]
+    sections = [
+        Section(
+            _title(question, ambiguous=names.count(question.name) > 1), list(_question(question)), folded=len(names) > 3
+        )
+        for question in questions
+    ]
+    if sections:
+        yield Section("Answers by option", sections, detail=True)
+
+
+def _title(question: QuestionDetail, *, ambiguous: bool) -> str:
+    name = f"{question.name} {question.fingerprint[:6]}" if ambiguous else question.name
+    kind = {"choice": counted(len(question.options), "option"), "noul": "yes or no", "score": "levels from 0"}
+    return f"{name} ({kind[question.type]}, {counted(question.decisions, 'decision')})"
+
+
+def _question(question: QuestionDetail) -> Iterator[Part]:
+    if question.instructions:
+        yield Paragraph(excerpt(question.instructions))
+    used = [each for each in question.options if each.labelled or each.chosen]
+    many = len(question.options) > _SMALL_MATRIX
+    if many and (mistakes := [each for each in question.confusions if each.label != each.answer]):
+        labelled = {each.option: each.labelled for each in used}
+        rows = [
+            [excerpt(each.label, 60), excerpt(each.answer, 60), f"{each.count:,} of {labelled[each.label]:,}"]
+            for each in mistakes[:_CONFUSIONS_SHOWN]
+        ]
+        yield Table(["Label", "Answered as", "Times"], rows, "llr", "The most frequent confusions.")
+    if question.confusions and len(used) <= _LARGEST_MATRIX:
+        names = [each.option for each in (used if many else question.options)]
+        cells = {(each.label, each.answer): each.count for each in question.confusions}
+        caption = "Blue is right and orange wrong. A darker cell holds more of its row."
+        caption += " Point at a cell for its count." if many else ""
+        yield Matrix(names, [[cells.get((label, answer), 0) for answer in names] for label in names], caption)
+    if question.never_chosen:
+        yield Paragraph(f"Never chosen: {listed(question.never_chosen, 40)}.")
+    table = _option_table(question)
+    yield Section("Every option", [table], folded=True) if many else table
+
+
+def _option_table(question: QuestionDetail) -> Table:
+    if not any(each.labelled for each in question.options):
+        shares: list[list[str | Cell]] = [
+            [excerpt(each.option, 60), f"{each.chosen:,}", _share(each.chosen / question.decisions)]
+            for each in question.options
+        ]
+        return Table(["Option", "Chosen", "Share"], shares)
+    rows: list[list[str | Cell]] = [
+        [
+            excerpt(each.option, 60),
+            f"{each.labelled:,}",
+            f"{each.chosen:,}",
+            percent(each.precision),
+            percent(each.recall),
+            decimal(each.f1, 2),
+        ]
+        for each in question.options
+    ]
+    return Table(["Option", "Labels", "Chosen", "Precision", "Recall", "F1"], rows)
+
+
+def error_sections(summary: Summary) -> Iterator[Section]:
+    if errors := summary.confident_errors:
+        columns = {
+            "Case": [excerpt(each.id, 40) for each in errors],
+            "Question": [excerpt(each.question, 40) for each in errors] if "question" in summary.slices else None,
+            "Text": [excerpt(each.state) for each in errors] if any(e.state is not None for e in errors) else None,
+            "Label": [excerpt(each.label, 60) for each in errors],
+            "Answer": [excerpt(each.answer, 60) for each in errors],
+            "Probability": [percent(each.probability) for each in errors],
+        }
+        shown = {title: cells for title, cells in columns.items() if cells}
+        table = Table(list(shown), list(zip(*shown.values(), strict=True)), "r".rjust(len(shown), "l"))
+        note = Paragraph("Read these first: they show wrong labels and unclear options as well as the model's faults.")
+        yield Section("Most confident errors", [note, table], detail=True)
+    if summary.failures:
+        rows = [[excerpt(each.error), quote(each.first_id), f"{each.decisions:,}"] for each in summary.failures]
+        yield Section("Failures", [Table(["Cause", "First case", "Decisions"], rows, "llr")], detail=True)
+
+
+def metrics_section(summary: Summary) -> Iterator[Section]:
+    metrics, intervals, baselines, soft = summary.metrics, summary.intervals, summary.baselines, summary.soft_metrics
+    if baselines is None:
+        return
+    floor = summary.ece_noise_floor
+    noise = f" Noise alone gives {decimal(floor.mean)}, and up to {decimal(floor.p95)}." if floor else ""
+    rows = [
+        ["Accuracy", percent(metrics.accuracy), percent_range(intervals.accuracy), "A failed decision is wrong."],
+        ["Chance", percent(baselines.chance), "", "Picking an option at random."],
+        ["Majority", percent(baselines.majority), "", "Giving each recurring question its most common label."],
+        ["Macro-F1", decimal(summary.macro_f1), "", "F1 averaged over the recurring questions' options. 1 is best."],
+        ["Log loss", decimal(metrics.nll), decimal_range(intervals.nll), "Mean −ln of the label's probability."],
+        ["Brier", decimal(metrics.brier), decimal_range(intervals.brier), "Squared error over all options, 0 to 2."],
+        [
+            "ECE",
+            decimal(metrics.ece),
+            decimal_range(intervals.ece),
+            f"Probability against accuracy, in 10 bins.{noise}",
+        ],
+        ["Score MAE", decimal(metrics.score_mae), decimal_range(intervals.score_mae), "Levels off, on average."],
+    ]
+    if soft:
+        over = f"Against {counted(soft.n, 'soft label')}."
+        figures = {"Soft KL": soft.kl, "Soft total variation": soft.tv, "Soft Brier": soft.brier}
+        rows += [[name, decimal(value), "", over] for name, value in figures.items()]
+    caption = "Intervals count the cases that share a group or a state as one piece of evidence."
+    table = Table(
+        ["Metric", "Value", "95% interval", "Meaning"], [r for r in rows if r[1] != UNDEFINED], "lrrl", caption
+    )
+    yield Section("All metrics", [table], detail=True)

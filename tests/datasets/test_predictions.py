@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pytest
+
+from decision.core.errors import InputError
+from decision.datasets.dataset import read_dataset
+from decision.datasets.options import DataOptions
+from decision.datasets.predictions import read_predictions
+
+TEAM = {"criteria": ["billing", "sales", "technical"]}
+WIDE = {"criteria": [f"o{at}" for at in range(20)]}
+NOUL = {"type": "noul", "instructions": "Angry?"}
+STARS = {"type": "score", "criteria": ["1", "2", "3"]}
+ANSWER = {"type": "choice", "choice": "sales", "probabilities": {"sales": 0.7, "technical": 0.1, "billing": 0.2}}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def run(*rows, question=TEAM):
+        (tmp_path / "data.jsonl").write_text(json.dumps({"id": "7", "state": "text", "questions": {"q": question}}))
+        path = tmp_path / "answers.jsonl"
+        path.write_text("".join((row if isinstance(row, str) else json.dumps(row)) + "\n" for row in rows))
+        return read_predictions(str(path), read_dataset(str(tmp_path / "data.jsonl"), DataOptions()))
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"id": 7, "answers": {"q": ANSWER}, "usage": {}},
+        {"id": "7", "pred": {"q": ANSWER}},
+        {"id": "7", "pred": ANSWER},
+        {"task_id": "7", "probs": ANSWER["probabilities"]},
+        {"task_id": "7", "probs": {"Sales": 0.7, " billing": 0.2, "technical": 0.1}},
+    ],
+)
+def test_every_shape_gives_probabilities_in_the_questions_order(read, row):
+    assert read(row).by_case["7"]["q"] == pytest.approx([0.2, 0.7, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "expected"),
+    [
+        (NOUL, {"noul": 0.2}, [0.2, 0.8]),
+        (NOUL, {"probabilities": {"false": 0.8, "true": 0.2}}, [0.2, 0.8]),
+        (STARS, {"probabilities": {"2": 0.5, "1": 0.3, "0": 0.2}}, [0.2, 0.3, 0.5]),
+        (STARS, {"probabilities": {"1": 0.2, "2": 0.3, "3": 0.5}}, [0.2, 0.3, 0.5]),
+        (TEAM, {"probabilities": {"sales": 1}}, [0, 1, 0]),
+        (WIDE, {"probabilities": {"o0": 0.95}}, [0.95] + [0] * 19),
+    ],
+)
+def test_other_spellings_and_rounded_zeros_are_read(read, question, answer, expected):
+    found = read({"id": "7", "pred": {"q": answer}}, question=question).by_case["7"]["q"]
+    assert found == pytest.approx(expected)
+    assert np.isfinite(np.log(found)).all()
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"probs": {"billing": 0.5, "sales": 0.3, "technical": 0.1}}, "sum to 0.9"),
+        ({"probs": {"billing": 0.9, "sales": 0.9}}, "sum to 1.8"),
+        ({"probs": {"billing": 0}}, "sum to 0"),
+        ({"probs": {"billing": 1.2, "sales": -0.2}}, "not a number from 0 to 1"),
+        ({"probs": {"billing": "1"}}, "not a number from 0 to 1"),
+        ({"probs": {"biling": 1}}, "Did you mean 'billing'?"),
+        ({"probs": None}, "no answers"),
+        ({"pred": {"q": {"choice": "sales"}}}, "no probabilities"),
+        ({"pred": {"q": {"type": "noul", "noul": 1}}}, "is a 'noul'"),
+        ({"pred": {"other": ANSWER}}, "no answer to 'q'"),
+        ({"error": "too long."}, "too long."),
+    ],
+)
+def test_an_unusable_answer_is_a_failed_one(read, fields, cause):
+    assert cause in read({"id": "7", **fields}).by_case["7"]["q"]
+
+
+def test_the_model_is_named_and_strangers_are_listed(read):
+    found = read({"id": "7", "model": "theirs", "pred": ANSWER}, {"id": "8", "pred": ANSWER})
+    assert (found.model, found.unmatched) == ("theirs", ("8",))
+
+
+def test_unusable_rows_refuse_the_file_by_line(read):
+    good = {"id": "7", "pred": ANSWER}
+    with pytest.raises(InputError, match=r"(?s)4 bad rows.*:2: the id '7' is also.*:3: .*no 'id'.*:4: .*JSON.*:5: "):
+        read(good, good, {"pred": ANSWER}, "{", {"id": "9", "state": "text"})
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"id": "007", "pred": ANSWER}, "Its first is '007', and the data's is '7'"),
+        ({"id": "7", "q_answer": "sales", "q_probability": 0.7, "decision_error": ""}, r"--out FILE\.jsonl"),
+    ],
+)
+def test_the_wrong_file_is_recognised(read, row, message):
+    with pytest.raises(InputError, match=message):
+        read(row)
