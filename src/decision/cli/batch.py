@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from decision.cli import exit_codes
-from decision.cli.data_options import with_data_options
+from decision.cli.data_options import data_flags, with_data_options
 from decision.cli.model_options import with_answer_options
 from decision.core.errors import InputError
 from decision.datasets.options import DataOptions
@@ -63,9 +63,8 @@ def batch(
     if summary.failed:
         raise typer.Exit(exit_codes.MODEL_FAILED if summary.model_failures == summary.rows else exit_codes.FAILED)
     if options.max_error is None and source != "-":
-        questions = ["--questions", data_options.questions] if data_options.questions else []
         model = ["--model", options.model] if options.model else []
-        command = shlex.join(["decision", "eval", source, *questions, *model])
+        command = shlex.join(["decision", "eval", source, *data_flags(data_options), *model])
         output.next_step(command, "if some rows have labels, see how far to trust these answers")
 
 

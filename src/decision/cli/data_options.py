@@ -26,6 +26,16 @@ def with_data_options(command: Command) -> Command:
     return expand_parameter(command, "data_options", [_parameter(*flag) for flag in _FLAGS], _collect)
 
 
+def data_flags(options: DataOptions) -> list[str]:
+    """The arguments that give another command the same options."""
+    repeated = {"state_column": list(options.state_columns), "label": list(map("=".join, options.labels.items()))}
+    flags = []
+    for name, *_ in _FLAGS:
+        for value in repeated[name] if name in repeated else filter(None, [getattr(options, name)]):
+            flags += [f"--{name.replace('_', '-')}", str(value)]
+    return flags
+
+
 def _parameter(name: str, kind: Any, metavar: str, text: str) -> inspect.Parameter:
     flag = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text, show_default=False)
     annotation = Annotated[kind | None, flag]

@@ -64,6 +64,16 @@ def find_column(name: str, columns: Collection[str]) -> str | None:
     return fits[0] if fits else None
 
 
+def check_request_flags(keys: Collection[str], options: DataOptions) -> None:
+    """Rows that carry their own questions have no layout, and a flag must not be ignored for that."""
+    if set(options.state_columns) - {"state"}:
+        raise InputError("--state-column: rows with their own questions are read by their 'state'. Leave it out.")
+    named = [("--id-column", options.id_column), ("--group-column", options.group_column)]
+    for flag, name in (*named, *(("--label", column) for column in options.labels.values())):
+        if name and name not in keys:
+            raise InputError(f"{flag}: the first rows have no key {quote(name)}. {suggest(name, keys)}")
+
+
 def choose_layout(columns: Sequence[str], sample: Sample, questions: Collection[str], options: DataOptions) -> Layout:
     def flagged(flag: str, name: str) -> str:
         if (column := find_column(name, columns)) is None:
@@ -85,9 +95,8 @@ def choose_layout(columns: Sequence[str], sample: Sample, questions: Collection[
             raise InputError(f"--state-column: {quote(column)} holds labels, which the model must not see.")
     free = [column for column in columns if column not in hidden and column not in state.values()]
     group = flagged("--group-column", options.group_column) if options.group_column else find_column("group", free)
-    free = [column for column in free if column != group]
     key = flagged("--id-column", options.id_column) if options.id_column else _guess_id(free, sample)
-    state = state or _guess_state([column for column in free if column != key], sample)
+    state = state or _guess_state([column for column in free if column not in (key, group)], sample)
     return Layout(state, key, group, labels)
 
 
@@ -113,7 +122,9 @@ def _guess_state(columns: Sequence[str], sample: Sample) -> dict[str, str]:
     # Beside the text, "state" is a place or a status, and "ticket" is a number.
     heading = {name: named[name] for name in _HEADINGS if name in named}
     for names in (_BODIES, _FALLBACKS):
-        if body := {name: named[name] for name in names if name in named and words[named[name]] > 1}:
+        # A column that is blank in the first rows stays in, so that sorting the sheet does not change the guess.
+        body = {name: named[name] for name in names if name in named and words[named[name]] != 1}
+        if any(words[column] for column in body.values()) or (body and prose and set(prose) <= {*heading.values()}):
             return heading | body
     for fits in (list(dict.fromkeys([*heading.values(), *prose])), list(named.values()), columns):
         # A "name" as long as a sentence means that the table has no header.

@@ -1,5 +1,6 @@
 """Reading a label as people and data sets write it."""
 
+import logging
 import math
 import re
 import unicodedata
@@ -11,10 +12,12 @@ from decision.core.questions import Question
 from decision.datasets.cases import Gold
 from decision.datasets.rows import cell_text
 
+logger = logging.getLogger(__name__)
+
 _YES = ("yes", "true", "y", "t", "1")
 _NO = ("no", "false", "n", "f", "0")
 _WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?")
-_FRACTION = re.compile(r"-?\d+\.\d+")
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,15})?(e[-+]\d\d)?")
 _LEADING_NUMBER = re.compile(r"\d+(?![\d.,]\d)")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
@@ -24,7 +27,7 @@ def fold(text: str) -> str:
     word = " ".join(unicodedata.normalize("NFKC", text).translate(_INVISIBLE).casefold().split())
     if whole := _WHOLE_NUMBER.fullmatch(word):
         return whole[1]
-    return str(Decimal(word).normalize()) if _FRACTION.fullmatch(word) else word
+    return f"{Decimal(word).normalize():f}" if _NUMBER.fullmatch(word) else word
 
 
 class Labels:
@@ -33,6 +36,7 @@ class Labels:
     def __init__(self, name: str, question: Question) -> None:
         self.name = name
         self.question = question
+        self._warned = False
         self._golds = [Gold(index) for index in range(len(question.options))]
         self._ids = {option: index for index, option in enumerate(question.option_ids)}
         self._words = question.option_ids
@@ -55,6 +59,16 @@ class Labels:
         if text not in self._exact and not fold(text):
             return None
         return self._golds[self._index(text, by_index)]
+
+    def numbered(self, number: int) -> Gold | None:
+        """A label that JSON gives as an integer, which for a score is an index even if a level is called that."""
+        gold = self.gold(number, by_index=True)
+        if gold and self._exact.get(str(number), [gold.option]) != [gold.option] and not self._warned:
+            self._warned = True
+            level = quote(self._words[gold.option])
+            remedy = f'For the level that is called {number}, write "{number}".'
+            logger.warning("label %d of %s is read as an index, so as %s. %s", number, quote(self.name), level, remedy)
+        return gold
 
     def at_position(self, value: object) -> Gold | None:
         """A label given as a position among the options. For a noul, 0 is yes."""

@@ -16,7 +16,7 @@ from decision.core.requests import Request, parse_state
 from decision.core.values import check_text
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case, Gold
-from decision.datasets.columns import Layout, choose_layout
+from decision.datasets.columns import Layout, check_request_flags, choose_layout
 from decision.datasets.options import DataOptions
 from decision.datasets.rows import Record, Rows, cell_json, cell_text
 from decision.datasets.shapes import Asked, Fields
@@ -51,7 +51,7 @@ class CaseReader:
         self._options = options
         self._labelled = labelled
         self._pool = shapes.QuestionPool()
-        self._ahead = self._read_ahead(_SAMPLE_ROWS if questions or rows.columns else 1)
+        self._ahead = self._read_ahead(_SAMPLE_ROWS if questions or rows.columns or options != DataOptions() else 1)
         if not self._ahead:
             raise InputError(f"{rows.name}: there are no rows{' below the header' if rows.columns else ''}.")
         sample = [record.fields for record in self._ahead if not record.error]
@@ -65,6 +65,9 @@ class CaseReader:
             logger.info("%s: %s.", rows.name, self.layout)
         elif rows.columns and len(plain) == len(sample):
             raise InputError(f"{rows.name}: a table needs questions. Pass --questions with a JSON or YAML file.")
+        elif sample and not plain:
+            with located(rows.name):
+                check_request_flags({key: None for row in sample for key in row}, options)
 
     def _read_ahead(self, count: int) -> list[Record]:
         """Enough rows to guess the columns by."""
@@ -129,7 +132,7 @@ class CaseReader:
         for question, labels in self._asked.labels.items():
             if found := labels.gold(row.get(layout.labels.get(question, question))):
                 gold[question] = found
-        group = _word(row.get(layout.group or "group"))
+        group = None if "group" in layout.used and not layout.group else _word(row.get(layout.group or "group"))
         return Case(name, record.place, request, gold, group, _slices(row, row.keys() - layout.used))
 
     def _table_state(self, row: Fields, layout: Layout) -> object:
@@ -146,8 +149,8 @@ class CaseReader:
             return value
         if isinstance(value, dict | list):
             return cell_json(value)
-        # Line ends, padding and how an accent is encoded depend on the program that saved the table.
-        return unicodedata.normalize("NFC", cell_text(value).replace("\r\n", "\n").strip())
+        # Line ends, spaces and how an accent is encoded depend on the program that saved the table.
+        return unicodedata.normalize("NFC", cell_text(value).replace("\r\n", "\n").replace("\xa0", " ").strip())
 
 
 def _refuse_images(row: Fields) -> None:

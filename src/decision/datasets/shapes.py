@@ -157,7 +157,7 @@ def named_gold(row: Fields, asked: Asked) -> dict[str, Gold]:
 
 def _gold(value: object, labels: Labels) -> Gold | None:
     if not isinstance(value, dict) or not _is_described(value, labels):
-        return labels.gold(value, by_index=type(value) is int)
+        return labels.numbered(value) if type(value) is int else labels.gold(value)
     weights = value.get("probabilities")
     gold = labels.gold(weights) or labels.gold(value.get("label"), by_index=True)
     score = value.get("score")

@@ -74,7 +74,7 @@ def run_batch(
 
         decider = stack.enter_context(load())
         if journal and output:
-            if overwrite or output.was_discarded:
+            if overwrite or (output.was_discarded and not journal.is_bound_to(decider.scorer.provenance)):
                 journal.forget_scores()
             remedy = "Go back to those, choose another --out, or start again with --overwrite."
             journal.bind(decider.scorer.provenance, out, remedy)

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from decision.datasets.rows import cell_json
 from decision.datasets.survey import Survey
 from decision.evaluate.batch_output import OutputFile
 from decision.evaluate.batch_rows import AnswerTable, Outcome, wire_line
+
+logger = logging.getLogger(__name__)
 
 STDOUT = "-"
 
@@ -52,9 +55,7 @@ def write_table(output: OutputFile, kind: str, table: AnswerTable, survey: Surve
     elif kind == "json":
         output.replace(lambda path: _write_array(path, table.columns, rows))
     elif kind == "xlsx":
-        from decision.datasets.formats.workbooks import write_workbook
-
-        output.replace(lambda path: write_workbook(path, table.columns, rows))
+        output.replace(lambda path: _write_sheet(path, table.columns, rows))
     else:
         from decision.datasets.formats.arrow import arrow_type, write_parquet
 
@@ -70,6 +71,19 @@ def _delimited_chunks(kind: str, table: AnswerTable, survey: Survey, windows: Wi
     for window in windows:
         yield lead + encode_rows(map(table.cells, window), delimiter)
         lead = b""
+
+
+def _write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from decision.datasets.formats.workbooks import MAX_CELL_CHARACTERS, write_workbook
+
+    if cut := write_workbook(path, columns, rows):
+        logger.warning(
+            "A workbook's cell holds %s characters, so text is cut in %s of the output's rows, first in row %d. "
+            "The input is unchanged. CSV, JSONL and Parquet have no such limit.",
+            f"{MAX_CELL_CHARACTERS:,}",
+            f"{len(cut):,}",
+            cut[0],
+        )
 
 
 def _write_array(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -24,7 +24,7 @@ class OutputFile:
 
     @property
     def was_discarded(self) -> bool:
-        """Whether the user has taken away a finished output, and so expects a fresh start."""
+        """Whether the user has taken away a finished output, after which its scores need not hold up another model."""
         return self._found is None and self._journal.fact("status") == "finished"
 
     def require_ours(self) -> None:

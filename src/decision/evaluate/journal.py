@@ -2,10 +2,10 @@
 
 import json
 import sqlite3
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from time import monotonic
 from typing import TypeVar
 
 from decision.core.answers import Notice
@@ -49,17 +49,18 @@ class Journal:
         else:
             self.record(provenance=provenance.model_dump_json())
 
+    def is_bound_to(self, provenance: Provenance) -> bool:
+        stored = self.fact("provenance")
+        differences = validate(Provenance, parse_json(stored)).differences(provenance) if stored else []
+        return not any(difference.binding for difference in differences)
+
     def forget_scores(self) -> None:
         with self._database:
             self._database.execute("DELETE FROM scores")
 
     def find(self, key: str) -> Scored | None:
         row = self._database.execute("SELECT result FROM scores WHERE request = ?", (key,)).fetchone()
-        if row is None:
-            return None
-        scores, tokens, warnings = json.loads(row[0])
-        by_name = {name: Scores.from_json(each) for name, each in scores.items()}
-        return Scored(by_name, tokens, tuple(Notice(*each) for each in warnings))
+        return _restored(row[0]) if row else None
 
     def keep(self, results: Iterable[tuple[str, Scored]]) -> None:
         with self._database:
@@ -88,9 +89,23 @@ class Journal:
 
 
 def _stored(scored: Scored) -> str:
-    scores = {name: each.to_json() for name, each in scored.scores.items()}
-    warnings = [(each.code, each.message) for each in scored.warnings]
-    return json.dumps([scores, scored.input_tokens, warnings], separators=(",", ":"))
+    stored = {
+        "scores": {name: each.to_json() for name, each in scored.scores.items()},
+        "tokens": scored.input_tokens,
+        "warnings": [(each.code, each.message) for each in scored.warnings],
+        "unfamiliar": sorted(scored.unfamiliar),
+    }
+    return json.dumps({key: value for key, value in stored.items() if value != []}, separators=(",", ":"))
+
+
+def _restored(text: str) -> Scored:
+    stored = json.loads(text)
+    return Scored(
+        {name: Scores.from_json(each) for name, each in stored["scores"].items()},
+        stored["tokens"],
+        tuple(Notice(*each) for each in stored.get("warnings", ())),
+        frozenset(stored.get("unfamiliar", ())),
+    )
 
 
 @contextmanager
@@ -169,9 +184,9 @@ class Scoring:
     ) -> list[tuple[Item, Scored | DecisionError]]:
         results: dict[str, Scored | DecisionError] = {}
         if wanted:
-            start = time.monotonic()
+            start = monotonic()
             results = dict(zip(wanted, self._decider.score(list(wanted.values())), strict=True))
-            affordable = len(wanted) * _WINDOW_SECONDS / max(time.monotonic() - start, 1e-6)
+            affordable = len(wanted) * _WINDOW_SECONDS / max(monotonic() - start, 1e-6)
             self._window = max(1, min(int(affordable), 4 * self._window, _LARGEST_WINDOW))
             if self._journal:
                 self._journal.keep((key, each) for key, each in results.items() if isinstance(each, Scored))

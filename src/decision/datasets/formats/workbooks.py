@@ -28,8 +28,8 @@ logger = logging.getLogger(__name__)
 
 MAX_SHEET_ROWS = 1_048_575  # Below the header.
 MAX_SHEET_COLUMNS = 16_384
+MAX_CELL_CHARACTERS = 32_767
 
-_MAX_CELL_CHARACTERS = 32_767
 _MAX_UNPACKED_BYTES = 1 << 29
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, SyntaxError, TypeError, ValueError)
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
@@ -158,7 +158,8 @@ def _unmerged(rows: Iterator[GridRow], merged: Iterable[bytes]) -> Iterator[Grid
         yield row
 
 
-def write_workbook(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_workbook(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> list[int]:
+    """Gives the numbers of the rows in which text had to be cut."""
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("answers")
     sheet.freeze_panes = "A2"
@@ -172,21 +173,14 @@ def write_workbook(path: Path, columns: Sequence[str], rows: Iterable[Sequence[o
         cut = [line for line, row in enumerate(rows, 2) if not _append(sheet, row)]
     finally:
         book.save(path)  # Also after a fault, since only this removes openpyxl's own scratch file.
-    if cut:
-        logger.warning(
-            "A workbook's cell holds %s characters, so longer text is cut in %s of the output's rows, first in row %d. "
-            "The input is unchanged. CSV, JSONL and Parquet have no such limit.",
-            f"{_MAX_CELL_CHARACTERS:,}",
-            f"{len(cut):,}",
-            cut[0],
-        )
+    return cut
 
 
 def _append(sheet: Any, row: Sequence[object]) -> bool:
     """Whether every cell fitted."""
     values = [value if _is_native(value) else _xml_text(value) for value in row]
     sheet.append([_text_cell(sheet, value) if isinstance(value, str) else value for value in values])
-    return not any(isinstance(value, str) and len(value) > _MAX_CELL_CHARACTERS for value in values)
+    return not any(isinstance(value, str) and len(value) > MAX_CELL_CHARACTERS for value in values)
 
 
 def _is_native(value: object) -> bool:

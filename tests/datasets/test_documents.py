@@ -1,0 +1,65 @@
+import json
+
+import pytest
+
+from decision.core.errors import InputError, LimitError
+from decision.core.limits import MAX_RECORD_BYTES
+from decision.datasets.documents import read_document, read_questions
+from tests.support.tables import QUESTIONS, save
+
+
+def test_yaml_options_stay_the_words_that_were_written(tmp_path):
+    text = "a:\n  criteria: [yes, no, on, true, 1.10, 007, 2024-01-01, 12:30]\nb:\n  criteria: {off: , null: x, 1: y}\n"
+    questions = read_questions(save(tmp_path / "q.yaml", text))
+    assert questions["a"].option_ids == ("yes", "no", "on", "true", "1.10", "007", "2024-01-01", "12:30")
+    assert questions["b"].option_ids == ("off", "null", "1")
+
+
+def test_a_yaml_document_has_the_types_of_json_and_no_others(tmp_path):
+    text = "base: &b {n: 3, f: 0.5}\nmore: {<<: *b, f: 1e-3}\nrest: [true, ~, '4', no, 00417, 2024-01-01]\n"
+    assert read_document(save(tmp_path / "d.yml", text)) == {
+        "base": {"n": 3, "f": 0.5},
+        "more": {"n": 3, "f": 0.001},
+        "rest": [True, None, "4", "no", "00417", "2024-01-01"],
+    }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_any_ordinary_encoding_gives_the_same_document(tmp_path, encoding):
+    assert read_document(save(tmp_path / "d.json", '{"a":\r\n "café €"}'.encode(encoding))) == {"a": "café €"}
+
+
+def test_questions_may_be_inside_a_request_or_be_called_questions(tmp_path):
+    request = save(tmp_path / "r.json", json.dumps({"state": "x", "questions": QUESTIONS}))
+    assert list(read_questions(request)) == list(QUESTIONS)
+    named = save(tmp_path / "n.json", json.dumps({"questions": {"criteria": {"one": None, "many": None}}}))
+    assert read_questions(named)["questions"].option_ids == ("one", "many")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("q.json", '{"a": {"type": "noul"}, "a": {"type": "noul"}}', "q.json: the key 'a' appears twice"),
+        ("q.yaml", "a:\n  criteria:\n    x: 1\n    x: 2\n", "q.yaml: line 4: the key 'x' appears twice"),
+        ("q.yaml", "a:\n\tb: 1\n", "not valid YAML.*line 2"),
+        ("q.yaml", "a: 1\n---\nb: 2\n", "single document"),
+        ("q.yaml", "a:\n  type: chioce\n", "q.yaml: questions.a.type: 'chioce'"),
+        ("q.json", " \n", "q.json: the file is empty"),
+    ],
+)
+def test_a_fault_is_named_with_its_place(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        read_questions(save(tmp_path / name, text))
+
+
+_DOUBLING = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [_DOUBLING, "&a [*a]", "a: " + "[" * 600, " " * MAX_RECORD_BYTES + "a"],
+    ids=["aliases", "cycle", "depth", "size"],
+)
+def test_a_document_past_a_limit_is_refused(tmp_path, text):
+    with pytest.raises(LimitError):
+        read_document(save(tmp_path / "d.yaml", text))
