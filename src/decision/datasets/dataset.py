@@ -1,12 +1,14 @@
 """A whole data set, validated and in memory."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 
 from decision.core.errors import InputError, quote
+from decision.core.requests import Request
 from decision.core.values import is_blank
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case
@@ -17,7 +19,7 @@ from decision.datasets.suites import is_partial, jevbench_tier
 logger = logging.getLogger(__name__)
 
 _FAULTS_SHOWN = 10
-_FAULTS_COUNTED = 1000
+FAULTS_COUNTED = 1000
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,10 @@ def read_dataset(source: str, options: DataOptions) -> Dataset:
             if suite == shapes.JEVBENCH and (tier := jevbench_tier(case)):
                 case = replace(case, slices={**case.slices, "tier": tier})
             cases.append(case)
-        if len(faults) == _FAULTS_COUNTED:
+        if len(faults) == FAULTS_COUNTED:
             break
     if faults:
-        raise _refusal(found.name, faults)
+        raise refusal(found.name, faults)
     if not cases:
         raise InputError(f"{found.name}: every row is marked as excluded.")
     if blank := [case.place for case in cases if case.gold and is_blank(case.request.state)]:
@@ -66,10 +68,10 @@ def read_dataset(source: str, options: DataOptions) -> Dataset:
     return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped)
 
 
-def _refusal(name: str, faults: list[InputError]) -> InputError:
+def refusal(name: str, faults: list[InputError]) -> InputError:
     if len(faults) == 1:
         return faults[0]
-    count = f"{len(faults):,}{' or more' if len(faults) == _FAULTS_COUNTED else ''}"
+    count = f"{len(faults):,}{' or more' if len(faults) == FAULTS_COUNTED else ''}"
     first = f". The first {_FAULTS_SHOWN}" if len(faults) > _FAULTS_SHOWN else ""
     lines = "".join(f"\n  {fault}" for fault in faults[:_FAULTS_SHOWN])
     return InputError(f"{name} has {count} bad rows{first}:{lines}")
@@ -77,8 +79,12 @@ def _refusal(name: str, faults: list[InputError]) -> InputError:
 
 def _content_hash(cases: Iterable[Case]) -> str:
     total = 0
+    asked: dict[int, str] = {}  # Rows share their questions, so each set is hashed once.
     for case in cases:
+        state, questions = case.request.state, case.request.questions
+        if id(questions) not in asked:
+            asked[id(questions)] = Request(None, questions).content_hash()
         gold = sorted((name, each.option, each.distribution, each.score) for name, each in case.gold.items())
-        content = ascii((case.request.content_hash(), gold, case.group))
+        content = json.dumps([state, asked[id(questions)], gold, case.group])
         total += int.from_bytes(hashlib.sha256(content.encode()).digest()[:16])  # A sum ignores order.
     return f"{total % (1 << 128):032x}"

@@ -39,7 +39,8 @@ def _holds_questions(value: object) -> bool:
     return isinstance(value, dict) and set(value) != {"criteria"} and all(isinstance(v, dict) for v in value.values())
 
 
-def _read(source: str | Path, *, typed: bool) -> Any:
+def read_text(source: str | Path) -> str:
+    """All the text of a file or of ``-``, in any ordinary encoding and up to the size limit."""
     name = source_name(source)
     with open_bytes(source) as stream:
         text, span = Text(stream, name), Span(1)
@@ -48,7 +49,12 @@ def _read(source: str | Path, *, typed: bool) -> Any:
             if span.size > MAX_RECORD_BYTES:
                 break
     with located(name):
-        content = text.finish(span)
+        return text.finish(span)
+
+
+def _read(source: str | Path, *, typed: bool) -> Any:
+    name, content = source_name(source), read_text(source)
+    with located(name):
         if not content.strip():
             raise InputError("the file is empty.")
         suffix = Path(name).suffix.lower()

@@ -37,6 +37,7 @@ class Labels:
         self.name = name
         self.question = question
         self._warned = False
+        self._seen: dict[tuple[str, bool], Gold | None] = {}
         self._golds = [Gold(index) for index in range(len(question.options))]
         self._ids = {option: index for index, option in enumerate(question.option_ids)}
         self._words = question.option_ids
@@ -49,16 +50,17 @@ class Labels:
 
     def gold(self, value: object, *, by_index: bool = False) -> Gold | None:
         """None for a blank. With ``by_index``, a score's numeral is a level's index whatever the levels are called."""
-        if isinstance(value, Mapping):
+        if isinstance(value, dict):
             return self._soft(value)
         if isinstance(value, list):
             if len(value) != len(self._golds) or not all(map(_is_weight, value)):
                 raise InputError(f"label {quote(value)} of {quote(self.name)} is a list. Give one option.")
             return self._soft(dict(zip(self._ids, value, strict=True)))
         text = cell_text(value)
-        if text not in self._exact and not fold(text):
-            return None
-        return self._golds[self._index(text, by_index)]
+        if (text, by_index) not in self._seen:  # A data set repeats a few spellings many times.
+            is_blank = text not in self._exact and not fold(text)
+            self._seen[text, by_index] = None if is_blank else self._golds[self._index(text, by_index)]
+        return self._seen[text, by_index]
 
     def numbered(self, number: int) -> Gold | None:
         """A label that JSON gives as an integer, which for a score is an index even if a level is called that."""

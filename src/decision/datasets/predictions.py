@@ -9,7 +9,7 @@ import numpy as np
 from decision.core.errors import InputError, quote
 from decision.core.questions import Question
 from decision.core.scores import Floats
-from decision.datasets.dataset import _FAULTS_COUNTED, Dataset, _refusal
+from decision.datasets.dataset import FAULTS_COUNTED, Dataset, refusal
 from decision.datasets.labels import Labels
 from decision.datasets.records import read_records
 from decision.datasets.rows import Record, cell_text
@@ -43,7 +43,7 @@ def read_predictions(source: str, dataset: Dataset) -> Predictions:
             key = _case_id(record, places)
         except InputError as error:
             faults.append(error)
-            if len(faults) == _FAULTS_COUNTED or _is_answer_table(record):
+            if len(faults) == FAULTS_COUNTED or _is_answer_table(record):
                 break
             continue
         places[key] = record.place
@@ -52,7 +52,7 @@ def read_predictions(source: str, dataset: Dataset) -> Predictions:
         if key in questions:
             by_case[key] = _prediction(record.fields, questions[key])
     if faults:
-        raise _refusal(name, faults)
+        raise refusal(name, faults)
     if not places:
         raise InputError(f"{name}: there are no predictions.")
     if not by_case:

@@ -34,13 +34,15 @@ def cell_text(value: object) -> str:
     """A cell as a CSV file would hold it, so that every format gives the same cases."""
     if isinstance(value, str):
         return value
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    if value is None:
         return ""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
-        return str(int(value))
+    if isinstance(value, int):
+        return str(value).lower()
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
     if isinstance(value, datetime.datetime) and value.tzinfo is None and value.time() == datetime.time():
         return str(value.date())
-    if isinstance(value, bool | list | tuple | dict):
+    if isinstance(value, list | tuple | dict):
         return json.dumps(cell_json(value), ensure_ascii=False)
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 

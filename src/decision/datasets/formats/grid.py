@@ -93,14 +93,16 @@ def read_grid(
 def _records(
     name: str, header: GridRow, columns: dict[str, int], rows: Iterator[GridRow], delimited: bool
 ) -> Iterator[Record]:
-    named, header_words = set(columns.values()), header.words
-    last = list(columns)[-1]
+    last, header_words = list(columns)[-1], header.words
+    width = columns[last] + 1
+    gaps = sorted(set(range(width)) - set(columns.values()))
     for row in rows:
         if len(columns) > 1 and row.cells[-1:] == header.cells[-1:] and row.words == header_words:
             continue  # Joined exports repeat their header.
         place, error = f"{name}:{row.line}", row.error
         fields = {column: row.cells[index] if index < len(row.cells) else None for column, index in columns.items()}
-        if stray := [at for at, cell in enumerate(row.cells) if at not in named and cell_text(cell).strip()]:
+        unnamed = chain(gaps, range(width, len(row.cells)))
+        if stray := [at for at in unnamed if at < len(row.cells) and cell_text(row.cells[at]).strip()]:
             remedy = "Put text that holds the delimiter in quotes, or name the column." if delimited else "Name it."
             shown = quote(cell_text(row.cells[stray[0]]))
             error = error or InputError(f"{shown} is in column {stray[0] + 1}, which has no header. {remedy}")
