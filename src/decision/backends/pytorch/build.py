@@ -1,22 +1,29 @@
 """Choosing and building the PyTorch engine for a checkpoint."""
 
+import copy
+import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
-
-from safetensors import safe_open
 
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import Engine
 from decision.backends.pytorch.fast.architecture import unsupported_feature
 from decision.backends.pytorch.fast.engine import FastEngine
-from decision.backends.pytorch.hardware import Placement, choose_placement, respect_cpu_quota
+from decision.backends.pytorch.hardware import Placement, choose_placement, release_memory, respect_cpu_quota
 from decision.backends.pytorch.linear import replace_linears
+from decision.backends.pytorch.quantized.fp8 import require_torchao
+from decision.backends.pytorch.quantized.model import load_quantized_model
+from decision.backends.pytorch.quantized.recipes import FP8, INT8, RECIPES, Quantization, Recipe, saved_recipe
+from decision.backends.pytorch.quantized.survey import survey_layers, unconverted_tensors
+from decision.backends.pytorch.quantized.weights import QuantizedWeights, quantization_on
 from decision.backends.pytorch.reference import ReferenceEngine, load_model
 from decision.backends.pytorch.seq2seq import Seq2SeqEngine
 from decision.backends.pytorch.weights import Weights
 from decision.core.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -25,42 +32,89 @@ class EnginePlan:
 
     checkpoint: Checkpoint
     config: Any
-    placement: Placement
+    placement: Placement  # Its precision is that of the layers that are not quantised.
     fast: bool
     obstacle: str | None  # What the fast path lacks for this model.
+    quantized: Quantization | None = None
 
     def build(self, label_ids: Sequence[int]) -> Engine:
         respect_cpu_quota()
+        if self.quantized and self.quantized.emulated:
+            note = "%s is emulated on this hardware: its answers can be judged here, but not its speed."
+            logger.info(note, self.quantized.recipe.name)
         with self.checkpoint.loading("weights"):
-            if self.fast and not self.config.is_encoder_decoder:
-                return FastEngine(Weights(self.checkpoint, self.placement), self.config, label_ids)
+            engine = self._engine(label_ids)
+        if self.quantized:
+            release_memory()  # Converting leaves holes the size of float layers between the 8-bit ones.
+        return engine
+
+    def _engine(self, label_ids: Sequence[int]) -> Engine:
+        if self.fast and not self.config.is_encoder_decoder:
+            return FastEngine(self.weights(), self.config, label_ids)
+        if self.quantized:
+            model = load_quantized_model(QuantizedWeights(self.checkpoint, self.placement, self.quantized), self.config)
+        else:
             model = load_model(self.checkpoint, self.config, self.placement)
-            if not self.fast:
-                return ReferenceEngine(model, self.placement, label_ids)
-            replace_linears(model)
-            return Seq2SeqEngine(model, self.placement, label_ids)
+        if not self.fast:
+            return ReferenceEngine(model, self.placement, label_ids)
+        replace_linears(model)
+        return Seq2SeqEngine(model, self.placement, label_ids)
+
+    def weights(self) -> Weights:
+        if self.quantized:
+            return QuantizedWeights(self.checkpoint, self.placement, self.quantized)
+        return Weights(self.checkpoint, self.placement)
 
     @property
     def quantization(self) -> str | None:
         """The recipe, as provenance names it."""
-        return None
+        return str(self.quantized) if self.quantized else None
 
     def weight_bytes(self) -> int:
         """An upper estimate of what the weights take once loaded."""
-        total = 0
-        for path in self.checkpoint.weight_files:
-            if path.suffix != ".safetensors":
-                total += path.stat().st_size * self.placement.dtype.itemsize // 2  # If stored in 16 bits.
-                continue
-            with safe_open(path, framework="pt") as file:
-                names = [name for name in file.keys() if ".visual." not in name]  # noqa: SIM118
-                total += sum(math.prod(file.get_slice(n).get_shape()) for n in names) * self.placement.dtype.itemsize
-        return total
+        with self.checkpoint.loading("weights"):
+            weights = self.weights()
+        names, converted = list(weights), 0
+        if isinstance(weights, QuantizedWeights):
+            survey = survey_layers(weights, self.config)
+            names, converted = unconverted_tensors(weights, survey), survey.converted_bytes
+        floats = sum(math.prod(weights.shape(name)) for name in names if ".visual." not in name)
+        return converted + floats * self.placement.dtype.itemsize
 
 
 def plan_engine(checkpoint: Checkpoint, config: Any, backend: str, device: str, precision: str) -> EnginePlan:
-    obstacle = None if config.is_encoder_decoder else unsupported_feature(checkpoint, config)
+    recipe = _choose_recipe(checkpoint, precision)
+    placement = _place(recipe, device, "auto" if precision in RECIPES else precision)
+    quantized = quantization_on(placement, recipe) if recipe else None
+    if quantized == Quantization(FP8, emulated=False):
+        require_torchao()
+    seen = checkpoint
+    if recipe:  # A saved checkpoint's quantization_config is for other programs. Our own layers read its weights.
+        seen = replace(checkpoint, config={k: v for k, v in checkpoint.config.items() if k != "quantization_config"})
+        config = copy.copy(config)
+        vars(config).pop("quantization_config", None)
+    obstacle = None if config.is_encoder_decoder else unsupported_feature(seen, config)
     if backend == "fast" and obstacle:
         raise InputError(f"{checkpoint.name}: the fast path does not implement {obstacle}. Use --backend auto.")
     fast = backend != "reference" and obstacle is None
-    return EnginePlan(checkpoint, config, choose_placement(device, precision), fast, obstacle)
+    return EnginePlan(checkpoint, config, placement, fast, obstacle, quantized)
+
+
+def _choose_recipe(checkpoint: Checkpoint, precision: str) -> Recipe | None:
+    saved, asked = saved_recipe(checkpoint), RECIPES.get(precision)
+    if asked and asked is not saved and (saved or "quantization_config" in checkpoint.config):
+        how = f"as {saved.name}" if saved else "by another tool"
+        raise InputError(f"{checkpoint.name} is already quantised {how}. For {precision}, use the original model.")
+    return saved or asked
+
+
+def _place(recipe: Recipe | None, device: str, precision: str) -> Placement:
+    """int8's kernels are the CPU's, and give float32. Apple's GPUs have no FP8 type."""
+    if recipe is INT8:
+        return choose_placement("cpu" if device == "auto" else device, "float32" if precision == "auto" else precision)
+    placement = choose_placement(device, precision)
+    if recipe and placement.device.type == "mps":
+        if device != "auto":
+            raise InputError(f"mps cannot hold {recipe.name} weights. Use --device cpu.", ("device",))
+        return choose_placement("cpu", precision)
+    return placement

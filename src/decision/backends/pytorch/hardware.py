@@ -1,7 +1,10 @@
 """Which device and precision to run in, and how much room they have."""
 
+import ctypes
+import gc
 import os
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,6 +69,15 @@ def free_memory(device: torch.device) -> int:
         case [limit], stat if limit.isdigit() and "anon" in stat:
             return min(free, int(limit) - int(stat[stat.index("anon") + 1]))
     return free
+
+
+def release_memory() -> None:
+    """Hand freed tensors' memory back to the system. glibc and CUDA's allocator would keep it for themselves."""
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def respect_cpu_quota() -> None:

@@ -1,6 +1,8 @@
 """A checkpoint's tensors, read one at a time so that loading needs little more memory than the model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from zipfile import is_zipfile
 
 import torch
 from safetensors import safe_open
@@ -16,18 +18,33 @@ class Weights:
     def __init__(self, checkpoint: Checkpoint, placement: Placement) -> None:
         self.checkpoint = checkpoint
         self.placement = placement
-        self._files = {}
+        self._files: dict[str, Path] = {}
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self._pickled: dict[str, Tensor] = {}  # Such a file can only be mapped whole.
         for path in checkpoint.weight_files:
+            if path.suffix != ".safetensors":
+                self._pickled |= torch.load(path, map_location="cpu", mmap=is_zipfile(path), weights_only=True)
+                continue
             with safe_open(path, framework="pt") as file:
                 self._files |= dict.fromkeys(file.keys(), path)
+                self._shapes |= {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+        self._shapes |= {name: tuple(tensor.shape) for name, tensor in self._pickled.items()}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._files
+        return name in self._shapes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._shapes)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        self._require(name)
+        return self._shapes[name]
 
     def stored(self, name: str) -> Tensor:
         """The tensor as stored, mapped from its file. Copy whatever must outlive a change to that file."""
-        if name not in self._files:
-            raise ModelError(f"{self.checkpoint.name}: its weights lack {name}. Download or save the model again.")
+        self._require(name)
+        if name in self._pickled:
+            return self._pickled[name]
         with safe_open(self._files[name], framework="pt") as file:
             tensor: Tensor = file.get_tensor(name)
         return tensor
@@ -39,5 +56,13 @@ class Weights:
     def linear(self, names: Sequence[str], *, bias: bool = False) -> Linear:
         """One product for the named layers, which share their input. Its output is theirs, side by side."""
         weight = torch.cat([self.stored(f"{name}.weight") for name in names])
-        biases = torch.cat([self.tensor(f"{name}.bias") for name in names]) if bias else None
-        return float_linear(weight.to(self.placement.device, self.placement.dtype), biases)
+        return float_linear(
+            weight.to(self.placement.device, self.placement.dtype), self.biases(names) if bias else None
+        )
+
+    def biases(self, names: Sequence[str]) -> Tensor:
+        return torch.cat([self.tensor(f"{name}.bias") for name in names])
+
+    def _require(self, name: str) -> None:
+        if name not in self:
+            raise ModelError(f"{self.checkpoint.name}: its weights lack {name}. Download or save the model again.")

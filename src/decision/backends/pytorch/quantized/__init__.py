@@ -1,0 +1,1 @@
+"""Linear layers in 8 bits, for every PyTorch engine."""

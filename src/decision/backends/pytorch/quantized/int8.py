@@ -1,0 +1,122 @@
+"""int8 layers: a scale for each token and each output, after a rotation that spreads outliers.
+
+A few of these models' channels are tens of times larger than the rest, and would set every token's scale. Turning each
+block of channels by a Hadamard matrix shares them out. The weights are turned the same way, so the product stays the
+same, and nothing has to be fitted on data.
+"""
+
+import math
+import threading
+import weakref
+from collections.abc import Callable
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from decision.backends.pytorch.quantized.layer import SMALLEST_RANGE, QuantizedLinear, Rounded
+
+_BLOCK = 32  # Half the error of no rotation or less. 64 takes twice the time and gains little.
+_LARGEST = 127
+_OFFSET = 128  # The kernel takes its activations unsigned.
+
+
+@cache
+def _hadamard(size: int, device: torch.device) -> Tensor:
+    """Sylvester's matrix, scaled to be its own inverse."""
+    signs = [[(-1) ** (row & column).bit_count() for column in range(size)] for row in range(size)]
+    with torch.inference_mode(False):
+        return torch.tensor(signs, dtype=torch.float32, device=device) / math.sqrt(size)
+
+
+def rotate(x: Tensor) -> Tensor:
+    """[..., channels] to a new float32 [rows, channels]."""
+    size = math.gcd(x.shape[-1], _BLOCK)
+    return (x.float().reshape(-1, size) @ _hadamard(size, x.device)).view(-1, x.shape[-1])
+
+
+def round_to_int8(weight: Tensor) -> Rounded:
+    """Rotated weights whose products cannot saturate.
+
+    Without VNNI, the kernel adds each two neighbouring products in 16 bits (vpmaddubsw), and clips what does not fit.
+    255 * 128 fits, so a row's scale keeps each pair's sum within 128. That costs half a bit; 7-bit values cost a whole.
+    """
+    turned = rotate(weight)
+    ranges = torch.maximum(turned.abs().amax(dim=1), (turned[:, ::2] + turned[:, 1::2]).abs_().amax(dim=1))
+    scales = ranges.clamp_(min=SMALLEST_RANGE).div_(_LARGEST)[:, None]
+    return Rounded(turned.div_(scales).round_().to(torch.int8), scales)
+
+
+def round_tokens(x: Tensor) -> Rounded:
+    """Each token rotated and rounded by itself, so that the rest of the batch has no say. Values are offset."""
+    turned = rotate(x)
+    # Two passes, because aminmax and the infinity norm are not vectorised and take ten times as long.
+    ranges = torch.maximum(turned.amax(dim=1, keepdim=True), turned.amin(dim=1, keepdim=True).neg_())
+    scales = ranges.clamp_(min=SMALLEST_RANGE).div_(_LARGEST)
+    signed = turned.mul_(scales.reciprocal()).round_().to(torch.int8)
+    return Rounded(signed.view(torch.uint8).add_(_OFFSET), scales)
+
+
+def has_int8_kernels(device: torch.device) -> bool:
+    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()
+
+
+class _LatestInput(threading.local):
+    """The last input that was rounded, for a layer that reads what the one before it read."""
+
+    source: Callable[[], Tensor | None] = staticmethod(lambda: None)
+    rounded: Rounded
+
+    def round(self, x: Tensor, *, reuse: bool) -> Rounded:
+        if not (reuse and self.source() is x):
+            self.rounded, self.source = round_tokens(x), weakref.ref(x)
+        return self.rounded
+
+
+_LATEST = _LatestInput()
+
+
+class Int8Linear(QuantizedLinear):
+    """oneDNN's integer product."""
+
+    _TYPICAL_ROWS = 256
+
+    def __init__(self, rounded: Rounded, bias: Tensor | None, like: Tensor, *, shares_input: bool = False) -> None:
+        """``shares_input``: if this layer is given the same tensor as the one before it, nothing has changed that tensor."""
+        super().__init__(bias, like)
+        self._shares_input = shares_input
+        self.values = self._pack(rounded.values)
+        self.scales = rounded.scales[:, 0]
+        # What the activations' offset adds to each output. Given a zero point, oneDNN works it out on every call.
+        self._correction = rounded.values.sum(dim=1, dtype=torch.int32) * self.scales * -_OFFSET
+        self._no_zero_point = torch.zeros(1, dtype=torch.long)
+
+    def forward(self, x: Tensor) -> Tensor:
+        values, scales = _LATEST.round(x, reuse=self._shares_input)
+        product = self._multiply(values).mul_(scales)
+        if self.bias is not None:
+            product.add_(self.bias)
+        return product.view(*x.shape[:-1], len(self.scales)).to(x.dtype)
+
+    def _pack(self, values: Tensor) -> Tensor:
+        packed: Tensor = torch.ops.onednn.qlinear_prepack(values, [self._TYPICAL_ROWS, values.shape[1]])
+        return packed
+
+    def _multiply(self, tokens: Tensor) -> Tensor:
+        weights = self.values, self.scales, self._no_zero_point, self._correction
+        product: Tensor = torch.ops.onednn.qlinear_pointwise.default(
+            tokens, 1.0, 0, *weights, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return product
+
+
+class EmulatedInt8Linear(Int8Linear):
+    """The same sums in float32, off x86."""
+
+    def _pack(self, values: Tensor) -> Tensor:
+        return values
+
+    def _multiply(self, tokens: Tensor) -> Tensor:
+        return functional.linear(tokens.float(), self.values.float()).mul_(self.scales).add_(self._correction)
