@@ -16,7 +16,7 @@ _LARGEST = torch.finfo(E4M3).max
 
 
 def round_to_fp8(x: Tensor) -> Rounded:
-    """A scale is worked out in the tensor's own type, as torchao does. float16 cannot hold the smallest, so is widened."""
+    """Scales are worked out in the tensor's own type, as torchao's are. Only float16 is too narrow for that."""
     x = x.float() if x.dtype == torch.float16 else x
     scales = (x.abs().amax(dim=-1, keepdim=True).clamp_(min=SMALLEST_RANGE) / _LARGEST).float()
     return Rounded((x.float() / scales).clamp_(-_LARGEST, _LARGEST).to(E4M3), scales)
@@ -62,7 +62,7 @@ class EmulatedFp8Linear(Fp8WeightLinear):
 
 
 class TorchaoFp8Linear(QuantizedLinear):
-    """Never run on a GPU. Built from our own rounded weights, so that a saved checkpoint loads without rounding twice."""
+    """Run only on torch's CPU kernel so far, never on a GPU. Takes our rounded weights, so that none rounds twice."""
 
     def __init__(self, rounded: Rounded, bias: Tensor | None, like: Tensor) -> None:
         super().__init__(bias, like)

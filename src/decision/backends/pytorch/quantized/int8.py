@@ -84,7 +84,7 @@ class Int8Linear(QuantizedLinear):
     _TYPICAL_ROWS = 256
 
     def __init__(self, rounded: Rounded, bias: Tensor | None, like: Tensor, *, shares_input: bool = False) -> None:
-        """``shares_input``: if this layer is given the same tensor as the one before it, nothing has changed that tensor."""
+        """``shares_input`` promises that a tensor which the layer before also read has not been changed since."""
         super().__init__(bias, like)
         self._shares_input = shares_input
         self.values = self._pack(rounded.values)
