@@ -17,6 +17,10 @@ _NOT_GENERATIVE = ("ForMaskedLM", "ForSequenceClassification", "ForTokenClassifi
 _Bias = Annotated[float, Field(allow_inf_nan=False)]
 
 
+class UnsupportedModelError(InputError):
+    """The folder is whole, but holds a kind of model that we cannot read."""
+
+
 class DecisionConfig(BaseModel):
     """``decision_config.json``. Its other keys are informative."""
 
@@ -39,7 +43,7 @@ def read_decision_config(folder: Path) -> DecisionConfig | None:
 def refuse_unreadable(name: str, folder: Path, config: Mapping[str, Any]) -> None:
     """Refuse a checkpoint that would load and then answer wrongly, with no error."""
     if kind := _unreadable_kind(folder, config):
-        raise InputError(f"{name} is {kind}. decision does not support that, and would give wrong answers with it.")
+        raise UnsupportedModelError(f"{name} is {kind}, which decision would read wrongly. Use another model.")
 
 
 def _unreadable_kind(folder: Path, config: Mapping[str, Any]) -> str | None:

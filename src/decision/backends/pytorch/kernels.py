@@ -1,5 +1,6 @@
 """The conditions that every forward pass runs under, and observing which kernels it used."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -57,6 +58,7 @@ def observe_kernels(run: Callable[[], object]) -> list[str]:
         if event == "call":
             packages.add(str(frame.f_globals.get("__name__")).partition(".")[0])
 
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or the profiler announces itself on stderr.
     earlier = sys.getprofile()
     with torch.autograd.profiler.profile() as profile:
         sys.setprofile(note_call)

@@ -1,0 +1,23 @@
+"""A model's checks as a table."""
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from decision.evaluate.checks.results import ModelCheck
+from decision.reports.text import printable
+
+_STYLES = {"pass": "green", "warn": "bold yellow", "fail": "bold red"}
+
+
+def check_table(result: ModelCheck) -> RenderableType:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for check in result.checks:
+        detail = Text(printable(check.detail))
+        if check.remedy:
+            detail.append(f"\n{printable(check.remedy)}", "cyan")
+        table.add_row(Text(check.status, _STYLES[check.status]), Text(check.name), detail)
+    return Group(Text(printable(result.model), "bold"), Text(), table)
