@@ -39,7 +39,7 @@ class MeritBackend(Backend):
 
 
 def decider(backend, temperatures=None, **readout):
-    settings = Readout(find_format("startlux"), backend.max_labels, **readout)
+    settings = Readout(**{"format": find_format("startlux"), "max_labels": backend.max_labels, **readout})
     return Decider(
         LetterScorer("m", backend, settings, Temperatures(temperatures or {}), lambda: Provenance(model="m"))
     )
@@ -156,3 +156,17 @@ def test_a_closed_decider_says_so():
         pass
     with pytest.raises(ModelError, match="closed"):
         model.decide("s", {"q": Noul()})
+
+
+@pytest.mark.parametrize(
+    ("name", "state", "questions"),
+    [
+        ("plain", {"k" * 100_000: dict.fromkeys(map(str, range(20_000)), 0)}, {"q": Noul()}),
+        ("startlux", "x" * 2**20, dict.fromkeys(map(str, range(300)), Noul())),
+    ],
+    ids=["repeated keys", "repeated state"],
+)
+def test_a_small_request_that_would_render_to_gigabytes_is_refused_alone(name, state, questions):
+    model = decider(MeritBackend({"yes": 1.0, "no": 0.0}), format=find_format(name))
+    refused, answered = model.decide_batch([(state, questions), ("s", {"q": Noul()})], return_errors=True)
+    assert (type(refused), refused.path, answered.answers["q"].option) == (LimitError, ("state",), "yes")

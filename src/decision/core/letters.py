@@ -8,7 +8,8 @@ from itertools import islice
 import numpy as np
 
 from decision.core.answers import Notice
-from decision.core.errors import DecisionError, ModelError
+from decision.core.errors import DecisionError, LimitError, ModelError
+from decision.core.limits import MAX_REQUEST_CHARACTERS
 from decision.core.prompts import Prompt
 from decision.core.provenance import Provenance
 from decision.core.readout import Readout, Steps
@@ -76,7 +77,6 @@ class LetterScorer(Scorer):
     @cached_property
     def provenance(self) -> Provenance:
         readout = self.readout
-        group = min(readout.wide_choice.group, readout.max_labels)
         runtime = self.runtime()
         settings = {
             "backend": runtime.backend,
@@ -85,7 +85,7 @@ class LetterScorer(Scorer):
             "prompt": readout.format.name,
             "prompt_version": readout.format.version,
             "rotations": readout.rotations,
-            "wide_choice": readout.wide_choice.model_copy(update={"group": group}),
+            "wide_choice": readout.wide_choice.model_copy(update={"group": readout.largest_group}),
             "letter_bias": readout.letter_bias,
         }
         return self._model_provenance().model_copy(update=settings)
@@ -104,8 +104,10 @@ class LetterScorer(Scorer):
         return self.backend.runtime
 
     def prompt_tokens(self, request: Request) -> list[int]:
-        waiting = self._start(request).waiting.values()
-        return self.backend.count_tokens([prompt for _, prompts in waiting for prompt in prompts])
+        job = self._start(request)
+        if job.error:
+            raise job.error
+        return self.backend.count_tokens([prompt for _, prompts in job.waiting.values() for prompt in prompts])
 
     def letter_mass(self, requests: Sequence[Request]) -> list[float]:
         jobs = map(self._start, requests)
@@ -116,7 +118,22 @@ class LetterScorer(Scorer):
 
     def _start(self, request: Request) -> _Progress:
         job = _Progress(request)
-        state = self.readout.format.render_state(request.state)
+        try:
+            state = self._render_state(request)
+        except DecisionError as error:
+            job.error = error
+            return job
         for name, question in request.questions.items():
             job.advance(name, self.readout.steps(state, question), None)
         return job
+
+    def _render_state(self, request: Request) -> str:
+        state = self.readout.format.render_state(request.state)
+        prompts = sum(map(self.readout.first_round_prompts, request.questions.values()))
+        if len(state) * prompts > MAX_REQUEST_CHARACTERS:
+            raise LimitError(
+                f"{len(state):,} characters in each of {prompts:,} prompts pass the limit of "
+                f"{MAX_REQUEST_CHARACTERS:,} a request. Shorten it, or ask fewer questions at once.",
+                ("state",),
+            )
+        return state

@@ -24,6 +24,15 @@ class Readout:
     wide_choice: WideChoice = field(default_factory=WideChoice)
     letter_bias: tuple[float, ...] | None = None
 
+    @property
+    def largest_group(self) -> int:
+        return min(self.wide_choice.group, self.max_labels)
+
+    def first_round_prompts(self, question: Question) -> int:
+        count = len(question.options)
+        sizes = group_sizes(count, self.largest_group) if count > self.max_labels else (count,)
+        return sum(len(option_orders(question, size, self.rotations)) for size in sizes)
+
     def steps(self, state: str, question: Question) -> Steps:
         """Read one question. Written as a generator so that the caller can batch the rounds of many."""
         entrants = question.options
@@ -31,7 +40,7 @@ class Readout:
             return Scores(np.zeros(1))
         rounds = []
         while len(entrants) > self.max_labels:
-            sizes = group_sizes(len(entrants), min(self.wide_choice.group, self.max_labels))
+            sizes = group_sizes(len(entrants), self.largest_group)
             starts = np.cumsum([0, *sizes[:-1]])
             groups = [entrants[start : start + size] for start, size in zip(starts, sizes, strict=True)]
             logits = yield from self._read(state, question, groups)

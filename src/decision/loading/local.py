@@ -1,14 +1,14 @@
 """A local checkpoint as a letter scorer, in two steps: all that needs no weights, then the engine."""
 
-import logging
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from decision.backends.checkpoint import Checkpoint, context_of
 from decision.backends.local import LocalBackend
 from decision.backends.text.tokenizer import PromptTokenizer
-from decision.core.errors import ModelError
+from decision.core.errors import InputError, ModelError
 from decision.core.formats import find_format
 from decision.core.letters import LetterScorer
 from decision.core.prompts import LETTERS, PromptFormat
@@ -22,8 +22,6 @@ from decision.loading.recognise import DECISION_CONFIG, DecisionConfig, read_dec
 
 if TYPE_CHECKING:
     from decision.backends.pytorch.build import EnginePlan
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,22 +51,28 @@ class LocalModel:
 def prepare(checkpoint: Checkpoint, options: ModelOptions) -> LocalModel:
     config = checkpoint.parsed_config()
     tokenizer = PromptTokenizer.load(checkpoint, context_of(config))
-    trained = read_decision_config(checkpoint.folder)
+    reading = letter_reading(checkpoint.name, checkpoint.folder, tokenizer, options)
+    return LocalModel(checkpoint, config, tokenizer, *reading)
+
+
+def letter_reading(
+    name: str, folder: Path | None, tokenizer: PromptTokenizer, options: ModelOptions
+) -> tuple[list[int], Readout, Temperatures]:
+    """The label tokens, readout and temperatures for this tokenizer and any decision config in ``folder``."""
+    trained = read_decision_config(folder) if folder else None
     if trained and not tokenizer.template.present:
         remedy = "Copy chat_template.jinja from the published checkpoint."
-        raise ModelError(f"{checkpoint.name} has a {DECISION_CONFIG} but no chat template. {remedy}")
+        raise ModelError(f"{name} has a {DECISION_CONFIG} but no chat template. {remedy}")
     own_format = "startlux" if tokenizer.template.present else "plain"
     prompt_format = find_format(own_format if options.prompt == "auto" else options.prompt)
     if trained and prompt_format.name != own_format:
-        logger.warning(
-            "%s was trained on the %s prompt. Its own temperatures are not used.", checkpoint.name, own_format
+        raise InputError(
+            f"{name} was trained on the {own_format} prompt, and answers well under no other.", ("prompt",)
         )
-        trained = None
     settings = trained or DecisionConfig()
-
-    label_ids = _label_ids(checkpoint.name, tokenizer, prompt_format, settings.letter_token_ids)
+    label_ids = _label_ids(name, tokenizer, prompt_format, settings.letter_token_ids)
     readout = Readout(prompt_format, len(label_ids), options.rotations, settings.wide_choice, settings.letter_bias)
-    return LocalModel(checkpoint, config, tokenizer, label_ids, readout, Temperatures(settings.temperature_by_type))
+    return label_ids, readout, Temperatures(settings.temperature_by_type)
 
 
 def _label_ids(

@@ -1,5 +1,6 @@
 """Messages to text, through the model's chat template."""
 
+import re
 from collections.abc import Sequence
 from datetime import date
 from typing import Any
@@ -11,6 +12,7 @@ from decision.core.prompts import Message
 
 # Some templates print today's date, which would change every answer, and void a calibration, overnight.
 _FIXED_DAY = date(2025, 1, 1)
+_TODAY = re.compile(r"""strftime_now\((["'])([^"'\\]*)\1\)""")
 _PROBE = (Message("system", "system-probe"), Message("user", "user-probe"))
 
 
@@ -18,13 +20,10 @@ class ChatTemplate:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self.present = bool(tokenizer.chat_template)
+        self.source = _TODAY.sub(_fixed_day, tokenizer.get_chat_template()) if self.present else None
         self._takes_system = self.present and self._shows(_PROBE)
         if self.present and not self._takes_system and not self._shows(_PROBE[1:]):
             raise ModelError("the model's chat template does not render a user's message. Repair or remove it.")
-
-    @property
-    def source(self) -> str | None:
-        return self._tokenizer.get_chat_template() if self.present else None
 
     def render(self, messages: Sequence[Message]) -> str:
         """The text up to where the model's answer starts, with thinking off."""
@@ -61,9 +60,13 @@ class ChatTemplate:
             tokenize=False,
             add_generation_prompt=add_generation_prompt,
             enable_thinking=False,
-            strftime_now=_FIXED_DAY.strftime,
+            chat_template=self.source,
         )
         return text
+
+
+def _fixed_day(call: re.Match[str]) -> str:
+    return f"{call[1]}{_FIXED_DAY.strftime(call[2])}{call[1]}"
 
 
 def _turns(messages: Sequence[Message]) -> list[dict[str, str]]:

@@ -6,7 +6,9 @@ It writes JSON states without braces or quotes, because T5's vocabulary has no b
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
+from decision.core.errors import LimitError
 from decision.core.formats.startlux import NO_STATE, question_block
+from decision.core.limits import MAX_RECORD_BYTES
 from decision.core.prompts import LETTERS, Message, Prompt
 from decision.core.questions import Option, Question
 from decision.core.values import Json, is_blank
@@ -17,7 +19,15 @@ class Plain:
     version = 1
 
     def render_state(self, state: Json) -> str:
-        return NO_STATE if is_blank(state) else "\n".join(_lines(state, ()))
+        if is_blank(state):
+            return NO_STATE
+        lines, size = [], 0
+        for line in _lines(state, ()):
+            size += len(line)
+            if size > MAX_RECORD_BYTES:  # Every line repeats the keys above it, so a small state can be a huge text.
+                raise LimitError(f"as text it has over {MAX_RECORD_BYTES:,} characters. Shorten it.", ("state",))
+            lines.append(line)
+        return "\n".join(lines)
 
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
         user = f"{state}\n\n{question_block(question, options)}\nAnswer:"
