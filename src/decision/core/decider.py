@@ -104,7 +104,7 @@ class Decider:
             for name, question in request.questions.items()
         }
         if self.max_error is not None:
-            reasons = {name: self._reason(request, name, answer) for name, answer in answers.items()}
+            reasons = {name: self._reason(request, scored, name, answer) for name, answer in answers.items()}
             answers = {name: replace(answers[name], automate=why is None, reason=why) for name, why in reasons.items()}
         usage = Usage(input_tokens=scored.input_tokens)
         return Response(model=self.model, answers=answers, usage=usage, warnings=scored.warnings)
@@ -115,13 +115,15 @@ class Decider:
             for request, scored in zip(requests, self.score(requests), strict=True)
         ]
 
-    def _reason(self, request: Request, name: str, answer: Answer) -> str | None:
+    def _reason(self, request: Request, scored: Scored, name: str, answer: Answer) -> str | None:
         """Why an answer is not automated. Users' programs branch on these words, so they never change."""
         if is_blank(request.state):
             return "blank"
         least = self._certificates.get(request.questions[name].fingerprint)
         if least is None:
             return "uncertified"
+        if name in scored.unfamiliar:
+            return "unfamiliar"
         return "uncertain" if answer.probability < least else None
 
 

@@ -2,17 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from decision.core.calibration import Calibration, Threshold, certificates
+from decision.core.calibration import Threshold, certificates
 from decision.evaluate.blocks import Mask
 from decision.evaluate.outcomes import Outcomes, joined
 from decision.evaluate.runs import Run, StoredTemperatures
+from decision.loading.calibrations import calibration_for
 
 
-def with_calibration(run: Run, calibration: Calibration) -> Run:
-    """The run as it would have been with this calibration in force."""
+def with_calibration_file(run: Run, path: Path | None) -> Run:
+    """The run as it would have been with this calibration in force. One for another model is flagged, not refused."""
+    if path is None:
+        return run
+    calibration = calibration_for(path, run.info.provenance, force=True)
     in_force = calibration.in_force
     changes = {
         "temperatures": StoredTemperatures(

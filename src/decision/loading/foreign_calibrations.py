@@ -1,7 +1,5 @@
 """The calibration files of ruling and basal, recognised by their content. Only their temperatures are taken."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Annotated, Any
@@ -10,7 +8,7 @@ from pydantic import BaseModel, StringConstraints
 
 from decision.core.calibration import Calibration, Temperature
 from decision.core.provenance import Provenance
-from decision.core.questions import Question, QuestionType
+from decision.core.questions import QuestionType
 from decision.core.scores import Temperatures
 from decision.core.storage import validate
 
@@ -43,24 +41,16 @@ class RulingFile(BaseModel):
         return [_other_prompt("ruling's prompt", now)]
 
 
-@dataclass(frozen=True)
-class _BucketedTemperatures(Temperatures):
-    buckets: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # By type, then by option counts.
-
-    def of(self, question: Question) -> float:
-        for span, temperature in self.buckets.get(question.type, {}).items():
-            fewest, most = map(int, span.split("-"))
-            if fewest <= len(question.options) <= most:
-                return temperature
-        return super().of(question)
-
-
 class _BucketedCalibration(Calibration):
     buckets: dict[str, dict[str, float]]
 
     @cached_property
     def in_force(self) -> Temperatures:
-        return _BucketedTemperatures({str(kind): t for kind, t in self.temperatures.items()}, buckets=self.buckets)
+        by_size = {
+            kind: tuple((int(span.split("-")[0]), int(span.split("-")[1]), value) for span, value in buckets.items())
+            for kind, buckets in self.buckets.items()
+        }
+        return Temperatures({str(kind): value for kind, value in self.temperatures.items()}, by_size=by_size)
 
 
 class BasalFile(BaseModel):

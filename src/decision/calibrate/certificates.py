@@ -1,0 +1,62 @@
+"""A certificate for each recurring question at each error level. One-off questions are pooled by type."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from decision.calibrate.rows import ONE_OFF, Rows
+from decision.calibrate.thresholds import certify, more_labels
+from decision.core.scores import Indices
+from decision.evaluate.automation import eligible
+from decision.evaluate.outcomes import Outcomes
+
+
+@dataclass(frozen=True)
+class Certificate:
+    name: str  # The question's, or a pool's type.
+    pooled: bool
+    questions: tuple[str, ...]  # Fingerprints.
+    max_error: float
+    labels: int
+    independent: int  # The labels that count: one a group, and none that could never be automated.
+    min_probability: float | None  # None when nothing is certified.
+    automated: float  # The share of the labelled decisions.
+    error: float | None  # Observed among those.
+    more_labels: int | None  # An estimate. None when certified, or when no number of labels would do.
+
+
+def certify_questions(rows: Rows, outcomes: Outcomes, max_errors: Sequence[float]) -> tuple[Certificate, ...]:
+    """``outcomes`` are the rows' under the fitted temperatures."""
+    could, wrong, found = eligible(rows.run), ~outcomes.correct, []
+    for name, pooled, members in _subjects(rows):
+        fingerprints = {rows.run.blocks[block].question.fingerprint for block in set(outcomes.block[members].tolist())}
+        candidates = members[could[members]]
+        shuffled = candidates[np.argsort(rows.rank[candidates], kind="stable")]
+        counted = shuffled[np.unique(rows.group[shuffled], return_index=True)[1]]
+        sample = outcomes.probability[counted], wrong[counted]
+        for max_error in max_errors:
+            least = certify(*sample, max_error)
+            accepted = candidates[outcomes.probability[candidates] >= (np.inf if least is None else least)]
+            certificate = Certificate(
+                name=name,
+                pooled=pooled,
+                questions=tuple(sorted(fingerprints)),
+                max_error=max_error,
+                labels=len(members),
+                independent=len(counted),
+                min_probability=least,
+                automated=len(accepted) / len(members),
+                error=float(wrong[accepted].mean()) if len(accepted) else None,
+                more_labels=more_labels(*sample, max_error) if least is None else None,
+            )
+            found.append(certificate)
+    return tuple(found)
+
+
+def _subjects(rows: Rows) -> Iterator[tuple[str, bool, Indices]]:
+    for number, question in enumerate(rows.recurring):
+        yield question.name, False, np.flatnonzero(rows.question == number)
+    one_off = rows.question == ONE_OFF
+    for kind in np.unique(rows.type[one_off]):
+        yield str(kind), True, np.flatnonzero(one_off & (rows.type == kind))

@@ -1,0 +1,96 @@
+"""``decision calibrate``"""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from decision.cli.data_options import with_data_options
+from decision.cli.model_options import with_model_options
+from decision.datasets.options import DataOptions
+from decision.loading.options import ModelOptions
+
+if TYPE_CHECKING:
+    from decision.evaluate.runs import Run
+
+
+@with_model_options
+@with_data_options
+def calibrate(
+    source: Annotated[
+        str, typer.Argument(metavar="RUN_OR_DATA", help="A run, which needs no model, or labelled data to evaluate.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the calibration goes.")] = Path("calibration.json"),
+    max_error: Annotated[
+        list[float] | None,
+        typer.Option(metavar="RATE", help="An error level to certify. Repeatable. Default: 0.01 and 0.05."),
+    ] = None,
+    soft_labels: Annotated[
+        bool, typer.Option("--soft-labels", help="Fit temperatures to the label distributions, where rows have them.")
+    ] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The report, as .html or .md. Default: .html beside --out.")
+    ] = None,
+    write_config: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Also put the temperatures in this StartLux decision_config.json or folder."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    *,
+    data_options: DataOptions,
+    options: ModelOptions,
+) -> None:
+    """Fit temperatures, and certify which answers can be automated."""
+    from decision.calibrate import fitting, startlux
+    from decision.cli import output
+    from decision.core.calibration import write_calibration
+    from decision.reports.calibration import calibration_document, calibration_json, report_path
+    from decision.reports.files import write_document
+    from decision.reports.terminal import to_terminal
+
+    levels = max_error or fitting.DEFAULT_MAX_ERRORS
+    fitting.check_levels(levels)
+    fitting.require_replaceable(out)
+    report = report_path(out, report)
+    config = startlux.find_config(write_config) if write_config else None
+
+    run = _run_of(source, data_options, options)
+    result = fitting.calibrate_run(run, levels, soft=soft_labels)
+    document = calibration_document(result, run.info)
+    write_calibration(out, result.calibration)
+    write_document(document, report)
+    if as_json:
+        output.show_json(calibration_json(result))
+    else:
+        output.show(to_terminal(document), "")
+    output.note(f"Wrote {out} and {report}.")
+    if config:
+        backup = startlux.write_config(config, result.calibration)
+        output.note(f"Wrote the temperatures into {config}. The earlier file is {backup}.")
+    certified = [each.max_error for each in result.calibration.thresholds if each.min_probability is not None]
+    model = ["--model", run.info.provenance.model] if run.info.provenance.verified else []
+    level = ["--max-error", f"{max(certified):g}"] if certified else []
+    words = ["decision", "batch", "INPUT", "--out", "OUTPUT", *model, "--calibration", str(out), *level]
+    output.next_step(shlex.join(words), "to use it")
+
+
+def _run_of(source: str, data_options: DataOptions, options: ModelOptions) -> "Run":
+    from decision.evaluate.run_folder import is_run, read_run
+
+    if is_run(Path(source)):
+        return read_run(Path(source))
+
+    from decision.cli import output
+    from decision.datasets.dataset import read_dataset
+    from decision.evaluate.evaluation import Destination, evaluate_model
+    from decision.evaluate.selection import select_cases
+    from decision.loading.load import build_decider
+
+    selection = select_cases(read_dataset(source, data_options))
+    # The calibration that this one replaces may no longer fit the model, which must not stand in the way.
+    with build_decider(replace(options, calibration="none")) as decider, output.progress("Evaluating") as report:
+        run, folder = evaluate_model(decider, selection, Destination(), report=report)
+    output.note(f"The run is kept in {folder}. Calibrating from there needs no model.")
+    return run

@@ -1,0 +1,144 @@
+"""The report of ``decision calibrate``."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from decision.calibrate.certificates import Certificate
+from decision.calibrate.fitting import Calibrated, Quality
+from decision.calibrate.temperatures import FOLDS
+from decision.core.errors import InputError
+from decision.evaluate.runs import RunInfo
+from decision.reports.charts import reliability_chart
+from decision.reports.document import Bar, Cell, Charts, Document, Facts, Finding, Paragraph, Part, Section, Table
+from decision.reports.numbers import UNDEFINED, counted, decimal, percent
+from decision.reports.provenance import model_facts
+from decision.reports.text import excerpt
+
+_TITLE = "Calibration"
+_MOST_SENTENCES = 12
+
+
+def report_path(out: Path, named: Path | None) -> Path:
+    """Where the report goes. A file that the user did not name is replaced only if it is an earlier report."""
+    path = named or out.with_suffix(".html")
+    if path.suffix.lower() not in (".html", ".md") or path.resolve() == out.resolve():
+        raise InputError(f"{path}: the report is an .html or .md file other than --out. Name one with --report.")
+    if named is None and path.exists() and f"<title>{_TITLE}".encode() not in path.read_bytes():
+        raise InputError(f"{path}: exists and is not a calibration report, so it was left alone. Pass --report FILE.")
+    return path
+
+
+def calibration_json(result: Calibrated) -> dict[str, Any]:
+    stored = result.calibration.model_dump(mode="json", include={"format", "temperatures", "questions", "thresholds"})
+    certificates = [{k: v for k, v in asdict(each).items() if k != "questions"} for each in result.certificates]
+    return stored | {"before": asdict(result.before), "after": asdict(result.after), "certificates": certificates}
+
+
+def calibration_document(result: Calibrated, info: RunInfo) -> Document:
+    ranked = sorted(result.certificates, key=lambda each: (each.min_probability is None, -each.max_error))
+    charts = [reliability_chart({"before": result.before.reliability, "after": result.after.reliability})]
+    caveat = (
+        "Each threshold holds with 95% confidence, for this model and wording, on traffic like the labelled rows. "
+        "Calibrate again when any of these changes."
+    )
+    parts: list[Part] = [
+        *map(_sentence, ranked[:_MOST_SENTENCES]),
+        *_effect(result),
+        Section("Before and after", [_quality_table(result), Charts(charts)]),
+        Section("Temperatures", [_temperature_table(result)]),
+        Section("Thresholds", [_threshold_table(result), Paragraph(caveat)], detail=len(ranked) <= _MOST_SENTENCES),
+        Section("Model", [Facts(model_facts(info.provenance))], detail=True),
+    ]
+    labels = counted(result.before.metrics.n, "labelled decision")
+    return Document(_TITLE, f"{info.provenance.model} on {info.data.name}, {labels}", parts)
+
+
+def error_level(max_error: float) -> str:
+    return f"{100 * max_error:g}%"
+
+
+def _least(probability: float) -> str:
+    """Rounded up, so that a reader who copies it stays within the certificate, and with more digits close to 1."""
+    digits = min(10, max(2, 1 - math.floor(math.log10(max(1 - probability, 1e-10)))))
+    return f"{math.ceil(probability * 10**digits) / 10**digits:.{digits}f}"
+
+
+def _subject(certificate: Certificate) -> str:
+    return f"the one-off {certificate.name} questions" if certificate.pooled else f"'{excerpt(certificate.name, 60)}'"
+
+
+def _sentence(certificate: Certificate) -> Finding:
+    lead, subject = f"At most {error_level(certificate.max_error)} wrong", _subject(certificate)
+    if certificate.min_probability is not None:
+        share = (
+            f"{percent(certificate.automated, 0)} of {subject} at probability ≥ {_least(certificate.min_probability)}"
+        )
+        if certificate.pooled:
+            return Finding(f"{lead}: {share}, taken together. That certifies none of them alone.")
+        return Finding(f"{lead}: automate {share}.", "good")
+    if certificate.more_labels is None:
+        remedy = "Even its surest answers are wrong too often, so more labels like these would not help"
+    else:
+        more, have = counted(certificate.more_labels, "more label"), f"{certificate.independent:,}"
+        remedy = f"It takes about {more} beyond these {have}, if they go as well"
+    return Finding(f"{lead}: nothing is certified for {subject}. {remedy}.", "warn")
+
+
+def _effect(result: Calibrated) -> Iterator[Finding]:
+    before, after = result.before, result.after
+    if all(each.before == each.after for each in result.temperatures):
+        yield Finding("No other temperature did better on held-out rows, so the probabilities stay as they were.")
+    else:
+        loss = f"{decimal(before.metrics.nll)} to {decimal(after.metrics.nll)}"
+        error = f"{decimal(before.metrics.ece)} to {decimal(after.metrics.ece)}"
+        yield Finding(f"On held-out rows, the temperatures take log loss from {loss} and ECE from {error}.")
+    if after.noise_floor and after.metrics.ece is not None and after.metrics.ece > max(after.noise_floor.p95, 0.02):
+        yield Finding("The remaining ECE is more than noise explains. The thresholds do not depend on it.")
+    if failed := after.metrics.failed:
+        yield Finding(f"{counted(failed, 'decision')} failed, and could be neither fitted nor automated.", "warn")
+
+
+def _quality_table(result: Calibrated) -> Table:
+    def column(quality: Quality) -> dict[str, str]:
+        metrics, floor = quality.metrics, quality.noise_floor
+        return {
+            **({"Loss on soft labels": decimal(quality.target_loss)} if result.soft else {}),
+            "Log loss": decimal(metrics.nll),
+            "Brier score": decimal(metrics.brier),
+            "ECE": decimal(metrics.ece),
+            "ECE from noise alone": decimal(floor.mean if floor else None),
+            "Accuracy": percent(metrics.accuracy),
+        }
+
+    before, after = column(result.before), column(result.after)
+    caption = f"After is out of fold: each of {FOLDS} folds is judged under temperatures chosen on the others."
+    return Table(["Metric", "Before", "After"], [[name, before[name], after[name]] for name in before], caption=caption)
+
+
+def _temperature_table(result: Calibrated) -> Table:
+    rows = [
+        [each.type, excerpt(each.question or "any", 60), f"{each.labels:,}", f"{each.before:g}", f"{each.after:g}"]
+        for each in result.temperatures
+    ]
+    caption = "Above 1 softens an overconfident model, and below 1 sharpens a modest one. No answer changes."
+    return Table(["Type", "Question", "Labels", "Before", "After"], rows, "llrrr", caption)
+
+
+def _threshold_table(result: Calibrated) -> Table:
+    rows: list[list[str | Cell]] = [
+        [
+            _subject(each),
+            error_level(each.max_error),
+            f"{each.independent:,}",
+            UNDEFINED if each.min_probability is None else _least(each.min_probability),
+            Cell(percent(each.automated), bar=Bar(each.automated)),
+            percent(each.error),
+            UNDEFINED if each.more_labels is None else f"{each.more_labels:,}",
+        ]
+        for each in result.certificates
+    ]
+    header = ["Question", "Max error", "Labels counted", "Threshold", "Automated", "Observed error", "More labels"]
+    return Table(header, rows, caption="Rows that share a group or a state count as one label.")
