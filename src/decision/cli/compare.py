@@ -1,0 +1,43 @@
+"""``decision compare``"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_CASES_IN_TERMINAL = 10
+_CASES_IN_FILE = 200
+
+
+def compare(
+    base_run: Annotated[Path, typer.Argument(metavar="BASE_RUN", help="The run to compare with.")],
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="The new run.")],
+    calibration: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Put both runs under this calibration, in place of their own.")
+    ] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report, as .html or .md.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, with every changed answer.")] = False,
+) -> None:
+    """Show what changed between two runs, with or without labels."""
+    from decision.cli import output
+    from decision.evaluate.automation import with_calibration_file
+    from decision.evaluate.comparison import compare_runs
+    from decision.evaluate.run_folder import read_run
+    from decision.reports.comparison import comparison_document, comparison_json
+    from decision.reports.files import write_document
+    from decision.reports.terminal import to_terminal
+
+    base, new = (with_calibration_file(read_run(folder), calibration) for folder in (base_run, run))
+    comparison = compare_runs(base, new)
+    if report:
+        write_document(comparison_document(comparison, base.info, new.info, cases=_CASES_IN_FILE), report)
+        output.note(f"Wrote {report}.")
+    if as_json:
+        output.show_json(comparison_json(comparison))
+    else:
+        output.show(to_terminal(comparison_document(comparison, base.info, new.info, cases=_CASES_IN_TERMINAL)))
+    rule = ["--max-accuracy-drop", "0.01"] if comparison.labelled else ["--min-agreement", "0.98"]
+    output.next_step(
+        shlex.join(["decision", "gate", str(run), "--baseline", str(base_run), *rule]), "to check this in CI"
+    )

@@ -1,0 +1,127 @@
+"""The report of ``decision compare``."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
+
+from decision.evaluate.comparison import CLEAR_MARGIN, PLAIN_THRESHOLD, Agreement, Change, ChangedCase, Comparison
+from decision.evaluate.runs import RunInfo
+from decision.reports.calibration import error_level
+from decision.reports.document import Cell, Document, Figure, Figures, Finding, Part, Section, Table, Tone
+from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range
+from decision.reports.text import excerpt
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    differences = [str(difference) for difference in comparison.differences]
+    changed = [vars(case) for case in comparison.changed]  # asdict would copy every state.
+    found = asdict(replace(comparison, differences=(), changed=()))
+    return {"format": 1, **found, "differences": differences, "changed": changed}
+
+
+def comparison_document(comparison: Comparison, base: RunInfo, run: RunInfo, *, cases: int) -> Document:
+    """``cases`` is how many of the changed answers to list."""
+    subtitle = (
+        f"{run.provenance.model} against {base.provenance.model}, {counted(comparison.paired, 'paired decision')}"
+    )
+    return Document("Comparison", subtitle, [*_findings(comparison), *comparison_parts(comparison, cases=cases)])
+
+
+def comparison_parts(comparison: Comparison, *, cases: int) -> list[Part]:
+    parts: list[Part] = []
+    if labelled := comparison.labelled:
+        accuracy = labelled.accuracy
+        interval = " to ".join(map(points, accuracy.interval or ()))
+        rows = [
+            ["Accuracy", percent(accuracy.base), percent(accuracy.run), points(accuracy.difference), interval],
+            _loss_row("Log loss", labelled.nll),
+            _loss_row("Brier score", labelled.brier),
+            ["ECE", decimal(labelled.base.ece), decimal(labelled.run.ece), UNDEFINED, UNDEFINED],
+        ]
+        caption = "Accuracy changes are in points. A failed decision is wrong, and is left out of the other rows."
+        table = Table(["Metric", "Base", "Run", "Change", "95% interval"], rows, caption=caption)
+        parts.append(Section("Quality", [table]))
+    parts.append(Section("Agreement", [Figures(list(_agreement_figures(comparison)))]))
+    if comparison.changed and cases:
+        parts.append(Section("Changed answers", [_changed_table(comparison, cases)]))
+    return parts
+
+
+def points(share: float) -> str:
+    return f"{100 * share:+z.1f}"
+
+
+def _findings(comparison: Comparison) -> Iterator[Finding]:
+    if (labelled := comparison.labelled) and (interval := labelled.accuracy.interval):
+        change = f"{points(labelled.accuracy.difference)} points, 95% interval {' to '.join(map(points, interval))}"
+        p = "p < 0.001" if labelled.mcnemar_p < 0.001 else f"p = {labelled.mcnemar_p:.3f}"
+        tone: Tone = "good" if interval.low > 0 else "bad" if interval.high < 0 else "plain"
+        verdicts = {"good": "The run is more accurate", "bad": "The run is less accurate"}
+        yield Finding(f"{verdicts.get(tone, 'No difference in accuracy is shown')}: {change} (McNemar {p}).", tone)
+    flips = f"{comparison.flips:,} of {counted(comparison.paired, 'answer')} changed"
+    if labelled and comparison.flips:
+        flips += (
+            f": {labelled.right_to_wrong:,} from right to wrong, and {labelled.wrong_to_right:,} from wrong to right"
+        )
+    yield Finding(f"{flips}.")
+    yield from map(Finding, (f"Setting: {difference}." for difference in comparison.differences))
+    if comparison.only_in_base or comparison.only_in_run:
+        counts = f"{comparison.only_in_base:,} only in the base, and {comparison.only_in_run:,} only in the run"
+        yield Finding(f"Unpaired decisions are left out: {counts}.", "warn")
+    if names := comparison.reworded:
+        more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+        yield Finding(f"The wording changed for {', '.join(repr(excerpt(n, 40)) for n in names[:5])}{more}.", "warn")
+    if comparison.changed_states:
+        yield Finding(f"The state changed in {counted(comparison.changed_states, 'decision')}, paired by id.", "warn")
+    if comparison.relabelled:
+        yield Finding(f"{counted(comparison.relabelled, 'label')} changed. Both are judged on the run's.", "warn")
+
+
+def _loss_row(name: str, change: Change | None) -> list[str]:
+    if change is None:
+        return [name, *[UNDEFINED] * 4]
+    return [
+        name,
+        decimal(change.base),
+        decimal(change.run),
+        f"{change.difference:+z.3f}",
+        decimal_range(change.interval),
+    ]
+
+
+def _agreement_figures(comparison: Comparison) -> Iterator[Figure]:
+    def figure(label: str, agreement: Agreement) -> Figure:
+        return Figure(label, percent(agreement.share), f"{percent_range(agreement.interval)}, of {agreement.n:,}")
+
+    yield figure("Same answer", comparison.agreement)
+    yield figure(f"At a margin of {CLEAR_MARGIN} or more", comparison.clear_agreement)
+    if len(comparison.agreement_by_type) > 1:
+        yield from (figure(f"On {kind} questions", each) for kind, each in comparison.agreement_by_type.items())
+    yield Figure("Mean KL", decimal(comparison.mean_kl, 4), "from the base to the run")
+    yield Figure("Largest probability change", decimal(comparison.max_probability_change))
+    for each in comparison.crossings:
+        line = (
+            f"probability {PLAIN_THRESHOLD}"
+            if each.max_error is None
+            else f"the {error_level(each.max_error)} threshold"
+        )
+        yield Figure(f"Crossed {line}", f"{each.entered + each.left:,}", f"{each.entered:,} up, {each.left:,} down")
+
+
+def _changed_table(comparison: Comparison, count: int) -> Table:
+    def answer(case: ChangedCase, option: str | None, probability: float | None) -> Cell:
+        tone: Tone = "plain" if case.label is None else "good" if option == case.label else "bad"
+        return Cell("failed" if option is None else f"{excerpt(option, 40)} {percent(probability, 0)}", tone)
+
+    shown = comparison.changed[:count]
+    columns: dict[str, list[str | Cell]] = {
+        "Id": [excerpt(case.id, 40) for case in shown],
+        "Question": [excerpt(case.question, 40) for case in shown],
+        "Base": [answer(case, case.base_answer, case.base_probability) for case in shown],
+        "Run": [answer(case, case.answer, case.probability) for case in shown],
+        "Label": [excerpt(case.label or "", 40) for case in shown],
+        "State": ["" if case.state is None else excerpt(case.state, 120) for case in shown],
+    }
+    columns = {name: cells for name, cells in columns.items() if any(cells)}
+    caption = f"The first {count:,} of {comparison.flips:,}; --json lists all." if comparison.flips > count else ""
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), "l" * len(columns), caption)
