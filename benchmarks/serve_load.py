@@ -22,7 +22,7 @@ from tests.support.servers import post_all, server_process
 WORDS = ["refund", "invoice", "crash", "login", "quote", "seat", "export", "late", "twice", "thanks", "broken", "plan"]
 TOLERANCE = 1e-4  # In probability, against the same request answered without the server.
 STAGES = 10  # Memory is read after each.
-MAX_GROWTH = 0.05  # From the second stage's end to the highest later reading.
+MAX_GROWTH = 0.05  # Over the second half. In the first, the model's prefix cache fills to its bound.
 # From a good body to a bad one and its headers, with the status that it must get.
 FAULTS = [
     (lambda body: (body[: len(body) // 2], {}), 400),
@@ -100,11 +100,13 @@ def main():
             statuses, wrong = statuses + its_statuses, wrong + its_wrong
             megabytes.append(psutil.Process(process.pid).memory_info().rss / 1e6)
         seconds = time.perf_counter() - started
-    growth = max(megabytes[1:]) / megabytes[1] - 1
+    growth = max(megabytes[STAGES // 2 :]) / megabytes[STAGES // 2 - 1] - 1
     print(f"{len(cases):,} requests from {arguments.clients} clients in {seconds:.1f} s")
     print("statuses:", ", ".join(f"{count:,} × {status}" for status, count in sorted(statuses.items())))
     print(f"wrong responses: {wrong}")
-    print("resident MB after each tenth:", *(f"{each:.0f}" for each in megabytes), f"(growth {growth:.1%})")
+    print(
+        "resident MB after each tenth:", *(f"{each:.0f}" for each in megabytes), f"({growth:+.1%} in the second half)"
+    )
     return int(wrong > 0 or growth > MAX_GROWTH)
 
 

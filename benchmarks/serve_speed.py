@@ -50,10 +50,13 @@ def overhead(decider, url, count, rounds):
     """One request at a time, on one connection."""
     connection, states = connect(url), tickets()
     for number in range(rounds + 1):
-        part = [next(states) for _ in range(count)]
-        direct = [timed(decider.decide, state, QUESTIONS)[0] for state in part]
-        served, responses = zip(*(timed(post, connection, *body(state)) for state in part), strict=True)
-        assert {status for status, _ in responses} == {200}
+        direct, served = [], []
+        while len(direct) < count:  # In short turns, so that a change in the machine's speed meets both sides.
+            part = [next(states) for _ in range(20)]
+            direct += [timed(decider.decide, state, QUESTIONS)[0] for state in part]
+            seconds, responses = zip(*(timed(post, connection, *body(state)) for state in part), strict=True)
+            assert {status for status, _ in responses} == {200}
+            served += seconds
         if number:  # The first round warms both sides.
             before, after = (1000 * statistics.median(each) for each in (direct, served))
             print(f"median: decide {before:.2f} ms, HTTP {after:.2f} ms, added {after - before:.2f} ms", flush=True)

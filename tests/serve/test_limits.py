@@ -100,6 +100,7 @@ def test_the_tokenizer_runs_only_when_the_bytes_cannot_tell(serve):
     assert client.ask("a " * 500).status_code == 200
     assert client.ask("a " * 400_000).status_code == 413
     assert client.ask("a " * 100_000, many).status_code == 413
+    assert client.ask({"k" * 100_000: dict.fromkeys(range(10_000), 0)}).status_code == 413
     assert scorer.counted == 0
     assert client.ask("a " * 2000, many).status_code == 413
     assert scorer.counted == Limits.request_tokens // 2000 + 1

@@ -33,6 +33,7 @@ def test_a_request_in_parts_gets_the_answers_of_the_whole(serve, decider, monkey
 
 
 def test_a_prompt_past_the_models_context_is_413(serve, decider):
-    response = serve(decider).ask("zq" * 1000)
-    assert response.status_code == 413
-    assert "1,024" in response.json()["error"]
+    client = serve(decider)
+    for response in client.ask("zq" * 1000), client.ask("zq" * 20_000):  # Refused by the pass, and before the queue.
+        assert (response.status_code, response.json()["detail"][0]["loc"]) == (413, ["body", "questions", "team"])
+        assert "1,024" in response.json()["error"]

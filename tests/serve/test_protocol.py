@@ -76,6 +76,8 @@ def test_an_unreadable_body_is_400(client, body, encoding, cause):
         ({"questions": {"where": {"type": "box"}}}, 422, ["questions", "where", "type"]),
         ({"questions": {"q": {"type": "score", "criteria": ["a"] * 11}}}, 422, ["questions", "q", "criteria"]),
         ({"state": {"parts": ["fine", "\ud800"]}}, 422, ["state", "parts", "1"]),
+        ({"state": {"\ud800": 1}}, 422, ["state"]),
+        ({"questions": {"q": {"\ud800": 1}}}, 422, ["questions", "q"]),
         ({"images": ["aGVsbG8="]}, 422, ["images"]),
         ({"model": ["default"]}, 422, ["model"]),
         ({"model": "gpt-\ud800"}, 404, ["model"]),

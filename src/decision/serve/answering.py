@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -47,31 +47,19 @@ class Answerer:
             raise self._queue_full()
         self._accepted += 1
         try:
-            response = await self._answer(http, body)
+            response = await _while_connected(http, self._answer(body, http.headers.get("content-encoding", "")))
         finally:
             self._accepted -= 1
         seconds = time.perf_counter() - started
         self._metrics.answered(response, seconds)
         return {**response.to_wire(), "latency_ms": round(seconds * 1000, 3)}
 
-    async def _answer(self, http: HttpRequest, body: bytes) -> Response:
-        encoding = http.headers.get("content-encoding", "")
+    async def _answer(self, body: bytes, encoding: str) -> Response:
         body = await _work_on(body, partial(decompress, content_encoding=encoding, limit=self._limits.body_bytes))
         request, size = await _work_on(body, self._read)
         if size.needs_count:
             await asyncio.to_thread(count_tokens, request, self._limits, self._scorer)
-        answered = asyncio.wrap_future(self._batcher.submit(request, size.costs))
-        # After the body, all that there is left to receive is word that the client has gone.
-        left = asyncio.ensure_future(http.receive())
-        try:
-            either: list[asyncio.Future[Any]] = [answered, left]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            if not answered.done():
-                raise ClientDisconnect
-            return answered.result()
-        finally:
-            answered.cancel()
-            left.cancel()
+        return await asyncio.wrap_future(self._batcher.submit(request, size.costs))
 
     def _read(self, body: bytes) -> tuple[Request, Size]:
         value = parse_body(body)
@@ -89,6 +77,20 @@ class Answerer:
         headers = {"Retry-After": str(math.ceil(seconds)), "retry-after-ms": str(math.ceil(seconds * 1000))}
         message = f"the queue is full, at {self._limits.queue:,} requests. Try again shortly, or raise --max-queue."
         return Refusal(429, message, headers=headers)
+
+
+async def _while_connected(http: HttpRequest, work: Awaitable[T]) -> T:
+    """Cancel the work when the client leaves, which after the body is all that there is left to receive."""
+    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(http.receive())
+    either: list[asyncio.Future[Any]] = [working, leaving]
+    try:
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
 
 
 async def _work_on(body: bytes, work: Callable[[bytes], T]) -> T:

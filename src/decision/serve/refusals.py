@@ -35,14 +35,9 @@ class Refusal(Exception):
         self.headers = headers
 
     def response(self) -> JSONResponse:
-        # A message may quote half of a surrogate pair, which UTF-8 cannot carry.
-        error, message, *path = (
-            each.encode(errors="backslashreplace").decode() if isinstance(each, str) else each
-            for each in (str(self.cause), self.cause.message, *self.cause.path)
-        )
-        place = ["body", *path] if path or self.status in (400, 413, 422) else []
-        detail = {"loc": place, "msg": message, "type": KINDS[self.status][0]}
-        return JSONResponse({"error": error, "detail": [detail]}, self.status, self.headers)
+        place = ["body", *self.cause.path] if self.cause.path or self.status in (400, 413, 422) else []
+        detail = {"loc": place, "msg": self.cause.message, "type": KINDS[self.status][0]}
+        return JSONResponse({"error": str(self.cause), "detail": [detail]}, self.status, self.headers)
 
 
 def refusal_for(error: Exception, request_id: str) -> Refusal:
