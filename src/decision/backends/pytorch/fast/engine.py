@@ -28,7 +28,16 @@ class Budget:
 
 
 class FastEngine:
-    def __init__(self, weights: Weights, config: Any, label_ids: Sequence[int], budget: Budget | None = None) -> None:
+    def __init__(
+        self,
+        weights: Weights,
+        config: Any,
+        label_ids: Sequence[int],
+        budget: Budget | None = None,
+        *,
+        deterministic: bool = False,
+        allow_slow: bool = False,
+    ) -> None:
         placement = weights.placement
         on_gpu = placement.device.type == "cuda"
         self._budget = budget or (Budget(4096, 64, 2 * 2**30) if on_gpu else Budget())
