@@ -34,12 +34,8 @@ class Layout:
         return {*self.state.values(), self.id, self.group, *self.labels.values()}
 
     def __str__(self) -> str:
-        roles = {
-            "state": list(self.state.values()),
-            "id": [self.id],
-            "group": [self.group],
-            "labels": list(self.labels.values()),
-        }
+        roles: dict[str, Iterable[str | None]]
+        roles = {"state": self.state.values(), "id": [self.id], "group": [self.group], "labels": self.labels.values()}
         shown = {role: " + ".join(quote(name) for name in names if name) for role, names in roles.items()}
         return ", ".join(f"{role} from {names}" for role, names in shown.items() if names)
 
@@ -124,7 +120,7 @@ def _guess_state(columns: Sequence[str], sample: Sample) -> dict[str, str]:
     for names in (_BODIES, _FALLBACKS):
         # A column that is blank in the first rows stays in, so that sorting the sheet does not change the guess.
         body = {name: named[name] for name in names if name in named and words[named[name]] != 1}
-        if any(words[column] for column in body.values()) or (body and prose and set(prose) <= {*heading.values()}):
+        if any(words[column] for column in body.values()) or (body and heading and set(prose) <= {*heading.values()}):
             return heading | body
     for fits in (list(dict.fromkeys([*heading.values(), *prose])), list(named.values()), columns):
         # A "name" as long as a sentence means that the table has no header.

@@ -44,7 +44,7 @@ def open_bytes(source: str | Path) -> Iterator[io.BufferedReader]:
         yield stream if hasattr(stream, "peek") else io.BufferedReader(stream)
         return
     try:
-        file = io.BufferedReader(io.FileIO(source), _PIECE)
+        file: io.BufferedReader = io.BufferedReader(io.FileIO(source), _PIECE)
     except OSError as error:
         raise InputError(f"{source}: cannot be read: {error.strerror}.") from None
     with file:
