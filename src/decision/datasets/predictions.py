@@ -48,7 +48,7 @@ def read_predictions(source: str, dataset: Dataset) -> Predictions:
             continue
         places[key] = record.place
         if isinstance(model := record.fields.get("model"), str) and model.strip():
-            models[model] = None
+            models[model[:200].encode(errors="backslashreplace").decode()] = None
         if key in questions:
             by_case[key] = _prediction(record.fields, questions[key])
     if faults:

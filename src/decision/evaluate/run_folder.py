@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from decision.core.errors import InputError, located, quote
@@ -90,7 +91,7 @@ def write_run(run: Run, folder: Path) -> None:
     """Write the run, replacing an earlier one. Whenever this is cut short, the folder reads as incomplete."""
     start_run(run.info, folder)
     questions = {block.question.fingerprint: block.question.to_wire() for block in run.blocks}
-    write_text(folder / _QUESTIONS_FILE, _ENCODE({"format": FORMAT, "questions": questions}) + "\n")
+    write_text(folder / _QUESTIONS_FILE, to_json({"format": FORMAT, "questions": questions}).decode() + "\n")
     _write_lines(folder / _CASES_FILE, map(_case_line, run.cases))
     decisions = sorted((each for block in run.blocks for each in block.decisions()), key=lambda each: each.case)
     _write_lines(folder / _DECISIONS_FILE, map(_decision_line, decisions))
@@ -116,17 +117,14 @@ def read_run(folder: Path, *, allow_incomplete: bool = False) -> Run:
     return run
 
 
-_ENCODE = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
-
-
 def _write_info(info: RunInfo, folder: Path) -> None:
     write_text(folder / INFO_FILE, json.dumps(info.model_dump(), indent=2) + "\n")
 
 
 def _write_lines(path: Path, lines: Iterable[Mapping[str, object]]) -> None:
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
-        for line in lines:
-            file.write(_ENCODE({key: value for key, value in line.items() if value is not None}) + "\n")
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        for line in lines:  # pydantic writes numbers several times faster than json does.
+            file.write(to_json({key: value for key, value in line.items() if value is not None}) + b"\n")
 
 
 def _case_line(case: RunCase) -> dict[str, object]:
@@ -137,7 +135,10 @@ def _case_line(case: RunCase) -> dict[str, object]:
 def _decision_line(decision: Decision) -> dict[str, object]:
     question, result, gold = decision.question, decision.result, decision.gold
     line: dict[str, object] = {"case": decision.case, "name": decision.name, "question": question.fingerprint}
-    line |= {"scores": result.to_json()} if isinstance(result, Scores) else {"error": result}
+    if isinstance(result, Scores):
+        line["scores"] = result.to_json()
+    else:  # Another program's message may hold half a surrogate pair.
+        line["error"] = result.encode(errors="backslashreplace").decode()
     if gold:
         option = question.option_ids[gold.option]
         line |= {"gold": option, "gold_distribution": gold.distribution, "gold_score": gold.score}

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from decision.core.questions import QuestionType, as_text
+from decision.core.questions import Question, QuestionType, as_text
 from decision.core.scores import Indices
 from decision.core.values import Json
 from decision.evaluate import confusion
@@ -58,7 +58,9 @@ class QuestionDetail:
     name: str
     type: QuestionType
     fingerprint: str
+    first_id: str  # Of a case that asks it.
     instructions: str | None  # None also when the text is withheld.
+    legend: dict[str, str]  # A score's levels by index, unless the text is withheld.
     decisions: int
     options: tuple[OptionCounts, ...]
     never_chosen: tuple[str, ...]
@@ -71,6 +73,7 @@ class WrongAnswer:
     question: str
     label: str
     answer: str
+    legend: dict[str, str]
     probability: float
     state: Json  # None when the text is withheld.
 
@@ -185,12 +188,18 @@ def _detail(run: Run, index: int, outcomes: Outcomes, options: tuple[OptionCount
         name=block.name,
         type=block.question.type,
         fingerprint=block.question.fingerprint,
+        first_id=run.cases[block.case[0]].id,
         instructions=as_text(block.question.instructions) if text else None,
+        legend=_legend(block.question) if text else {},
         decisions=len(block),
         options=options,
         never_chosen=tuple(each.option for each in options if not each.chosen and not block.failed.all()),
         confusions=confusion.confusions(outcomes, block.question.option_ids),
     )
+
+
+def _legend(question: Question) -> dict[str, str]:
+    return {each.id: each.description for each in question.options if each.description and question.type == "score"}
 
 
 def _confident_errors(run: Run, judged: Outcomes, text: bool) -> tuple[WrongAnswer, ...]:
@@ -199,8 +208,8 @@ def _confident_errors(run: Run, judged: Outcomes, text: bool) -> tuple[WrongAnsw
     for row in np.argsort(-wrong.probability, kind="stable")[:_ERRORS_SHOWN]:
         block, case = run.blocks[wrong.block[row]], run.cases[wrong.case[row]]
         label, answer = (block.question.option_ids[option] for option in (wrong.gold[row], wrong.answer[row]))
-        state = case.state if text else None
-        errors.append(WrongAnswer(case.id, block.name, label, answer, float(wrong.probability[row]), state))
+        state, legend = (case.state, _legend(block.question)) if text else (None, {})
+        errors.append(WrongAnswer(case.id, block.name, label, answer, legend, float(wrong.probability[row]), state))
     return tuple(errors)
 
 

@@ -104,6 +104,13 @@ class Matrix:
 
 
 @dataclass(frozen=True)
+class Beside:
+    """Side by side where the page has room, and elsewhere one after the other."""
+
+    parts: Sequence["Part"]
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
     parts: Sequence["Part"]
@@ -111,7 +118,7 @@ class Section:
     folded: bool = False  # On the page, closed until it is clicked.
 
 
-Part: TypeAlias = Paragraph | Finding | Figures | Table | Facts | Charts | Matrix | Section
+Part: TypeAlias = Paragraph | Finding | Figures | Table | Facts | Charts | Matrix | Beside | Section
 
 
 @dataclass(frozen=True)

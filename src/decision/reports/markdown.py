@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from decision.reports.document import Document, Facts, Figures, Finding, Paragraph, Part, Section, Table
+from decision.reports.document import Beside, Document, Facts, Figures, Finding, Paragraph, Part, Section, Table
 from decision.reports.text import printable
 
 # Markup, and what GitHub turns into links. An underscore inside a word means nothing, so names stay readable.
@@ -39,6 +39,8 @@ def _part(part: Part, depth: int) -> list[str]:
         case Table():
             rows = ([cell.text for cell in row] for row in part.cells)
             return [_table(part.header, part.sides, rows), _text(part.caption)]
+        case Beside():
+            return list(_parts(part.parts, depth))
         case Section() if any(inner := list(_parts(part.parts, depth + 1))):
             return [f"{'#' * depth} {_text(part.title)}", *inner]
     return []

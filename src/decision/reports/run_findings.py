@@ -6,7 +6,7 @@ from decision.core.errors import quote
 from decision.evaluate.confusion import Baselines
 from decision.evaluate.evaluation import LOW_LETTER_MASS
 from decision.evaluate.intervals import Interval
-from decision.evaluate.summary import Summary
+from decision.evaluate.summary import QuestionDetail, Summary
 from decision.reports.document import Finding
 from decision.reports.numbers import counted, decimal, percent, percent_range
 
@@ -142,14 +142,20 @@ def _options(summary: Summary) -> Iterator[Finding]:
             "warn",
         )
     missed = [
-        (question.name, sorted(options, key=lambda option: -option.labelled))
+        (question_title(question, summary), sorted(options, key=lambda option: -option.labelled))
         for question in summary.questions
         if (options := [each for each in question.options if each.labelled and each.option in question.never_chosen])
     ]
     for name, options in missed[:_NAMES_SHOWN]:
         if (labels := sum(option.labelled for option in options)) >= 3:
             names = listed([option.option for option in options])
-            yield Finding(f"Never chosen for {quote(name)}, though the label of {labels:,} decisions: {names}.", "warn")
+            yield Finding(f"Never chosen for {name}: {names}. That cost {labels:,} decisions.", "warn")
+
+
+def question_title(question: QuestionDetail, summary: Summary) -> str:
+    """A benchmark asks many questions under one name, so there a case tells them apart."""
+    shared = sum(each.name == question.name for each in summary.questions) > 1
+    return f"{quote(question.name)} of case {quote(question.first_id)}" if shared else quote(question.name)
 
 
 def listed(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:

@@ -30,7 +30,7 @@ def run_document(summary: Summary, *, slices: Sequence[str] = (), with_cautions:
     by_key = [
         Section(f"By {key}", [run_tables.slice_table(key, rows)], detail=key not in (*_SLICES_IN_TERMINAL, *slices))
         for key, rows in summary.slices.items()
-        if rows
+        if rows and (key != "type" or key in slices or len(rows) != len(summary.slices.get("question", ())))
     ]
     parts: list[Part] = [
         *findings,

@@ -1,16 +1,17 @@
 """The tables and sections of a run's report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from decision.core.errors import quote
 from decision.evaluate.suite_metrics import JevBenchMetrics
 from decision.evaluate.summary import QuestionDetail, Slice, Summary
-from decision.reports.document import Bar, Cell, Facts, Matrix, Paragraph, Part, Section, Table
+from decision.reports.document import Bar, Beside, Cell, Facts, Matrix, Paragraph, Part, Section, Table
 from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range
-from decision.reports.run_findings import listed
+from decision.reports.run_findings import listed, question_title
 from decision.reports.text import excerpt
 
 _SLICES_SHOWN = 50
+_QUESTIONS_OPEN = 4
 _CONFUSIONS_SHOWN = 12
 _SMALL_MATRIX = 16
 _LARGEST_MATRIX = 100
@@ -35,7 +36,15 @@ def slice_table(key: str, slices: Sequence[Slice]) -> Table:
         ]
         for each in sorted(shown, key=lambda each: each.metrics.accuracy or 0)
     ]
-    header = [key, "Labels", "Accuracy", "95% interval", *(["Baseline"] if guessable else []), "Log loss", "ECE"]
+    header = [
+        key[:1].upper() + key[1:],
+        "Labels",
+        "Accuracy",
+        "95% interval",
+        *(["Baseline"] if guessable else []),
+        "Log loss",
+        "ECE",
+    ]
     caption = f"The {len(shown)} largest of {len(slices):,}." if len(shown) < len(slices) else ""
     return Table(header, rows, caption=caption)
 
@@ -80,58 +89,60 @@ def suite_section(summary: Summary) -> Iterator[Section]:
 
 
 def question_sections(summary: Summary) -> Iterator[Section]:
-    questions = summary.questions
-    names = [question.name for question in questions]
     sections = [
         Section(
-            _title(question, ambiguous=names.count(question.name) > 1), list(_question(question)), folded=len(names) > 3
+            f"{question_title(question, summary)}: {counted(question.decisions, 'decision')}",
+            list(_question(question)),
+            folded=len(summary.questions) > _QUESTIONS_OPEN,
         )
-        for question in questions
+        for question in summary.questions
     ]
     if sections:
         yield Section("Answers by option", sections, detail=True)
 
 
-def _title(question: QuestionDetail, *, ambiguous: bool) -> str:
-    name = f"{question.name} {question.fingerprint[:6]}" if ambiguous else question.name
-    kind = {"choice": counted(len(question.options), "option"), "noul": "yes or no", "score": "levels from 0"}
-    return f"{name} ({kind[question.type]}, {counted(question.decisions, 'decision')})"
+def _option(option: str, legend: Mapping[str, str]) -> str:
+    return f"{option}: {excerpt(legend[option], 24)}" if option in legend else excerpt(option, 60)
 
 
 def _question(question: QuestionDetail) -> Iterator[Part]:
     if question.instructions:
         yield Paragraph(excerpt(question.instructions))
-    used = [each for each in question.options if each.labelled or each.chosen]
-    many = len(question.options) > _SMALL_MATRIX
-    if many and (mistakes := [each for each in question.confusions if each.label != each.answer]):
-        labelled = {each.option: each.labelled for each in used}
+    if question.never_chosen:
+        yield Paragraph(f"Never chosen: {listed(question.never_chosen, 40)}.")
+    if len(question.options) <= _SMALL_MATRIX:
+        yield Beside([*_matrix(question, [each.option for each in question.options]), _option_table(question)])
+        return
+    if mistakes := [each for each in question.confusions if each.label != each.answer]:
+        labelled = {each.option: each.labelled for each in question.options}
         rows = [
             [excerpt(each.label, 60), excerpt(each.answer, 60), f"{each.count:,} of {labelled[each.label]:,}"]
             for each in mistakes[:_CONFUSIONS_SHOWN]
         ]
-        yield Table(["Label", "Answered as", "Times"], rows, "llr", "The most frequent confusions.")
-    if question.confusions and len(used) <= _LARGEST_MATRIX:
-        names = [each.option for each in (used if many else question.options)]
+        yield Section("Most frequent confusions", [Table(["Label", "Answered as", "Times"], rows, "llr")])
+    yield from _matrix(question, [each.option for each in question.options if each.labelled or each.chosen])
+    yield Section("Every option", [_option_table(question)], folded=True)
+
+
+def _matrix(question: QuestionDetail, options: Sequence[str]) -> Iterator[Matrix]:
+    if question.confusions and len(options) <= _LARGEST_MATRIX:
         cells = {(each.label, each.answer): each.count for each in question.confusions}
-        caption = "Blue is right and orange wrong. A darker cell holds more of its row."
-        caption += " Point at a cell for its count." if many else ""
-        yield Matrix(names, [[cells.get((label, answer), 0) for answer in names] for label in names], caption)
-    if question.never_chosen:
-        yield Paragraph(f"Never chosen: {listed(question.never_chosen, 40)}.")
-    table = _option_table(question)
-    yield Section("Every option", [table], folded=True) if many else table
+        counts = [[cells.get((label, answer), 0) for answer in options] for label in options]
+        caption = "Blue is right and orange wrong. A darker cell holds more of its row: point at it for the count."
+        names = [_option(option, question.legend) for option in options]
+        yield Matrix(names, counts, caption if len(options) > _SMALL_MATRIX else "")
 
 
 def _option_table(question: QuestionDetail) -> Table:
     if not any(each.labelled for each in question.options):
         shares: list[list[str | Cell]] = [
-            [excerpt(each.option, 60), f"{each.chosen:,}", _share(each.chosen / question.decisions)]
+            [_option(each.option, question.legend), f"{each.chosen:,}", _share(each.chosen / question.decisions)]
             for each in question.options
         ]
         return Table(["Option", "Chosen", "Share"], shares)
     rows: list[list[str | Cell]] = [
         [
-            excerpt(each.option, 60),
+            _option(each.option, question.legend),
             f"{each.labelled:,}",
             f"{each.chosen:,}",
             percent(each.precision),
@@ -149,8 +160,8 @@ def error_sections(summary: Summary) -> Iterator[Section]:
             "Case": [excerpt(each.id, 40) for each in errors],
             "Question": [excerpt(each.question, 40) for each in errors] if "question" in summary.slices else None,
             "Text": [excerpt(each.state) for each in errors] if any(e.state is not None for e in errors) else None,
-            "Label": [excerpt(each.label, 60) for each in errors],
-            "Answer": [excerpt(each.answer, 60) for each in errors],
+            "Label": [_option(each.label, each.legend) for each in errors],
+            "Answer": [_option(each.answer, each.legend) for each in errors],
             "Probability": [percent(each.probability) for each in errors],
         }
         shown = {title: cells for title, cells in columns.items() if cells}

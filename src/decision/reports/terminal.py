@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from decision.reports.document import Document, Facts, Figures, Finding, Paragraph, Part, Section, Table
+from decision.reports.document import Beside, Document, Facts, Figures, Finding, Paragraph, Part, Section, Table
 from decision.reports.text import printable
 
 _STYLES = {"plain": "", "good": "green", "warn": "yellow", "bad": "red"}
@@ -44,6 +44,8 @@ def _part(part: Part) -> list[RenderableType]:
             return [_grid([[_text(name, "dim"), _text(value)] for name, value in part.items])]
         case Table():
             return [_table(part), *([_text(part.caption, "dim")] if part.caption else [])]
+        case Beside():
+            return list(_parts(part.parts))
         case Section(detail=False) if inner := list(_parts(part.parts)):
             return [_text(part.title, "bold"), *inner]
     return []
