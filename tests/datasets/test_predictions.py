@@ -44,6 +44,7 @@ def test_every_shape_gives_probabilities_in_the_questions_order(read, row):
     ("question", "answer", "expected"),
     [
         (NOUL, {"noul": 0.2}, [0.2, 0.8]),
+        (NOUL, {"probabilities": {"yes": "0.2", "no": "0.8"}}, [0.2, 0.8]),
         (NOUL, {"probabilities": {"false": 0.8, "true": 0.2}}, [0.2, 0.8]),
         (STARS, {"probabilities": {"2": 0.5, "1": 0.3, "0": 0.2}}, [0.2, 0.3, 0.5]),
         (STARS, {"probabilities": {"1": 0.2, "2": 0.3, "3": 0.5}}, [0.2, 0.3, 0.5]),
@@ -64,7 +65,7 @@ def test_other_spellings_and_rounded_zeros_are_read(read, question, answer, expe
         ({"probs": {"billing": 0.9, "sales": 0.9}}, "sum to 1.8"),
         ({"probs": {"billing": 0}}, "sum to 0"),
         ({"probs": {"billing": 1.2, "sales": -0.2}}, "not a number from 0 to 1"),
-        ({"probs": {"billing": "1"}}, "not a number from 0 to 1"),
+        ({"probs": {"billing": "n/a", "sales": 1}}, "not a number from 0 to 1"),
         ({"probs": {"biling": 1}}, "Did you mean 'billing'?"),
         ({"probs": None}, "no answers"),
         ({"pred": {"q": {"choice": "sales"}}}, "no probabilities"),

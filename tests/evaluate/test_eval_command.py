@@ -212,6 +212,19 @@ def test_a_calibration_applies_once_and_its_own_rows_are_found_by_content(cli, s
     assert read_run(tmp_path / "run").blocks[0].scores.logits.max() == 2
     assert "fitted on 7 of these 60 cases" in result.stderr
 
+    plain = json.loads(cli("eval", data(), "--json", "--out", "plain").stdout)["metrics"]
+    later = cli("report", "plain", "--calibration", "fitted.json", "--json")
+    assert json.loads(later.stdout)["metrics"] == json.loads(result.stdout)["metrics"] != plain
+    assert json.loads((tmp_path / "plain" / "report.json").read_text())["metrics"] == plain
+
+
+def test_scoring_the_output_of_batch_gives_what_eval_gives(cli, scorer, data):
+    tickets = data([*TICKETS, ("sales or billing or billing", "sales"), ("FAIL", "sales")])
+    cli("batch", tickets, "--out", "answers.jsonl")
+    imported = json.loads(cli("eval", tickets, "--predictions", "answers.jsonl", "--json").stdout)["metrics"]
+    assert imported == pytest.approx(json.loads(cli("eval", tickets, "--json").stdout)["metrics"])
+    assert (imported["correct"], imported["failed"]) == (60, 1)
+
 
 def test_report_writes_where_it_is_told_and_replaces_only_reports(cli, scorer, data, tmp_path):
     cli("eval", data([*TICKETS, ("private sales", "billing")]), "--out", "run")

@@ -20,12 +20,16 @@ def report(
         ),
     ] = None,
     no_text: Annotated[bool, typer.Option("--no-text", help="Quote no state, so that it can be shared.")] = False,
+    calibration: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Show the run under this calibration, in place of its own.")
+    ] = None,
     slices: Slices = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a run's results and write its reports again, with no model."""
     from decision.cli import output
     from decision.cli.run_output import name_next_step, show_run
+    from decision.evaluate.automation import with_calibration_file
     from decision.evaluate.run_folder import REPORT_FILES, read_run
     from decision.evaluate.summary import summarise
     from decision.reports.files import check_report_path
@@ -38,8 +42,9 @@ def report(
     named = [path for path in out or () if path != Path("-")]
     for path in named:
         check_report_path(path, [Path(name).suffix for name in REPORT_FILES])
-    summary = summarise(read_run(run), slices=slices or (), text=not no_text)
-    paths = named if out else [run / name for name in REPORT_FILES]
+    summary = summarise(with_calibration_file(read_run(run), calibration), slices=slices or (), text=not no_text)
+    # The run's own reports always describe the run as it was made.
+    paths = named if out or calibration else [run / name for name in REPORT_FILES]
     for path in paths:
         write_run_report(summary, path)
     if piped:

@@ -113,8 +113,8 @@ def _answer(wire: object, name: str, question: Question) -> Floats | str:
     if wire.get("type") not in (None, question.type):
         return f"the answer to {quote(name)} is a {quote(wire['type'])}, and the question a {question.type}."
     given = wire.get("probabilities")
-    if given is None and question.type == "noul" and type(yes := wire.get("noul")) in (int, float):
-        given = {"yes": yes, "no": 1 - wire["noul"]}
+    if given is None and question.type == "noul" and wire.get("noul") is not None:
+        given = {"yes": (yes := _number(wire["noul"])), "no": 1 - yes}
     if not isinstance(given, dict) or not given:
         return f"the answer to {quote(name)} has no probabilities by option."
     try:
@@ -123,11 +123,20 @@ def _answer(wire: object, name: str, question: Question) -> Floats | str:
         return str(error)
 
 
+def _number(value: object) -> float:
+    """NaN for anything that is no number. One in quotes counts."""
+    try:
+        return float(cell_text(value))
+    except ValueError:
+        return np.nan
+
+
 def _distribution(given: dict[str, Any], name: str, question: Question) -> Floats:
-    values = list(given.values())
-    if not set(map(type, values)) <= {int, float} or not 0 <= min(values) <= max(values) <= 1 + 1e-6:
+    if set(map(type, given.values())) != {float}:
+        given = {option: _number(value) for option, value in given.items()}
+    p = np.array(list(given.values()))
+    if not 0 <= p.min() <= p.max() <= 1 + 1e-6:
         raise InputError(f"a probability of {quote(name)} is not a number from 0 to 1.")
-    p = np.array(values, np.float64)
     if abs(excess := float(p.sum()) - 1) > _SUM_TOLERANCE and not _rounding_explains(p, excess, len(question.options)):
         raise InputError(f"the probabilities of {quote(name)} sum to {excess + 1:.3g}, which rounding cannot explain.")
     if (keys := tuple(given)) != (ids := question.option_ids):

@@ -14,6 +14,7 @@ _LOW_RISK = 0.05
 _FEWEST_AUTOMATED = 20  # With fewer, a single error is already more than that risk.
 _SMALL_ECE = 0.02
 _MANY_FLIPS = 0.1
+_FEWEST_MISSED = 3
 _NAMES_SHOWN = 5
 
 
@@ -49,7 +50,8 @@ def _calibration(summary: Summary) -> Iterator[Finding]:
         return
     figures = f"ECE is {decimal(metrics.ece)}, where a perfectly calibrated model would show {decimal(floor.mean)}"
     if metrics.ece <= floor.p95:
-        yield Finding(f"These labels show no miscalibration beyond sampling noise: {figures}.")
+        noise = f"{figures} on average, and up to {decimal(floor.p95)}"
+        yield Finding(f"These labels show no miscalibration beyond sampling noise: {noise}.")
     elif metrics.ece <= _SMALL_ECE:
         yield Finding(f"The probabilities are close to calibrated: {figures}.", "good")
     else:
@@ -141,15 +143,16 @@ def _options(summary: Summary) -> Iterator[Finding]:
             "over several orders.",
             "warn",
         )
-    missed = [
-        (question_title(question, summary), sorted(options, key=lambda option: -option.labelled))
-        for question in summary.questions
-        if (options := [each for each in question.options if each.labelled and each.option in question.never_chosen])
-    ]
-    for name, options in missed[:_NAMES_SHOWN]:
-        if (labels := sum(option.labelled for option in options)) >= 3:
-            names = listed([option.option for option in options])
-            yield Finding(f"Never chosen for {name}: {names}. That cost {labels:,} decisions.", "warn")
+    missed = []
+    for question in summary.questions:
+        options = sorted((each for each in question.options if not each.chosen), key=lambda each: -each.labelled)
+        if question.never_chosen and (labels := sum(each.labelled for each in options)) >= _FEWEST_MISSED:
+            missed.append((labels, question_title(question, summary), [o.option for o in options if o.labelled]))
+    if missed:
+        labels, title, names = max(missed)
+        text = f"Never chosen for {title}, though the label of {labels:,} decisions: {listed(names)}."
+        more = f" Options go unused in {counted(len(missed) - 1, 'other question')} too." if len(missed) > 1 else ""
+        yield Finding(text + more, "warn")
 
 
 def question_title(question: QuestionDetail, summary: Summary) -> str:
