@@ -88,7 +88,9 @@ def main():
     parser.add_argument("--requests", type=int, default=10_000)
     parser.add_argument("--clients", type=int, default=64)
     arguments = parser.parse_args()
-    model = arguments.model or str(tiny_model())
+    # Wide keys and values, so that the prefix cache fills early and then evicts, as a real model's does. With the
+    # usual tiny sizes it is still filling after 10,000 requests, which would hide a leak.
+    model = arguments.model or str(tiny_model(num_key_value_heads=4, head_dim=128))
     with load(model) as decider:
         cases = make_cases(decider, arguments.requests)
     statuses, wrong, megabytes = Counter(), 0, []
