@@ -88,6 +88,12 @@ def test_a_body_that_is_only_announced_is_refused(client, monkeypatch, length, s
         assert connection.recv(4096).split()[1] == status
 
 
+def test_headers_that_never_end_are_refused(client):
+    with socket.create_connection(("127.0.0.1", client.base_url.port), PATIENCE) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\nX-Long: " + b"a" * 20_000)
+        assert connection.recv(4096).split()[1] == b"400"
+
+
 @pytest.mark.parametrize("body", [b"[" * 500_000, b'{"state": %s}' % (b"9" * 100_000)], ids=["deep", "digits"])
 def test_json_that_would_exhaust_the_parser_is_413(client, body):
     assert client.post("/v1/systemone", content=body).status_code == 413
@@ -100,7 +106,6 @@ def test_the_tokenizer_runs_only_when_the_bytes_cannot_tell(serve):
     assert client.ask("a " * 500).status_code == 200
     assert client.ask("a " * 400_000).status_code == 413
     assert client.ask("a " * 100_000, many).status_code == 413
-    assert client.ask({"k" * 100_000: dict.fromkeys(range(10_000), 0)}).status_code == 413
     assert scorer.counted == 0
     assert client.ask("a " * 2000, many).status_code == 413
     assert scorer.counted == Limits.request_tokens // 2000 + 1

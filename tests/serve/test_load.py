@@ -32,6 +32,12 @@ def test_a_request_in_parts_gets_the_answers_of_the_whole(serve, decider, monkey
     assert {name: answer["noul"] for name, answer in result["answers"].items()} == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_small_body_that_would_be_spelled_out_to_a_gigabyte_is_413(serve):
+    with load(str(tiny_model("t5"))) as decider:
+        response = serve(decider).ask({"k" * 100_000: dict.fromkeys(range(10_000), 0)})
+    assert (response.status_code, response.json()["detail"][0]["loc"]) == (413, ["body", "state"])
+
+
 def test_a_prompt_past_the_models_context_is_413(serve, decider):
     client = serve(decider)
     for response in client.ask("zq" * 1000), client.ask("zq" * 20_000):  # Refused by the pass, and before the queue.

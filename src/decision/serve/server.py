@@ -58,6 +58,7 @@ class Server:
         self._batcher = Batcher(decider, metrics)
         config = uvicorn.Config(
             create_app(decider, self._batcher, limits, access_at(host, key), metrics),
+            http="h11",  # httptools, which uvicorn prefers where it is installed, lets headers grow without bound.
             lifespan="off",
             ws="none",
             log_config=None,

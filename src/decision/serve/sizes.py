@@ -19,8 +19,6 @@ _PER_VALUE = 32  # Punctuation, and an array index or an option's letter.
 # What it usually adds, in tokens.
 _PROMPT_COST = 32
 _OPTION_COST = 3
-# A long key above many values could be spelled out to gigabytes. No usual state comes near this many bytes a token.
-_SPELLED_OUT_PER_TOKEN = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +32,6 @@ def measure(request: Request, limits: Limits) -> Size:
     _check_shape(request, limits)
     state = request.state if isinstance(request.state, str) else json.dumps(request.state, ensure_ascii=False)
     state_bytes = _most_bytes(request.state)
-    state_fewest = max(len(state) // MAX_CHARACTERS_PER_TOKEN, state_bytes // _SPELLED_OUT_PER_TOKEN)
     costs, fewest, most, longest = [], 0, 0, 0
     for name, question in request.questions.items():
         prompts = math.ceil(len(question.options) / len(LETTERS))
@@ -42,7 +39,7 @@ def measure(request: Request, limits: Limits) -> Size:
         frame = prompts * _PROMPT_COST + len(question.options) * _OPTION_COST
         costs.append(frame + prompts * estimate_tokens(state) + estimate_tokens(text))
         # The tokenizer is not given megabytes of text only to learn that they are too many.
-        its_fewest = prompts * state_fewest + len(text) // MAX_CHARACTERS_PER_TOKEN
+        its_fewest = (prompts * len(state) + len(text)) // MAX_CHARACTERS_PER_TOKEN
         fewest += its_fewest
         _check_tokens(name, its_fewest // prompts, fewest, limits)
         # A token is a byte or more, and no grouping or rotation makes more prompts than there are options.
@@ -58,8 +55,8 @@ def count_tokens(request: Request, limits: Limits, scorer: Scorer) -> None:
     for name, question in request.questions.items():
         try:
             lengths = scorer.prompt_tokens(Request(request.state, {name: question}))
-        except LimitError as error:  # Past the model's context.
-            raise error.under("questions", name) from None
+        except LimitError as error:  # Such as past the model's context.
+            raise LimitError(error.message, error.path or ("questions", name)) from None
         total += sum(lengths)
         _check_tokens(name, max(lengths, default=0), total, limits)
 
