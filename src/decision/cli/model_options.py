@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from decision.cli.parameters import Command, expand_parameter
-from decision.core.errors import InputError, located, quote, suggest
+from decision.loading.option_files import read_options
 from decision.loading.options import ModelOptions
 
 CONFIG_FILE = Path("decision.toml")
@@ -26,7 +26,7 @@ def with_answer_options(command: Command) -> Command:
 
 def _with_options(command: Command, offered: list[Field[Any]]) -> Command:
     def collect(given: dict[str, Any]) -> ModelOptions:
-        stored = _from_file()
+        stored = read_options(CONFIG_FILE) if CONFIG_FILE.is_file() else {}
         values = {name: stored.get(name) if value is None else value for name, value in given.items()}
         return ModelOptions(**{name: value for name, value in values.items() if value is not None})
 
@@ -45,24 +45,3 @@ def _parameter(option: Field[Any]) -> inspect.Parameter:
     kind: Any = option.type
     annotation = Annotated[kind | None, flag]
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-
-
-def _from_file() -> dict[str, Any]:
-    if not CONFIG_FILE.is_file():
-        return {}
-    import tomllib
-
-    known = {option.name: option for option in fields(ModelOptions)}
-    with located(str(CONFIG_FILE)):
-        try:
-            stored = tomllib.loads(CONFIG_FILE.read_text(encoding="utf-8-sig"))
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"not valid TOML in UTF-8: {error}.") from None
-        settings = {key.replace("-", "_"): value for key, value in stored.items()}
-        for name in settings:
-            if name not in known:
-                raise InputError(f"{quote(name)} is not a model option. {suggest(name, known)}")
-            if not known[name].metadata["in_file"]:
-                raise InputError(f"{quote(name)} cannot be set in a file. Pass --{name.replace('_', '-')}.")
-        ModelOptions(**settings)  # A wrong value is reported here, with the file's name.
-    return settings

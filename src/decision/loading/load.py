@@ -3,21 +3,24 @@
 import logging
 import os
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from decision.core.decider import Decider
-from decision.core.errors import InputError, quote, suggest
+from decision.core.errors import DecisionError, InputError, quote, suggest
+from decision.core.seams import Scorer
 from decision.loading.adapters import adapted_scorer, merged_checkpoint
 from decision.loading.calibrations import calibrated_decider
 from decision.loading.folder import open_checkpoint
 from decision.loading.local import prepare
-from decision.loading.options import STARTER_MODEL, ModelOptions
+from decision.loading.mlx import mlx_scorer, runs_in_mlx
+from decision.loading.options import REMOTE_OPTIONS, STARTER_MODEL, ModelOptions
 
 logger = logging.getLogger(__name__)
 
 
 def load(model: str | os.PathLike[str] | None = None, **options: Any) -> Decider:
-    """Load a model from a folder or the hub, or with no name the starter model.
+    """Load a model from a folder, the hub, a GGUF file or a server, or with no name the starter model.
 
     The keywords are the command line's model options, such as ``revision``, ``device``, ``precision``, ``rotations``,
     ``calibration`` and ``max_error``. Unlike a command, this reads no ``DECISION_<NAME>`` and no ``decision.toml``.
@@ -35,12 +38,34 @@ def load(model: str | os.PathLike[str] | None = None, **options: Any) -> Decider
 def build_decider(options: ModelOptions) -> Decider:
     if options.model is None:
         logger.info("Using the starter model, %s. It is small: for real work, choose one with --model.", STARTER_MODEL)
-    model = prepare(merged_checkpoint(open_checkpoint(options), options), options)
-    plan = model.plan(options)
-    scorer = adapted_scorer(model.scorer(model.backend(plan), plan.quantization), options)
-    return calibrated_decider(scorer, options, model.checkpoint.folder)
+    scorer, folder = _scorer(options)
+    try:
+        return calibrated_decider(scorer, options, folder)
+    except BaseException:
+        scorer.close()  # It may have started a server.
+        raise
 
 
 def runs_in_torch(options: ModelOptions) -> bool:
     """Whether the options name one local checkpoint that PyTorch runs in this process."""
-    return True
+    if options.remote or options.gguf:
+        return False
+    try:
+        return not runs_in_mlx(open_checkpoint(options), options)
+    except DecisionError:
+        return options.backend != "mlx"  # Loading it will say what is wrong.
+
+
+def _scorer(options: ModelOptions) -> tuple[Scorer, Path | None]:
+    """The scorer, and the folder in which its calibration may lie."""
+    if options.remote or options.gguf:
+        from decision.loading.served import served_scorer
+
+        return served_scorer(options), None
+    options.refuse(REMOTE_OPTIONS, "a local model")
+    checkpoint = open_checkpoint(options)
+    if runs_in_mlx(checkpoint, options):
+        return mlx_scorer(prepare(checkpoint, options), options), checkpoint.folder
+    model = prepare(merged_checkpoint(checkpoint, options), options)
+    plan = model.plan(options)
+    return adapted_scorer(model.scorer(model.backend(plan), plan.quantization), options), model.checkpoint.folder

@@ -1,0 +1,94 @@
+"""Starting and stopping a private llama-server for a GGUF file."""
+
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+import httpx
+
+from decision.backends.llama_cpp import watchdog
+from decision.backends.remote.service import Endpoint
+from decision.core.errors import InputError, ModelError
+
+PROGRAM = "llama-server"
+
+_START_SECONDS = 600
+_SLOWEST_PROMPT_SECONDS = 3600  # On a CPU, a long state takes minutes.
+# llama-server's own variables, so a user's setting wins. One slot has the whole context, and a request's questions
+# meet their state in its cache. A model's full context could take tens of gigabytes.
+_DEFAULTS = {"LLAMA_ARG_CTX_SIZE": "16384", "LLAMA_ARG_N_PARALLEL": "1", "LLAMA_ARG_CACHE_RAM": "0"}
+_SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
+
+
+def gguf_files(path: Path) -> list[Path]:
+    """The file, or all the parts of a split one."""
+    files = [path]
+    if shard := _SHARD.fullmatch(path.name):
+        files = [path.with_name(f"{shard[1]}-{n:05}-of-{shard[2]}.gguf") for n in range(1, int(shard[2]) + 1)] or files
+    for file in files:
+        if not file.is_file():
+            raise InputError(f"{file}: no such file.")
+        with file.open("rb") as opened:
+            if opened.read(4) != b"GGUF":
+                raise ModelError(f"{file} is not a GGUF file. If it is a Git LFS pointer, run: git lfs pull")
+    return files
+
+
+class Server:
+    """Ready once it is built. It stops when it is closed or collected, or when this process ends in any way."""
+
+    def __init__(self, path: Path, *, on_cpu: bool) -> None:
+        program = shutil.which(PROGRAM)
+        if program is None:
+            remedy = "Install llama.cpp, for example from Homebrew or conda-forge."
+            raise InputError(f"{path} needs {PROGRAM}, which is not on PATH. {remedy}")
+        with socket.create_server(("127.0.0.1", 0)) as placeholder:
+            port = placeholder.getsockname()[1]
+        key = secrets.token_hex(16)  # Other users of this machine, and web pages, cannot call it.
+        self.endpoint = Endpoint(f"http://127.0.0.1:{port}", key, timeout=_SLOWEST_PROMPT_SECONDS)
+        command = [program, "--model", str(path.absolute()), "--host", "127.0.0.1", "--port", str(port), "--offline"]
+        with tempfile.TemporaryFile() as log:
+            process = subprocess.Popen(
+                [sys.executable, "-I", watchdog.__file__, *command, *(["--device", "none"] if on_cpu else [])],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env={**_DEFAULTS, **os.environ, "LLAMA_API_KEY": key},
+                start_new_session=True,  # Ctrl-C is ours to handle.
+            )
+            self._stop = weakref.finalize(self, process.communicate)  # Closes the watchdog's input, and waits.
+            if not _became_ready(process, self.endpoint.url):
+                self.close()
+                remedy = "Check the file, and that this llama.cpp knows its architecture."
+                raise ModelError(f"{PROGRAM} cannot load {path}: {_cause(log)} {remedy}")
+
+    def close(self) -> None:
+        self._stop()
+
+
+def _became_ready(process: "subprocess.Popen[bytes]", url: str) -> bool:
+    deadline = time.monotonic() + _START_SECONDS
+    with httpx.Client(trust_env=False, verify=False) as client:  # Plain HTTP needs no certificates loaded.
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if client.get(f"{url}/health").is_success:
+                    return True
+            time.sleep(0.05)
+    return False
+
+
+def _cause(log: IO[bytes]) -> str:
+    log.seek(0)
+    lines = log.read().decode(errors="replace").splitlines() or ["it printed nothing"]
+    first = next((line for line in lines if re.search("error|failed", line, re.IGNORECASE)), lines[-1])
+    return re.sub(r"^[\d.]+ [A-Z] ", "", first).strip().rstrip(".")[:300] + "."

@@ -1,0 +1,1 @@
+"""The engine for Apple Silicon, through mlx-lm."""

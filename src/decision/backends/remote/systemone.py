@@ -1,0 +1,97 @@
+"""A scorer for any ``/v1/systemone`` server: the hosted one, ours, or an engine that speaks the protocol itself."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from decision.backends.remote.service import RequestFailedError, Service
+from decision.core.answers import Notice
+from decision.core.errors import DecisionError, ModelError, quote
+from decision.core.provenance import Provenance
+from decision.core.questions import Noul, Question
+from decision.core.requests import Request
+from decision.core.scores import Scores
+from decision.core.seams import Runtime, Scored, Scorer
+from decision.core.values import digest
+
+_ROUNDING = 0.005  # The hosted service rounds to two decimals.
+_PROBE = Request("The parcel arrived.", {"arrived": Noul(instructions="Did the parcel arrive?")})
+
+
+class _Answer(BaseModel):
+    noul: float | None = None
+    probabilities: dict[str, float] | None = None
+
+
+class _Usage(BaseModel):
+    input_tokens: int = 0
+
+
+class _Response(BaseModel):
+    answers: dict[str, _Answer]
+    model: str | None = None
+    usage: _Usage | None = None
+    # Our own server sends these. Another may mean something else by the word.
+    warnings: list[Notice] | object = Field(default=None, union_mode="left_to_right")
+
+
+class SystemOneScorer(Scorer):
+    def __init__(self, name: str, service: Service, model: str) -> None:
+        self.name = name
+        self._service = service
+        self._model = model
+        # An alias such as jev-latest moves on. The reply names the model behind it, and calibrations are bound to that.
+        self._served = self._ask(_PROBE).model
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        extra = self._service.endpoint.extra_body
+        model = f"typesafe:{self._served or self._model}"
+        return Provenance(model=model, verified=False, backend="typesafe", config=digest(extra) if extra else None)
+
+    def runtime(self) -> Runtime:
+        return Runtime("typesafe")
+
+    def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
+        return self._service.map(self._score, requests)
+
+    def close(self) -> None:
+        self._service.close()
+
+    def _ask(self, request: Request) -> _Response:
+        questions = {name: question.to_wire() for name, question in request.questions.items()}
+        body = self._service.endpoint.extended({"model": self._model, "questions": questions})
+        state = "" if request.state is None else request.state  # The protocol has no null state.
+        return self._service.call("/v1/systemone", _Response, {**body, "state": state})
+
+    def _score(self, request: Request) -> Scored:
+        response = self._ask(request)
+        if response.model != self._served:
+            raise ModelError(f"the server changed its model from {self._served} to {response.model}. Run again.")
+        scores = {}
+        for name, question in request.questions.items():
+            try:
+                scores[name] = _scores(question, response.answers.get(name, _Answer()))
+            except RequestFailedError as error:
+                raise error.under("questions", name) from None
+        sent = response.warnings if isinstance(response.warnings, list) else []
+        warnings = tuple(each for each in sent if isinstance(each, Notice))
+        return Scored(scores, (response.usage or _Usage()).input_tokens, warnings)
+
+
+def _scores(question: Question, answer: _Answer) -> Scores:
+    given = answer.probabilities or {}
+    if question.type == "noul" and answer.noul is not None:
+        given = {"yes": answer.noul, "no": 1 - answer.noul}
+    if set(given) != set(question.option_ids):
+        raise RequestFailedError(f"the server gave probabilities for {quote(list(given))}, not for these options.")
+    values = np.array([given[option] for option in question.option_ids])
+    if not (values >= 0).all() or not values.any() or not abs(values.sum() - 1) <= _ROUNDING * len(values) + 1e-9:
+        raise RequestFailedError(f"the server gave {quote(values.tolist())}, which are not probabilities.")
+    # A rounded zero stands for anything below half a step. Read as zero, one wrong answer would ruin a calibration.
+    rounded = np.allclose(values, values.round(2), rtol=0, atol=1e-12)
+    floor = min(_ROUNDING / 2, 2 * _ROUNDING / len(values)) if rounded else np.finfo(np.float64).eps
+    values = np.where(values > 0, values, floor)
+    return Scores(np.log(values / values.sum()))
