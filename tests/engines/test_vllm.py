@@ -1,0 +1,23 @@
+import pytest
+
+from decision import Choice, InputError, ModelError, load
+from tests.support.engines import lettered_model
+from tests.support.mock_hosts import mock_host, vllm_stand_in
+from tests.support.models import tiny_model
+
+
+def test_labels_that_an_older_vllm_leaves_out_are_flagged():
+    with mock_host(vllm_stand_in(lettered_model(), knows_token_ids=False)) as host, load("vllm:", url=host.url) as old:
+        response = old.decide("x", {"q": Choice(criteria=list("abcdef"))})
+    assert [warning.code for warning in response.warnings] == ["missing_labels"]
+
+
+def test_another_models_tokenizer_is_refused():
+    with mock_host(vllm_stand_in(lettered_model())) as host, pytest.raises(ModelError, match="another tokenizer"):
+        load(f"vllm:{tiny_model('t5')}", url=host.url)
+
+
+def test_a_folder_that_only_the_server_has_asks_for_a_local_one():
+    with mock_host(lambda seen: {"data": [{"id": "m", "root": "/only/on/the/server"}]}) as host:
+        with pytest.raises(InputError, match="give the hub id or a local folder"):
+            load("vllm:m", url=host.url)
