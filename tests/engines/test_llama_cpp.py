@@ -38,7 +38,9 @@ def test_the_server_stops_when_its_parent_is_killed(gguf):
         "import pathlib, sys; from decision.backends.llama_cpp.server import Server\n"
         "server = Server(pathlib.Path(sys.argv[1]), on_cpu=True); print(flush=True); input()"
     )
-    with subprocess.Popen([sys.executable, "-c", script, gguf], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+    with subprocess.Popen(
+        [sys.executable, "-c", script, gguf], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as parent:
         parent.stdout.readline()
         (server,) = servers_of(parent.pid)
         parent.kill()

@@ -33,7 +33,13 @@ def test_rounded_probabilities_are_floored_renormalised_and_put_in_order(host, d
 
 @pytest.mark.parametrize(
     "probabilities",
-    [{"a": 0.5, "b": 0.2, "c": 0.1}, {"a": 1.5, "b": -0.5, "c": 0}, {"a": float("nan"), "b": 0, "c": 1}, {"a": 1}, None],
+    [
+        {"a": 0.5, "b": 0.2, "c": 0.1},
+        {"a": 1.5, "b": -0.5, "c": 0},
+        {"a": float("nan"), "b": 0, "c": 1},
+        {"a": 1},
+        None,
+    ],
 )
 def test_an_answer_that_is_no_distribution_over_the_options_fails_its_row(host, decider, probabilities):
     host.script.append(reply(probabilities))

@@ -18,6 +18,6 @@ def test_another_models_tokenizer_is_refused():
 
 
 def test_a_folder_that_only_the_server_has_asks_for_a_local_one():
-    with mock_host(lambda seen: {"data": [{"id": "m", "root": "/only/on/the/server"}]}) as host:
-        with pytest.raises(InputError, match="give the hub id or a local folder"):
-            load("vllm:m", url=host.url)
+    models = {"data": [{"id": "m", "root": "/only/on/the/server"}]}
+    with mock_host(lambda seen: models) as host, pytest.raises(InputError, match="give the hub id or a local folder"):
+        load("vllm:m", url=host.url)

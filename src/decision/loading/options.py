@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from decision.core.errors import InputError, quote, suggest
+from decision.core.errors import InputError, quote
 from decision.core.limits import MAX_ROTATIONS
 
 STARTER_MODEL = "google/flan-t5-base"
@@ -60,6 +60,8 @@ class ModelOptions:
     max_error: float | None = _option(
         None, "RATE", "Mark the answers that may be automated at this error level, which the calibration certifies."
     )
+    deterministic: bool = _option(False, "", "Give bit-identical reruns: nothing is cached or batched across requests.")
+    allow_slow: bool = _option(False, "", "Run a hybrid model on CUDA without its fast kernels.")
     url: str | None = _option(None, "URL", "The server of a remote model. Keys come from the environment.")
     extra_body: str | None = _option(None, "JSON", "Fields to add to each request to the server.")
     connections: int | None = _option(None, "N", "How many requests the server gets at once.")
@@ -76,7 +78,7 @@ class ModelOptions:
             if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
                 raise InputError(f"expected {_EXPECTED.get(kind, 'text')}, not {quote(value)}.", (option.name,))
             if choices and value not in choices:
-                raise InputError(f"{quote(value)} is not known. {suggest(str(value), choices)}", (option.name,))
+                raise InputError(f"{quote(value)} is not one of {', '.join(choices)}.", (option.name,))
         for name, expected, above, below in (
             ("max_error", "a fraction such as 0.05", 0, 1),
             ("rotations", f"1 to {MAX_ROTATIONS}", 0, MAX_ROTATIONS + 1),

@@ -121,8 +121,8 @@ def _llama(engine: str, name: str, service: Service, options: ModelOptions) -> S
 
 
 def _gguf(options: ModelOptions, opened: ExitStack) -> Scorer:
-    name, path = options.model, options.gguf
-    assert name and path
+    name, path = str(options.model), options.gguf
+    assert path
     options.refuse((*_ENGINE_OPTIONS, "revision", "url", "extra_body", "max_spend"), "a GGUF file")
     if options.device not in ("auto", "cpu"):
         raise InputError("a GGUF file runs on auto or cpu. Choose among GPUs with LLAMA_ARG_DEVICE.", ("device",))
@@ -135,7 +135,11 @@ def _gguf(options: ModelOptions, opened: ExitStack) -> Scorer:
     template = digest(tokenizer.template.source)
     backend = LlamaBackend(service, tokenizer, label_ids, "", server)
     return LetterScorer(
-        name, backend, readout, temperatures, lambda: Provenance(model=name, weights=files_hash(files), template=template)
+        name,
+        backend,
+        readout,
+        temperatures,
+        lambda: Provenance(model=name, weights=files_hash(files), template=template),
     )
 
 

@@ -37,7 +37,12 @@ class LlamaBackend(TokenBackend):
     runtime = Runtime("llama.cpp")
 
     def __init__(
-        self, service: Service, tokenizer: ServerTokenizer, label_ids: Sequence[int], model: str, own: Server | None = None
+        self,
+        service: Service,
+        tokenizer: ServerTokenizer,
+        label_ids: Sequence[int],
+        model: str,
+        own: Server | None = None,
     ) -> None:
         """``own`` is the server, if it was started for this backend."""
         super().__init__(service, tokenizer, label_ids)

@@ -62,7 +62,7 @@ class _Vocabulary:
     def apply_chat_template(self, turns: list[dict[str, str]], *, tokenize: bool, **settings: Any) -> str:
         from transformers.utils.chat_template_utils import render_jinja_template
 
-        texts, _ = render_jinja_template([turns], chat_template=self.chat_template, **self._special, **settings)
+        texts, _ = render_jinja_template([turns], **self._special, **settings)
         return str(texts[0])
 
     def encode(self, text: str, *, add_special_tokens: bool) -> list[int]:

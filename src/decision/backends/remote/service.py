@@ -40,7 +40,7 @@ class RefusedError(InputError):
     """The service will not take this request, such as one that is too long."""
 
 
-class _PassingFault(Exception):  # noqa: N818
+class _PassingFault(Exception):
     def __init__(self, cause: str, status: int | None = None, wait: float | None = None) -> None:
         super().__init__(cause)
         self.status = status
