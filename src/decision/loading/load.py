@@ -35,10 +35,11 @@ def load(model: str | os.PathLike[str] | None = None, **options: Any) -> Decider
     return build_decider(ModelOptions(**values))
 
 
-def build_decider(options: ModelOptions) -> Decider:
+def build_decider(options: ModelOptions, *, retry: bool = True) -> Decider:
+    """Without ``retry``, a server's passing fault fails its request at once."""
     if options.model is None:
         logger.info("Using the starter model, %s. It is small: for real work, choose one with --model.", STARTER_MODEL)
-    scorer, folder = _scorer(options)
+    scorer, folder = _scorer(options, retry=retry)
     try:
         return calibrated_decider(scorer, options, folder)
     except BaseException:
@@ -56,12 +57,12 @@ def runs_in_torch(options: ModelOptions) -> bool:
         return options.backend != "mlx"  # Loading it will say what is wrong.
 
 
-def _scorer(options: ModelOptions) -> tuple[Scorer, Path | None]:
+def _scorer(options: ModelOptions, *, retry: bool) -> tuple[Scorer, Path | None]:
     """The scorer, and the folder in which its calibration may lie."""
     if options.remote or options.gguf:
         from decision.loading.served import served_scorer
 
-        return served_scorer(options), None
+        return served_scorer(options, retry=retry), None
     options.refuse(REMOTE_OPTIONS, "a local model")
     checkpoint = open_checkpoint(options)
     if runs_in_mlx(checkpoint, options):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -34,16 +35,16 @@ from decision.loading.recognise import refuse_unreadable
 _ENGINE_OPTIONS = ("backend", "precision", "adapter")  # The server was started with its own.
 
 
-def served_scorer(options: ModelOptions) -> Scorer:
+def served_scorer(options: ModelOptions, *, retry: bool) -> Scorer:
     with ExitStack() as opened:
         if options.remote:
             engine, name = options.remote
             build, inapplicable = _ENGINES[engine]
             options.refuse((*_ENGINE_OPTIONS, "device", *inapplicable), f"'{engine}:' models")
-            service = opened.enter_context(closing(Service(find_endpoint(engine, options))))
+            service = opened.enter_context(closing(Service(replace(find_endpoint(engine, options), retry=retry))))
             scorer = build(engine, name, service, options)
         else:
-            scorer = _gguf(options, opened)
+            scorer = _gguf(options, opened, retry=retry)
         opened.pop_all()
         return scorer
 
@@ -120,7 +121,7 @@ def _llama(engine: str, name: str, service: Service, options: ModelOptions) -> S
     return LetterScorer(f"llama:{name or file}", backend, readout, temperatures, lambda: provenance)
 
 
-def _gguf(options: ModelOptions, opened: ExitStack) -> Scorer:
+def _gguf(options: ModelOptions, opened: ExitStack, *, retry: bool) -> Scorer:
     name, path = str(options.model), options.gguf
     assert path
     options.refuse((*_ENGINE_OPTIONS, "revision", "url", "extra_body", "max_spend"), "a GGUF file")
@@ -129,7 +130,7 @@ def _gguf(options: ModelOptions, opened: ExitStack) -> Scorer:
     files = gguf_files(path)
     refuse_unreadable(name, path.parent, {})
     server = opened.enter_context(closing(Server(files[0], on_cpu=options.device == "cpu")))
-    service = opened.enter_context(closing(Service(with_limits(server.endpoint, options))))
+    service = opened.enter_context(closing(Service(replace(with_limits(server.endpoint, options), retry=retry))))
     tokenizer = ServerTokenizer(service, "")
     label_ids, readout, temperatures = letter_reading(name, path.parent, tokenizer, options)
     template = digest(tokenizer.template.source)

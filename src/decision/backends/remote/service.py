@@ -55,6 +55,7 @@ class Endpoint:
     connections: int = 1
     timeout: float = 120.0
     extra_body: Mapping[str, Any] = field(default_factory=dict)
+    retry: bool = True
 
     def extended(self, body: Mapping[str, Any]) -> dict[str, Any]:
         """The body with the user's extra fields. An object adds to ours, a null removes ours, and the rest replace."""
@@ -132,6 +133,8 @@ class Service:
             try:
                 return self._send(path, body)
             except _PassingFault as fault:
+                if not self.endpoint.retry:
+                    raise RequestFailedError(self._said(f"{fault}.")) from None
                 backoff = FIRST_WAIT_SECONDS * 2 ** (attempt - 1) * random.uniform(0.75, 1.25)
                 wait = backoff if fault.wait is None else fault.wait
                 if wait > LONGEST_WAIT_SECONDS:
