@@ -81,7 +81,8 @@ class Answerer:
 
 async def _while_connected(http: HttpRequest, work: Awaitable[T]) -> T:
     """Cancel the work when the client leaves, which after the body is all that there is left to receive."""
-    working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(http.receive())
+    # In this order, so that this thread has nothing left to do, and leaves the GIL alone, once the model starts.
+    leaving, working = asyncio.ensure_future(http.receive()), asyncio.ensure_future(work)
     either: list[asyncio.Future[Any]] = [working, leaving]
     try:
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
