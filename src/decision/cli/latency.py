@@ -1,0 +1,73 @@
+"""``decision latency``"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from decision.cli import exit_codes
+from decision.cli.model_options import with_model_options
+from decision.loading.options import ModelOptions
+
+
+@with_model_options
+def latency(
+    request: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Time this request: state and questions. - reads standard input.")
+    ] = None,
+    warmup: Annotated[int, typer.Option(metavar="N", help="Untimed requests that go first.")] = 20,
+    timed: Annotated[int, typer.Option(metavar="N", help="Timed requests of each kind.")] = 200,
+    budget: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Send fewer, to finish in about this long after loading.")
+    ] = 120,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Also vary the state's length, the question count and the concurrency.")
+    ] = False,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Write a .json for gate, an .html with plots, or a .md. Repeatable."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    *,
+    options: ModelOptions,
+) -> None:
+    """Measure how fast a model answers, here or at --url.
+
+    Every request has a new state, so that no cache flatters the result. With no engine in --model, --url names a
+    /v1/systemone server.
+    """
+    from decision.cli import output
+    from decision.cli.ask_input import gather_request
+    from decision.cli.next_steps import model_flags
+    from decision.evaluate.latency.measurement import Settings, measure_latency, timed_model
+    from decision.reports.files import check_report_path
+    from decision.reports.latency import SUFFIXES, cautions, latency_document, latency_json, write_latency_report
+    from decision.reports.terminal import to_terminal
+
+    settings, paths = Settings(warmup=warmup, timed=timed, budget=budget, sweep=sweep), out or []
+    for path in paths:
+        check_report_path(path, SUFFIXES)
+    asked = None if request is None else gather_request(None, (), None, request)
+    options = timed_model(options)
+    with output.progress("Requests sent") as report:
+        result = measure_latency(options, asked, settings, report)
+
+    if as_json:
+        output.show_json(latency_json(result))
+    else:
+        output.show(to_terminal(latency_document(result, with_cautions=False)), "")
+    for caution in cautions(result):
+        output.warn(caution.text)
+    for path in paths:
+        write_latency_report(result, path)
+    if paths:
+        output.note(f"Wrote {', '.join(map(str, paths))}")
+    if result.failed:
+        raise typer.Exit(exit_codes.FAILED)
+    if stored := [shlex.quote(str(path)) for path in paths if path.suffix.lower() == ".json"]:
+        output.next_step(f"decision gate RUN --latency {stored[0]} --max-p95-ms LIMIT", "to hold this speed in CI")
+    elif options.remote:
+        output.next_step(f"decision batch INPUT --out FILE{model_flags(options)}", "to answer a whole file")
+    else:
+        output.next_step(f"decision serve{model_flags(options)}", "to answer over HTTP")

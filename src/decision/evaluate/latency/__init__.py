@@ -1,0 +1,1 @@
+"""Measuring how fast a model answers, in this process or on a server."""
