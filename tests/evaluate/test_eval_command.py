@@ -191,6 +191,16 @@ def test_a_model_that_goes_by_position_is_exposed(cli, use, data):
         assert warning in result.stderr
 
 
+def test_training_is_suggested_for_a_weak_model_with_enough_labels(cli, use, data):
+    many = [*TICKETS, *((f"another {state}", team) for state, team in TICKETS)]
+    use(KeywordScorer())
+    assert "decision train" not in cli("eval", data(many)).stderr
+    use(FirstOption())
+    assert "decision train" not in cli("eval", data()).stderr
+    suggested = cli("eval", data(many), "--model", "my model").stderr
+    assert "decision train tickets.jsonl --model 'my model' --out adapter" in suggested
+
+
 def test_a_model_that_reads_the_options_has_no_flips(cli, scorer, data):
     assert "changed 0 of 60 answers" in cli("eval", data(), "--order-sensitivity").stdout
 

@@ -47,7 +47,7 @@ def eval(
 ) -> None:
     """Measure a model on labelled data, and write a run with its reports."""
     from decision.cli import output
-    from decision.cli.run_output import name_next_step, show_run
+    from decision.cli.run_output import name_next_step, show_run, suggest_training
     from decision.datasets.dataset import read_dataset
     from decision.datasets.predictions import read_predictions
     from decision.evaluate.evaluation import Destination, evaluate_model, evaluate_predictions
@@ -84,6 +84,7 @@ def eval(
     output.note(f"The full report is {folder / 'report.html'}")
     if summary.failed and predictions is None:
         output.note(f"The same command with --out {folder} tries only the failed cases again.")
+    suggest_training(summary, data, data_options, options)
     name_next_step(summary, folder)
     if summary.failed:
         raise typer.Exit(exit_codes.FAILED)

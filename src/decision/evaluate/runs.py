@@ -1,5 +1,6 @@
 """A run: what a model answered on a data set, with all that later analysis needs and no model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -123,20 +124,24 @@ class Run:
 
     @cached_property
     def groups(self) -> Indices:
-        """[cases]: each case's cluster, numbered from 0. Cases that share a group or a state are not independent."""
-        parent = list(range(len(self.cases)))
+        return groups_of(self.cases)
 
-        def root(index: int) -> int:
-            while parent[index] != index:
-                parent[index] = parent[parent[index]]
-                index = parent[index]
-            return index
 
-        first_of_group: dict[str, int] = {}
-        first_of_state: dict[str, int] = {}
-        for index, case in enumerate(self.cases):
-            if case.group is not None:
-                parent[root(index)] = root(first_of_group.setdefault(case.group, index))
-            if not case.blank:
-                parent[root(index)] = root(first_of_state.setdefault(case.state_hash, index))
-        return np.unique(np.array([root(index) for index in range(len(parent))], np.intp), return_inverse=True)[1]
+def groups_of(cases: Sequence[RunCase]) -> Indices:
+    """[cases]: each case's cluster, numbered from 0. Cases that share a group or a state are not independent."""
+    parent = list(range(len(cases)))
+
+    def root(index: int) -> int:
+        while parent[index] != index:
+            parent[index] = parent[parent[index]]
+            index = parent[index]
+        return index
+
+    first_of_group: dict[str, int] = {}
+    first_of_state: dict[str, int] = {}
+    for index, case in enumerate(cases):
+        if case.group is not None:
+            parent[root(index)] = root(first_of_group.setdefault(case.group, index))
+        if not case.blank:
+            parent[root(index)] = root(first_of_state.setdefault(case.state_hash, index))
+    return np.unique(np.array([root(index) for index in range(len(parent))], np.intp), return_inverse=True)[1]

@@ -62,6 +62,8 @@ class QuestionDetail:
     instructions: str | None  # None also when the text is withheld.
     legend: dict[str, str]  # A score's levels by index, unless the text is withheld.
     decisions: int
+    labelled: int
+    correct: int
     options: tuple[OptionCounts, ...]
     never_chosen: tuple[str, ...]
     confusions: tuple[Confusion, ...]
@@ -192,6 +194,8 @@ def _detail(run: Run, index: int, outcomes: Outcomes, options: tuple[OptionCount
         instructions=as_text(block.question.instructions) if text else None,
         legend=_legend(block.question) if text else {},
         decisions=len(block),
+        labelled=int(outcomes.labelled.sum()),
+        correct=int(outcomes.correct.sum()),
         options=options,
         never_chosen=tuple(each.option for each in options if not each.chosen and not block.failed.all()),
         confusions=confusion.confusions(outcomes, block.question.option_ids),
