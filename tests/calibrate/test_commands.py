@@ -45,8 +45,8 @@ def calibrate(cli, *arguments):
 
 
 def test_calibrate_writes_the_file_and_a_report_in_plain_sentences(cli):
-    for _ in range(2):  # It replaces its own files.
-        result = cli("calibrate", "base")
+    for arguments in ([], ["--out", "."]):  # It replaces its own files.
+        result = cli("calibrate", "base", *arguments)
         assert result.exit_code == 0
     assert "At most 5% wrong: automate" in result.stdout
     assert "At most 1% wrong: nothing is certified for 'team'" in result.stdout

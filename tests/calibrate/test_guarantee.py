@@ -48,7 +48,7 @@ def simulate(model, copies):
 
 @pytest.mark.parametrize(
     ("model", "copies", "least_share"),
-    [(calibrated_three_way, 1, 0.55), (overconfident_four_way, 1, 0.4), (calibrated_three_way, 4, 0.1)],
+    [(calibrated_three_way, 1, 0.55), (overconfident_four_way, 1, 0.55), (calibrated_three_way, 4, 0.1)],
 )
 def test_the_error_target_holds_in_95_percent_of_trials(model, copies, least_share, monkeypatch):
     monkeypatch.setattr("decision.calibrate.fitting.ece_noise_floor", lambda _: None)  # Slow, and only for the report.

@@ -19,6 +19,7 @@ from decision.evaluate.blocks import Block
 from decision.evaluate.metrics import Metrics, NoiseFloor, ReliabilityBin, ece_noise_floor, metrics_of, reliability
 from decision.evaluate.outcomes import outcomes_of
 from decision.evaluate.runs import Run
+from decision.loading.calibrations import FILE_NAME
 
 logger = logging.getLogger(__name__)
 
@@ -61,14 +62,18 @@ def check_levels(max_errors: Sequence[float]) -> None:
             raise InputError(f"--max-error takes a fraction such as 0.05, not {level:g}.")
 
 
-def require_replaceable(path: Path) -> None:
-    """Refuse a place that holds anything but an earlier calibration of ours."""
+def calibration_place(out: Path) -> Path:
+    """The file that ``out`` names or, for a folder, would hold. Only an earlier calibration of ours is replaced."""
+    if out == Path("-"):
+        raise InputError("--out names a file. For the results on standard output, pass --json.")
+    path = out / FILE_NAME if out.is_dir() else out
     try:
         ours = not path.exists() or {"format", "provenance", "temperatures", "fitted_on"} <= read_object(path).keys()
     except InputError:
         ours = False
     if not ours:
         raise InputError(f"{path}: exists and is not a calibration of ours, so it was left alone. Name another --out.")
+    return path
 
 
 def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *, soft: bool = False) -> Calibrated:

@@ -10,15 +10,14 @@ from typing import Any
 from decision.core.calibration import Calibration
 from decision.core.errors import InputError
 from decision.core.storage import read_object, write_text
+from decision.loading.recognise import DECISION_CONFIG
 
 logger = logging.getLogger(__name__)
-
-_NAME = "decision_config.json"
 
 
 def find_config(target: Path) -> Path:
     """The config that ``target`` is or holds, checked before any work is done."""
-    path = target / _NAME if target.is_dir() else target
+    path = target / DECISION_CONFIG if target.is_dir() else target
     _read(path)
     return path
 
@@ -46,7 +45,7 @@ def write_config(path: Path, calibration: Calibration) -> Path:
 
 def _read(path: Path) -> dict[str, Any]:
     config = read_object(path)
-    is_startlux = path.name == _NAME or "letter_token_ids" in config
+    is_startlux = path.name == DECISION_CONFIG or "letter_token_ids" in config
     if not is_startlux or not isinstance(config.get("temperature_by_type", {}), dict):
-        raise InputError(f"{path} is not a StartLux {_NAME}. Name that file, or the folder that holds it.")
+        raise InputError(f"{path} is not a StartLux {DECISION_CONFIG}. Name that file, or the folder that holds it.")
     return config

@@ -17,6 +17,9 @@ SHARED = -1  # In place of a question's number: this row's question gets no temp
 
 _NODES = np.linspace(np.log(LOWEST), np.log(HIGHEST), 33)
 _SPLINE = CubicSpline(_NODES, np.eye(len(_NODES)))  # From log T to the weights of the values at the nodes.
+_STEPS = 200  # Tried between two nodes, so a temperature is found to within 0.05%.
+_GRID = np.linspace(_NODES[0], _NODES[-1], (len(_NODES) - 1) * _STEPS + 1)
+_GRID_WEIGHTS = _SPLINE(_GRID)
 _CLEAR_GAIN = 2.0  # Nats over all of a question's held-out rows: what one more parameter rarely gains by luck.
 
 
@@ -44,8 +47,8 @@ def best_temperature(curve: Floats) -> float:
     node = int(curve.argmin())
     if node == 0:  # Often flat to the last bit here, where a spline would only ring.
         return LOWEST
-    near = np.linspace(_NODES[node - 1], _NODES[min(node + 1, len(_NODES) - 1)], 401)
-    return float(f"{np.exp(near[(_SPLINE(near) @ curve).argmin()]):.4g}")
+    near = slice((node - 1) * _STEPS, (node + 1) * _STEPS + 1)
+    return float(f"{np.exp(_GRID[near][(_GRID_WEIGHTS[near] @ curve).argmin()]):.4g}")
 
 
 def fit_type(curves: Floats, questions: Indices, folds: Indices, start: float) -> tuple[Fit, Floats]:
@@ -76,13 +79,14 @@ def _choose(table: Floats, numbers: Indices, start: float) -> Fit:
     own = {
         int(number): best_temperature(curves.sum(axis=0))
         for number, curves in zip(numbers, table, strict=True)
-        if number != SHARED and _loss(curves, _without_each_fold(curves)) < _loss(curves, shared) - _CLEAR_GAIN
+        if number != SHARED and len(numbers) > 1
+        if _loss(curves, _without_each_fold(curves)) < _loss(curves, shared) - _CLEAR_GAIN
     }
     return Fit(best_temperature(whole.sum(axis=0)) if helps else None, own)
 
 
 def _without_each_fold(curves: Floats) -> Floats:
-    return np.array([best_temperature(np.delete(curves, fold, axis=0).sum(axis=0)) for fold in range(len(curves))])
+    return np.array([best_temperature(others) for others in (1 - np.eye(len(curves))) @ curves])
 
 
 def _loss(curves: Floats, temperatures: Floats) -> float:

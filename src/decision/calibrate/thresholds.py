@@ -35,12 +35,19 @@ def certify(top: Floats, wrong: NDArray[np.bool_], max_error: float) -> float | 
     return round(float(ranked[count - 1]) - 0.5 * 10**-_DIGITS, _DIGITS + 1) if count else None
 
 
+def fewest_labels(max_error: float) -> int:
+    """How many rows a certificate takes if none of them is wrong."""
+    return math.ceil(math.log(RISK) / math.log1p(-max_error))
+
+
 def more_labels(top: Floats, wrong: NDArray[np.bool_], max_error: float) -> int | None:
     """About how many more rows like these a certificate takes, or None if even the surest are wrong too often."""
     ranked, errors = _ranked(top, wrong)
     have = len(top)
     ends = np.unique(np.append(np.searchsorted(-ranked, -ranked, side="right"), 0))  # Of each run of ties.
-    total = max(have + 1, math.ceil(math.log(RISK) / math.log1p(-max_error)))
+    if have and (errors[ends] >= max_error * ends).all():
+        return None
+    total = max(have + 1, fewest_labels(max_error))
     most = max(_MOST_LABELS, 10 * total)
     while total <= most:
 
@@ -77,10 +84,15 @@ def _certified_count(total: int, accept: Callable[[Indices], tuple[Indices, Indi
     return int(np.append(passed, later).max(initial=0))
 
 
-@lru_cache(maxsize=256)
 def _steps(start: float, stop: float, max_error: float, risk: float) -> Indices:
     """The counts in [start, stop) at which one more error becomes allowed. No count before the first could pass."""
-    errors = np.arange(math.ceil(stop * max_error))
-    counts = np.ceil(bdtrin(errors, risk, max_error)).astype(np.intp)
+    counts = _counts_allowing(1 << math.ceil(stop * max_error).bit_length(), max_error, risk)  # Rounded up, to reuse.
     within: Indices = counts[(counts >= start) & (counts < stop)]
     return within
+
+
+@lru_cache(maxsize=256)
+def _counts_allowing(errors: int, max_error: float, risk: float) -> Indices:
+    """The fewest rows that pass with 0, 1, ... ``errors`` - 1 wrong."""
+    counts: Indices = np.ceil(bdtrin(np.arange(errors), risk, max_error)).astype(np.intp)
+    return counts

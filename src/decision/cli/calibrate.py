@@ -22,7 +22,9 @@ def calibrate(
     source: Annotated[
         str, typer.Argument(metavar="RUN_OR_DATA", help="A run, which needs no model, or labelled data to evaluate.")
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the calibration goes.")] = Path("calibration.json"),
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A file, or the model's folder.")] = Path(
+        "calibration.json"
+    ),
     max_error: Annotated[
         list[float] | None,
         typer.Option(metavar="RATE", help="An error level to certify. Repeatable. Default: 0.01 and 0.05."),
@@ -52,7 +54,7 @@ def calibrate(
 
     levels = max_error or fitting.DEFAULT_MAX_ERRORS
     fitting.check_levels(levels)
-    fitting.require_replaceable(out)
+    out = fitting.calibration_place(out)
     report = report_path(out, report)
     config = startlux.find_config(write_config) if write_config else None
 

@@ -60,8 +60,8 @@ def gate(
     from decision.reports.markdown import to_markdown
     from decision.reports.terminal import to_terminal
 
-    if junit and junit.suffix.lower() != ".xml" and junit.exists():
-        raise InputError(f"{junit}: exists and is not an .xml file, so it was left alone. Name another --junit.")
+    if junit and junit.suffix.lower() != ".xml":
+        raise InputError(f"{junit}: --junit writes an .xml file. Name the file with that ending.")
     wanted = read_rules(rules).overridden_by(flags) if rules else flags
     judged = with_calibration_file(read_run(run, allow_incomplete=True), calibration)
     latencies = (read_p95(path) if path else None for path in (latency, baseline_latency))

@@ -9,6 +9,7 @@ from typing import Any
 from decision.calibrate.certificates import Certificate
 from decision.calibrate.fitting import Calibrated, Quality
 from decision.calibrate.temperatures import FOLDS
+from decision.calibrate.thresholds import fewest_labels
 from decision.core.errors import InputError
 from decision.evaluate.runs import RunInfo
 from decision.reports.charts import reliability_chart
@@ -79,7 +80,10 @@ def _sentence(certificate: Certificate) -> Finding:
         if certificate.pooled:
             return Finding(f"{lead}: {share}, taken together. That certifies none of them alone.")
         return Finding(f"{lead}: automate {share}.", "good")
-    if certificate.more_labels is None:
+    missing = fewest_labels(certificate.max_error) - certificate.independent
+    if certificate.more_labels is None and missing > 0:
+        remedy = f"It takes at least {counted(missing, 'more label')}, with fewer mistakes than these show"
+    elif certificate.more_labels is None:
         remedy = "Even its surest answers are wrong too often, so more labels like these would not help"
     else:
         more, have = counted(certificate.more_labels, "more label"), f"{certificate.independent:,}"
