@@ -5,6 +5,7 @@ import pytest
 
 from decision import Choice, InputError
 from decision.core.calibration import Threshold
+from decision.evaluate.gate_latency import Latency
 from decision.evaluate.gate_measures import Evidence
 from decision.evaluate.gate_rules import Rule, Rules, parse_rules, read_rules
 from decision.evaluate.gates import gate_run
@@ -116,10 +117,11 @@ def test_latency_comes_from_reports_or_else_from_the_runs():
         return run(timings=Timings(seconds=1, requests=1, decisions=1, input_tokens=1, latencies_ms=(ms,)))
 
     rules = parse_rules({"max_p95_ms": 100, "max_slowdown": 1.2})
-    found = [gate_run(Evidence(timed(90), timed(60), *reported), rules).verdicts for reported in ((), (110, 100))]
+    reports = Latency(p95_ms=110), Latency(p95_ms=100)
+    found = [gate_run(Evidence(timed(90), timed(60), *reported), rules).verdicts for reported in ((), reports)]
     assert [[verdict.status for verdict in each] for each in found] == [["passed", "failed"], ["failed", "passed"]]
     with pytest.raises(InputError, match="measured alike"):
-        gate_run(Evidence(timed(90), timed(60), 90), rules)
+        gate_run(Evidence(timed(90), timed(60), reports[0]), rules)
 
 
 @pytest.mark.parametrize(
@@ -174,3 +176,17 @@ def test_a_bad_rules_file_is_named_with_the_cause(tmp_path, text, cause):
     (tmp_path / "rules.toml").write_text(text)
     with pytest.raises(InputError, match=rf"rules\.toml: .*{cause}"):
         read_rules(tmp_path / "rules.toml")
+
+
+@pytest.mark.parametrize("flaw", [{"failed": 3}, {"too_few_samples": ["p95", "p99"]}])
+def test_a_latency_that_may_be_too_low_cannot_pass(flaw):
+    evidence = Evidence(run(), None, Latency(p95_ms=50, **flaw))
+    found = [gate_run(evidence, parse_rules({"max_p95_ms": limit})).status for limit in (60, 40)]
+    assert found == ["inconclusive", "failed"]
+
+
+def test_latencies_from_two_machines_are_flagged():
+    here, there = (Latency(p95_ms=50, machine={"host": host}) for host in ("here", "there"))
+    rules = parse_rules({"max_slowdown": 1})
+    assert gate_run(Evidence(run(), None, here, here), rules).warnings == ()
+    assert "different machines" in gate_run(Evidence(run(), None, here, there), rules).warnings[0]

@@ -4,7 +4,7 @@ import pytest
 
 from decision import Choice, InputError, Noul
 from decision.core.calibration import Calibration, write_calibration
-from decision.loading.calibrations import calibrated_decider
+from decision.loading.calibrations import calibrated_decider, calibration_path
 from decision.loading.options import ModelOptions
 from tests.support.scorers import KeywordScorer
 
@@ -86,3 +86,8 @@ def test_basals_file_gives_temperatures_by_option_count_and_no_certificate(tmp_p
 def test_a_bad_file_is_named_with_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=rf"any\.json: .*{cause}"):
         load_file(tmp_path, content)
+
+
+def test_with_an_adapter_only_its_own_folder_is_searched(folder):
+    assert calibration_path(ModelOptions(adapter=str(folder)), None) == folder / "calibration.json"
+    assert calibration_path(ModelOptions(adapter=str(folder / "head")), folder) is None

@@ -73,6 +73,7 @@ def calibrate(
         output.note(f"Wrote the temperatures into {config}. The earlier file is {backup}.")
     certified = [each.max_error for each in result.calibration.thresholds if each.min_probability is not None]
     model = ["--model", run.info.provenance.model] if run.info.provenance.verified else []
+    model += ["--adapter", options.adapter or "DIR"] if run.info.provenance.adapter else []
     level = ["--max-error", f"{max(certified):g}"] if certified else []
     words = ["decision", "batch", "INPUT", "--out", "OUTPUT", *model, "--calibration", str(out), *level]
     output.next_step(shlex.join(words), "to use it")

@@ -53,7 +53,8 @@ def gate(
     from decision.cli import output
     from decision.core.storage import write_text
     from decision.evaluate.automation import with_calibration_file
-    from decision.evaluate.gate_measures import Evidence, read_p95
+    from decision.evaluate.gate_latency import read_latency
+    from decision.evaluate.gate_measures import Evidence
     from decision.evaluate.gates import gate_run
     from decision.evaluate.run_folder import read_run
     from decision.reports.gate import gate_document, gate_json, gate_junit
@@ -64,7 +65,7 @@ def gate(
         raise InputError(f"{junit}: --junit writes an .xml file. Name the file with that ending.")
     wanted = read_rules(rules).overridden_by(flags) if rules else flags
     judged = with_calibration_file(read_run(run, allow_incomplete=True), calibration)
-    latencies = (read_p95(path) if path else None for path in (latency, baseline_latency))
+    latencies = (read_latency(path) if path else None for path in (latency, baseline_latency))
     result = gate_run(Evidence(judged, read_run(baseline) if baseline else None, *latencies), wanted)
 
     document = gate_document(result, judged.info)

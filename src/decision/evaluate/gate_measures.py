@@ -2,18 +2,15 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel, Field
 
-from decision.core.errors import InputError, located
+from decision.core.errors import InputError
 from decision.core.scores import Indices
-from decision.core.storage import check_format, validate
-from decision.datasets.documents import read_document
 from decision.evaluate.automation import automated
 from decision.evaluate.blocks import Mask
 from decision.evaluate.comparison import accuracy_change, agreement_of
+from decision.evaluate.gate_latency import Latency
 from decision.evaluate.gate_rules import Rule, Rules
 from decision.evaluate.intervals import Interval, ece_interval, mean_interval, share_interval
 from decision.evaluate.metrics import ece, known_mean
@@ -21,18 +18,6 @@ from decision.evaluate.outcomes import Outcomes, outcomes_of
 from decision.evaluate.pairing import Pairs, pair_runs
 from decision.evaluate.runs import Run
 from decision.evaluate.slices import slice_keys, slice_rows
-
-
-class _LatencyReport(BaseModel):
-    p95_ms: float = Field(gt=0, allow_inf_nan=False, strict=True)
-
-
-def read_p95(path: Path) -> float:
-    """From what ``decision latency --json`` printed."""
-    stored = read_document(path)
-    with located(str(path)):
-        check_format(stored.get("format") if isinstance(stored, dict) else None)
-        return validate(_LatencyReport, stored).p95_ms
 
 
 @dataclass(frozen=True)
@@ -60,8 +45,8 @@ class Evidence:
 
     run: Run
     baseline: Run | None = None
-    p95_ms: float | None = None  # This and the next come from latency reports, and stand in for the runs' own timings.
-    baseline_p95_ms: float | None = None
+    latency: Latency | None = None  # This and the next stand in for the runs' own timings.
+    baseline_latency: Latency | None = None
     _slices: dict[tuple[Outcomes, str], dict[str, Indices]] = field(default_factory=dict, init=False)
     _automated: dict[float, Mask] = field(default_factory=dict, init=False)
 
@@ -70,12 +55,16 @@ class Evidence:
         return outcomes_of(self.run)
 
     @cached_property
-    def _paired(self) -> tuple[Pairs, Run, Outcomes]:
-        """The pairs, the baseline, and the outcomes of the baseline's decisions that have no partner."""
+    def _pairs(self) -> Pairs:
         if self.baseline is None:
             raise InputError("needs a run to compare with. Pass --baseline RUN.")
-        pairs = pair_runs(self.baseline, self.run)
-        return pairs, self.baseline, outcomes_of(self.baseline).take(~pairs.base_found)
+        return pair_runs(self.baseline, self.run)
+
+    @cached_property
+    def _unpaired(self) -> Outcomes | None:
+        """The baseline's decisions that have no partner."""
+        found = self._pairs.base_found
+        return outcomes_of(self.baseline).take(~found) if self.baseline and not found.all() else None
 
     def measure(self, rule: Rule, where: Selection | None, rules: Rules) -> Measure:
         level = rules.confidence_level or 0.95
@@ -101,13 +90,13 @@ class Evidence:
         return rows
 
     def _against_baseline(self, rule: Rule, where: Selection | None, level: float) -> Measure:
-        pairs, baseline, unpaired = self._paired
+        pairs, unpaired, doubt = self._pairs, self._unpaired, None
         rows = self._rows(pairs.run, pairs.after, where)
         if not rows.any():
             raise InputError("matches no decision that the run and the baseline share. Evaluate both on the same data.")
-        # The rows that a run lacks may be the very ones that it would get wrong.
-        lacking = self._rows(baseline, unpaired, where) & (unpaired.labelled | (rule.kind == "min_agreement"))
-        doubt = f"the run lacks {lacking.sum():,} of the baseline's decisions" if lacking.any() else None
+        if self.baseline and unpaired:  # The rows that a run lacks may be the very ones that it would get wrong.
+            lacking = self._rows(self.baseline, unpaired, where) & (unpaired.labelled | (rule.kind == "min_agreement"))
+            doubt = f"the run lacks {lacking.sum():,} of the baseline's decisions" if lacking.any() else None
         if rule.kind == "min_agreement":
             agreement = agreement_of(pairs, rows, level)
             return Measure(agreement.share, agreement.interval, agreement.n, doubt)
@@ -140,20 +129,21 @@ class Evidence:
         return _share(~outcomes.correct[rows], outcomes.take(rows), level)
 
     def _latency(self, rule: Rule) -> Measure:
-        reported = self.p95_ms is not None or self.baseline_p95_ms is not None
-        now = self.p95_ms if reported else _own_p95(self.run)
+        reported = self.latency or self.baseline_latency
+        now = self.latency if reported else _own_latency(self.run)
         if now is None:
             raise InputError("needs a latency. Pass --latency FILE, from `decision latency --json`.")
         if rule.kind == "max_p95_ms":
-            return Measure(now)
-        before = self.baseline_p95_ms if reported else _own_p95(self.baseline)
-        if not before:
+            return Measure(now.p95_ms, doubt=now.doubt)
+        before = self.baseline_latency if reported else _own_latency(self.baseline)
+        if before is None:
             raise InputError("needs both latencies, measured alike. Pass --latency FILE and --baseline-latency FILE.")
-        return Measure(now / before)
+        return Measure(now.p95_ms / before.p95_ms, doubt=now.doubt or before.doubt)
 
 
-def _own_p95(run: Run | None) -> float | None:
-    return run.info.timings.p95_ms if run and run.info.timings else None
+def _own_latency(run: Run | None) -> Latency | None:
+    p95_ms = run.info.timings.p95_ms if run and run.info.timings else None
+    return Latency(p95_ms=p95_ms) if p95_ms else None
 
 
 def _labelled(outcomes: Outcomes, rows: Mask) -> Mask:

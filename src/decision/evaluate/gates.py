@@ -54,7 +54,7 @@ def gate_run(evidence: Evidence, rules: Rules) -> GateResult:
                 measure = evidence.measure(rule, where, rules)
             verdicts.append(Verdict(rule, where and str(where), measure, *_judge(rule, measure, rules)))
     differences = baseline.info.provenance.differences(run.info.provenance) if baseline else []
-    return GateResult(tuple(verdicts), rules.confidence_level, None, _warnings(run), tuple(differences))
+    return GateResult(tuple(verdicts), rules.confidence_level, None, _warnings(evidence), tuple(differences))
 
 
 def _unfit(run: Run) -> str | None:
@@ -88,12 +88,14 @@ def _judge(rule: Rule, measure: Measure, rules: Rules) -> tuple[Status, str | No
     return "inconclusive" if reason else "passed", reason
 
 
-def _warnings(run: Run) -> tuple[str, ...]:
-    cases, found = len(run.cases), []
+def _warnings(evidence: Evidence) -> tuple[str, ...]:
+    run, cases, found = evidence.run, len(evidence.run.cases), []
     if overlap := run.info.calibration_overlap:
         found.append(f"The calibration was fitted on {overlap:,} of these {cases:,} cases, which flatters it.")
     if trained_on := sum(case.trained_on for case in run.cases):
         found.append(f"The adapter was trained on {trained_on:,} of these {cases:,} cases, which flatters it.")
     if failed := sum(int(block.failed.sum()) for block in run.blocks):
         found.append(f"{failed:,} of {run.size:,} decisions failed. They count as wrong.")
+    if evidence.latency and evidence.baseline_latency and not evidence.latency.measured_like(evidence.baseline_latency):
+        found.append("The two latencies were measured on different machines or requests.")
     return tuple(found)

@@ -1,19 +1,21 @@
 """Matching two runs' decisions by content, and what changed in each pair."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from decision.core.scores import Floats, Indices
-from decision.evaluate.blocks import UNLABELLED, Block, Mask
+from decision.evaluate.blocks import UNLABELLED, Mask
 from decision.evaluate.outcomes import Outcomes, joined, outcomes_of, run_log_probabilities
 from decision.evaluate.runs import Run
 
 _POSITIONAL_ID = re.compile(r"row-\d+")  # What a row without an id is given. It says nothing of its content.
+
+_STATE, _ID, _ASKED, _WORDING, _BLOCK, _ROW, _CASE = range(7)
+# From the surest match to the loosest. The first two tell apart the rows that share a state.
+_KEYS = ((_ASKED, _STATE, _ID), (_ASKED, _STATE, _WORDING), (_ASKED, _STATE), (_ASKED, _ID))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,30 +42,11 @@ class Pairs:
         return self.after.correct.astype(np.float64) - self.before.correct
 
 
-class _Entry(NamedTuple):
-    block: int
-    row: int
-    id: str
-    state: str
-    question: tuple[str, str, frozenset[str]]  # The name, type and option ids.
-    fingerprint: str
-
-
-# From the surest match to the loosest. The first two tell apart the rows that share a state.
-_KEYS: tuple[Callable[[_Entry], Hashable], ...] = (
-    lambda entry: (entry.state, entry.question, entry.id),
-    lambda entry: (entry.state, entry.question, entry.fingerprint),
-    lambda entry: (entry.state, entry.question),
-    lambda entry: None if _POSITIONAL_ID.fullmatch(entry.id) else (entry.id, entry.question),
-)
-
-
 def pair_runs(base: Run, run: Run) -> Pairs:
     """Pair by state and then by id, within a question's name and option ids. Wording and option order may differ."""
     olds, news, orders, relabelled = [], [], [], 0
     found = [np.zeros(len(block), np.bool_) for block in base.blocks]
-    for (new_block, old_block), rows in sorted(_match(base, run).items()):
-        new_rows, old_rows = np.array(sorted(rows)).T
+    for old_block, old_rows, new_block, new_rows in _matched_blocks(base, run):
         old, new = base.blocks[old_block].take(old_rows), run.blocks[new_block].take(new_rows)
         position = {option: index for index, option in enumerate(old.question.option_ids)}
         order = np.array([position[option] for option in new.question.option_ids])  # The run's options, in the base.
@@ -96,29 +79,55 @@ def _shifts(old_log: Floats, new_log: Floats) -> tuple[Floats, Floats, Floats]:
     return np.maximum((old * (old_log - new_log)).sum(axis=1), 0), np.abs(np.exp(new_log) - old).max(axis=1), margin
 
 
-def _match(base: Run, run: Run) -> dict[tuple[int, int], list[tuple[int, int]]]:
-    """By (run's block, base's block), the (run's row, base's row) of each pair."""
-    matched = defaultdict(list)
-    olds, news = _entries(base), _entries(run)
-    for key_of in _KEYS:
-        waiting: dict[Hashable, list[_Entry]] = defaultdict(list)
-        for old in reversed(olds):  # So that pop gives the earliest.
-            waiting[key_of(old)].append(old)
-        unmatched = []
-        for new in news:
-            if (key := key_of(new)) is not None and (partners := waiting.get(key)):
-                old = partners.pop()
-                matched[new.block, old.block].append((new.row, old.row))
-            else:
-                unmatched.append(new)
-        olds, news = sorted(old for partners in waiting.values() for old in partners), unmatched
-    return matched
+def _matched_blocks(base: Run, run: Run) -> Iterator[tuple[int, Indices, int, Indices]]:
+    """A block of the base and its rows, with the block and the rows of the run that they match."""
+    codes: dict[Hashable, int] = {}
+    olds, news = _coded(base, codes), _coded(run, codes)
+    matched_olds, matched_news = [], []
+    for key in _KEYS:
+        if _STATE not in key:
+            news = news[[not _POSITIONAL_ID.fullmatch(run.cases[case].id) for case in news[:, _CASE].tolist()]]
+        old, new = _equal_rows(olds[:, key], news[:, key])
+        matched_olds.append(olds[old])
+        matched_news.append(news[new])
+        olds, news = np.delete(olds, old, axis=0), np.delete(news, new, axis=0)
+    olds, news = np.vstack(matched_olds), np.vstack(matched_news)
+    both_blocks = news[:, _BLOCK] * len(base.blocks) + olds[:, _BLOCK]
+    order = np.lexsort((news[:, _ROW], both_blocks))
+    for rows in np.split(order, np.flatnonzero(np.diff(both_blocks[order])) + 1) if len(order) else ():
+        yield int(olds[rows[0], _BLOCK]), olds[rows, _ROW], int(news[rows[0], _BLOCK]), news[rows, _ROW]
 
 
-def _entries(run: Run) -> list[_Entry]:
-    def of_block(number: int, block: Block) -> list[_Entry]:
-        asked = (block.name, block.question.type, frozenset(block.question.option_ids))
-        cases, fingerprint = [run.cases[case] for case in block.case.tolist()], block.question.fingerprint
-        return [_Entry(number, row, case.id, case.state_hash, asked, fingerprint) for row, case in enumerate(cases)]
+def _coded(run: Run, codes: dict[Hashable, int]) -> Indices:
+    """[decisions, 7], in the columns named above. Equal values get equal codes, in both runs."""
 
-    return [entry for number, block in enumerate(run.blocks) for entry in of_block(number, block)]
+    def code(value: Hashable) -> int:
+        return codes.setdefault(value, len(codes))
+
+    states = np.array([code(case.state_hash) for case in run.cases], np.intp)
+    ids = np.array([code(case.id) for case in run.cases], np.intp)
+    tables = [np.empty((0, 7), np.intp)]
+    for number, block in enumerate(run.blocks):
+        question, cases = block.question, block.case
+        asked, wording = code((block.name, question.type, frozenset(question.option_ids))), code(question.fingerprint)
+        columns = np.broadcast_arrays(states[cases], ids[cases], asked, wording, number, np.arange(len(cases)), cases)
+        tables.append(np.column_stack(columns))
+    return np.vstack(tables)
+
+
+def _equal_rows(olds: Indices, news: Indices) -> tuple[Indices, Indices]:
+    """Where two tables hold equal rows. Of several that are alike, the first meets the first, and so on."""
+    rows = np.vstack([olds, news])
+    key = np.zeros(len(rows), np.intp)
+    for column in rows.T:
+        key = np.unique(key * (column.max(initial=0) + 1) + column, return_inverse=True)[1]
+
+    def with_turn(keys: Indices) -> Indices:
+        order = np.argsort(keys, kind="stable")
+        turn = np.empty_like(keys)
+        turn[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+        return keys * len(rows) + turn
+
+    sides = with_turn(key[: len(olds)]), with_turn(key[len(olds) :])
+    _, old, new = np.intersect1d(*sides, assume_unique=True, return_indices=True)
+    return old, new

@@ -22,6 +22,8 @@ _REMEDY = "Calibrate again, or pass --calibration none or --force-calibration."
 def calibration_path(options: ModelOptions, folder: Path | None) -> Path | None:
     if options.calibration is not None:
         return None if options.calibration == "none" else Path(options.calibration).expanduser()
+    if options.adapter is not None:  # The file in the model's folder was fitted without it.
+        folder = Path(options.adapter).expanduser()
     return folder / FILE_NAME if folder and (folder / FILE_NAME).is_file() else None
 
 
