@@ -1,7 +1,8 @@
 """The backend for a model that runs in this process: a tokenizer in front of an engine."""
 
-from collections.abc import Sequence
-from typing import Protocol, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +11,11 @@ from decision.backends.text.tokenizer import PromptTokenizer, Tokens
 from decision.core.errors import DecisionError, ModelError
 from decision.core.prompts import Prompt
 from decision.core.scores import log_softmax
-from decision.core.seams import Backend, Reading, Runtime
+from decision.core.seams import Backend, Hidden, Layers, Reading, Runtime
 
 Logits: TypeAlias = NDArray[np.float32]
+Forward: TypeAlias = Callable[[Sequence[list[int]]], Logits]
+Result = TypeVar("Result")
 
 _GROUP_CHARACTERS = 4_000_000  # Of the prompts whose tokens are in memory together.
 
@@ -29,6 +32,19 @@ class Engine(Protocol):
         """[sequences, vocabulary]"""
 
 
+@runtime_checkable
+class OpenEngine(Protocol):
+    """An engine that also shows its hidden states, which heads need.
+
+    One with an encoder has ``pooled`` too, as in ``Layers``.
+    """
+
+    depth: int
+
+    def hidden_states(self, sequences: Sequence[list[int]], layers: Sequence[int]) -> Logits:
+        """[sequences, layers, width]"""
+
+
 class LocalBackend(Backend):
     """A prompt's labels are always the first few of those that ``label_ids`` stands for."""
 
@@ -38,18 +54,20 @@ class LocalBackend(Backend):
         self.label_ids = list(label_ids)
         self.max_labels = len(label_ids)
         self.runtime = engine.runtime
+        if isinstance(engine, OpenEngine):
+            self.layers = Layers(engine.depth, getattr(engine, "pooled", 0))
 
     def read(self, prompts: Sequence[Prompt]) -> list[Reading | DecisionError]:
-        results: list[Reading | DecisionError] = []
-        group: list[Prompt] = []
-        size = 0
-        for prompt in prompts:
-            group.append(prompt)
-            size += sum(len(message.content) for message in prompt.messages)
-            if size >= _GROUP_CHARACTERS:
-                results += self._read_group(group)
-                group, size = [], 0
-        return results + self._read_group(group)
+        def reading(prompt: Prompt, tokens: Tokens, row: Logits) -> Reading:
+            return Reading(row[: len(prompt.labels)], len(tokens.ids), tokens.warnings)
+
+        return list(self._results(prompts, self.engine.label_logits, reading))
+
+    def hidden_states(self, prompts: Sequence[Prompt], layers: Sequence[int]) -> list[Hidden | DecisionError]:
+        if not isinstance(self.engine, OpenEngine):
+            return super().hidden_states(prompts, layers)
+        forward = partial(self.engine.hidden_states, layers=layers)
+        return list(self._results(prompts, forward, lambda _, t, row: Hidden(row, len(t.ids), t.warnings)))
 
     def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
         counts = []
@@ -74,29 +92,41 @@ class LocalBackend(Backend):
     def close(self) -> None:
         del self.engine
 
-    def _read_group(self, prompts: Sequence[Prompt]) -> list[Reading | DecisionError]:
-        encoded = self.tokenizer.encode(prompts)
-        rows = iter(self._run([tokens.ids for tokens in encoded if isinstance(tokens, Tokens)]))
-        results: list[Reading | DecisionError] = []
-        for prompt, tokens in zip(prompts, encoded, strict=True):
-            if isinstance(tokens, DecisionError):
-                results.append(tokens)
-            elif isinstance(row := next(rows), DecisionError):
-                results.append(row)
-            else:
-                results.append(Reading(row[: len(prompt.labels)], len(tokens.ids), tokens.warnings))
-        return results
+    def _results(
+        self, prompts: Sequence[Prompt], forward: Forward, result: Callable[[Prompt, Tokens, Logits], Result]
+    ) -> Iterator[Result | DecisionError]:
+        for group in _groups(prompts):
+            encoded = self.tokenizer.encode(group)
+            rows = iter(_run(forward, [tokens.ids for tokens in encoded if isinstance(tokens, Tokens)]))
+            for prompt, tokens in zip(group, encoded, strict=True):
+                if isinstance(tokens, DecisionError):
+                    yield tokens
+                else:
+                    yield row if isinstance(row := next(rows), DecisionError) else result(prompt, tokens, row)
 
-    def _run(self, sequences: list[list[int]]) -> list[Logits | ModelError]:
-        """Out of memory halves the batch, until only the prompt that does not fit fails."""
-        if not sequences:
-            return []
-        try:
-            return list(self.engine.label_logits(sequences))
-        except MemoryError:
-            pass  # Retried outside the handler, whose traceback keeps the failed pass's tensors alive.
-        if len(sequences) == 1:
-            size = f"{len(sequences[0]):,} tokens"
-            return [ModelError(f"out of memory on a prompt of {size}. Shorten the state, or use a smaller model.")]
-        middle = len(sequences) // 2
-        return self._run(sequences[:middle]) + self._run(sequences[middle:])
+
+def _groups(prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
+    group: list[Prompt] = []
+    size = 0
+    for prompt in prompts:
+        group.append(prompt)
+        size += sum(len(message.content) for message in prompt.messages)
+        if size >= _GROUP_CHARACTERS:
+            yield group
+            group, size = [], 0
+    yield group
+
+
+def _run(forward: Forward, sequences: list[list[int]]) -> list[Logits | ModelError]:
+    """Out of memory halves the batch, until only the prompt that does not fit fails."""
+    if not sequences:
+        return []
+    try:
+        return list(forward(sequences))
+    except MemoryError:
+        pass  # Retried outside the handler, whose traceback keeps the failed pass's tensors alive.
+    if len(sequences) == 1:
+        size = f"{len(sequences[0]):,} tokens"
+        return [ModelError(f"out of memory on a prompt of {size}. Shorten the state, or use a smaller model.")]
+    middle = len(sequences) // 2
+    return _run(forward, sequences[:middle]) + _run(forward, sequences[middle:])

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision.core.answers import Notice
-from decision.core.errors import DecisionError
+from decision.core.errors import DecisionError, InputError
 from decision.core.prompts import Prompt
 from decision.core.provenance import Provenance
 from decision.core.requests import Request
@@ -80,13 +80,38 @@ class Reading:
     warnings: tuple[Notice, ...] = ()
 
 
+@dataclass(frozen=True)
+class Layers:
+    """The hidden states that a backend offers, numbered from 1 to ``depth``.
+
+    The first ``pooled`` are an encoder's: the mean of every token's direction. The rest lie at the answer position.
+    """
+
+    depth: int
+    pooled: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Hidden:
+    """A backend's hidden states for one prompt."""
+
+    states: NDArray[np.float32]  # [layers, width]
+    tokens: int
+    warnings: tuple[Notice, ...] = ()
+
+
 class Backend(ABC):
     max_labels: int  # How many labels one prompt may have.
     runtime: Runtime
+    layers: Layers | None = None  # None where hidden states are out of reach.
 
     @abstractmethod
     def read(self, prompts: Sequence[Prompt]) -> list[Reading | DecisionError]:
         """One result a prompt, with faults returned or raised as in ``Scorer.score``."""
+
+    def hidden_states(self, prompts: Sequence[Prompt], layers: Sequence[int]) -> list[Hidden | DecisionError]:
+        """One result a prompt, as in ``read``. The forward may stop at the deepest of ``layers``."""
+        raise InputError(f"the {self.runtime.backend} backend offers no hidden states.")
 
     def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
         return [estimate_tokens("".join(message.content for message in prompt.messages)) for prompt in prompts]

@@ -1,7 +1,7 @@
 """The reference engine: plain transformers, one prompt at a time. The oracle for every fast path."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,30 +12,59 @@ from decision.backends.local import Logits
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.kernels import inference
 from decision.core.errors import ModelError
-from decision.core.seams import Runtime
+from decision.core.seams import Layers, Runtime
 
 
-def load_model(checkpoint: Checkpoint, config: Any, placement: Placement) -> Any:
-    """The checkpoint as a transformers model, on its device."""
+def auto_class(checkpoint: Checkpoint, config: Any) -> Any:
     if config.is_encoder_decoder:
-        loader = transformers.AutoModelForSeq2SeqLM
-    elif type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or "auto_map" in checkpoint.config:
-        loader = transformers.AutoModelForCausalLM
-    else:
-        loader = transformers.AutoModelForImageTextToText
+        return transformers.AutoModelForSeq2SeqLM
+    if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or "auto_map" in checkpoint.config:
+        return transformers.AutoModelForCausalLM
+    return transformers.AutoModelForImageTextToText
+
+
+def require_whole(checkpoint: Checkpoint, report: Mapping[str, Any]) -> None:
+    """transformers fills missing weights with random numbers and carries on. ``report`` is its loading info."""
+    if missing := sorted(report["missing_keys"]):
+        more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
+        raise ModelError(f"{checkpoint.name}: its weights lack {missing[0]}{more}. Download or save it again.")
+
+
+def load_model(checkpoint: Checkpoint, config: Any, placement: Placement, loader: Any = None) -> Any:
+    """The checkpoint as a transformers model, on its device."""
     transformers.logging.disable_progress_bar()
     with checkpoint.loading("weights"):
-        model, report = loader.from_pretrained(
+        model, report = (loader or auto_class(checkpoint, config)).from_pretrained(
             checkpoint.folder,
             dtype=placement.dtype,
             trust_remote_code=checkpoint.trust_remote_code,
             output_loading_info=True,
         )
-        # transformers fills these with random numbers and carries on.
-        if missing := sorted(report["missing_keys"]):
-            more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
-            raise ModelError(f"{checkpoint.name}: its weights lack {missing[0]}{more}. Download or save it again.")
+        require_whole(checkpoint, report)
         return model.to(placement.device).eval()
+
+
+def layers_of(config: Any) -> Layers:
+    """An encoder-decoder model offers its encoder's layers, then its decoder's last: an earlier one saves little."""
+    if config.is_encoder_decoder:
+        pooled = getattr(config, "encoder", config).get_text_config(encoder=True).num_hidden_layers
+        return Layers(pooled + 1, pooled)
+    return Layers(config.get_text_config().num_hidden_layers)
+
+
+def mean_direction(states: torch.Tensor, present: torch.Tensor) -> torch.Tensor:
+    """[sequences, tokens, width] to [sequences, width]. A plain mean is ruled by the few tokens with huge states."""
+    directions = torch.nn.functional.normalize(states.float(), dim=-1) * present[..., None]
+    return directions.sum(dim=1) / present.sum(dim=1, keepdim=True)
+
+
+def answer_arguments(model: Any, batch: int = 1) -> dict[str, Any]:
+    """What a forward takes beside its input, for its last logits to be the answer's."""
+    if model.config.is_encoder_decoder:
+        start = torch.tensor([decoder_start(model)] * batch, device=model.device)
+        return {"use_cache": False, "decoder_input_ids": start}
+    trims = "logits_to_keep" in inspect.signature(model.forward).parameters
+    return {"use_cache": False, **({"logits_to_keep": 1} if trims else {})}
 
 
 def decoder_start(model: Any) -> list[int]:
@@ -52,11 +81,9 @@ class ReferenceEngine:
         self.runtime = Runtime("reference", placement.device.type, placement.precision, fast_kernels=False)
         self._device = placement.device
         self._label_ids = list(label_ids)
-        self._arguments: dict[str, Any] = {"use_cache": False}
-        if model.config.is_encoder_decoder:
-            self._arguments["decoder_input_ids"] = torch.tensor([decoder_start(model)], device=self._device)
-        elif "logits_to_keep" in inspect.signature(model.forward).parameters:
-            self._arguments["logits_to_keep"] = 1
+        self._arguments = answer_arguments(model)
+        layers = layers_of(model.config)
+        self.depth, self.pooled = layers.depth, layers.pooled
 
     def label_logits(self, sequences: Sequence[list[int]]) -> Logits:
         with inference():
@@ -65,6 +92,21 @@ class ReferenceEngine:
     def vocabulary_logits(self, sequences: Sequence[list[int]]) -> Logits:
         with inference():
             return torch.stack([self._next_token(ids) for ids in sequences]).numpy()
+
+    def hidden_states(self, sequences: Sequence[list[int]], layers: Sequence[int]) -> Logits:
+        with inference():
+            return torch.stack([self._hidden(ids)[[layer - 1 for layer in layers]] for ids in sequences]).numpy()
+
+    def _hidden(self, ids: list[int]) -> torch.Tensor:
+        """[depth, width]"""
+        tokens = torch.tensor([ids], device=self._device)
+        output = self.model(input_ids=tokens, output_hidden_states=True, **self._arguments)
+        if self.pooled:
+            states = [mean_direction(each, torch.ones_like(tokens)) for each in output.encoder_hidden_states[1:]]
+            states.append(output.decoder_hidden_states[-1][:, -1].float())
+        else:
+            states = [each[:, -1].float() for each in output.hidden_states[1:]]
+        return torch.cat(states).cpu()
 
     def _next_token(self, ids: list[int]) -> torch.Tensor:
         output = self.model(input_ids=torch.tensor([ids], device=self._device), **self._arguments)

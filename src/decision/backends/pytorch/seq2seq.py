@@ -3,7 +3,8 @@
 Their encoders read in both directions, so no prefix can be shared.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import torch
@@ -14,10 +15,14 @@ from decision.backends.local import Logits
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.kernels import inference
 from decision.backends.pytorch.linear import float_linear
-from decision.backends.pytorch.reference import decoder_start
+from decision.backends.pytorch.reference import answer_arguments, layers_of, mean_direction
 from decision.core.seams import Runtime
 
 _MOST_PADDING = 0.1  # Of a batch's longest sequence.
+
+
+class _DeepEnough(Exception):
+    """Ends a forward pass from inside."""
 
 
 class _Float32Head(nn.Module):
@@ -37,7 +42,8 @@ class Seq2SeqEngine:
         self.runtime = Runtime("fast", placement.device.type, placement.precision, fast_kernels=True)
         self._device = placement.device
         self._label_ids = list(label_ids)
-        self._start = torch.tensor([decoder_start(model)], device=self._device)
+        layers = layers_of(model.config)
+        self.depth, self.pooled = layers.depth, layers.pooled
         self._batch_tokens = 16384 if self._device.type == "cuda" else 1024
         model.set_output_embeddings(_Float32Head(model.get_output_embeddings()))
 
@@ -47,19 +53,53 @@ class Seq2SeqEngine:
     def vocabulary_logits(self, sequences: Sequence[list[int]]) -> Logits:
         return self._logits(sequences, slice(None))
 
+    def hidden_states(self, sequences: Sequence[list[int]], layers: Sequence[int]) -> Logits:
+        def forward(tokens: Tensor, present: Tensor) -> Tensor:
+            if max(layers) <= self.pooled:
+                encoded = self._encode(tokens, present, max(layers))
+            else:
+                output = self._answer(tokens, present, output_hidden_states=True)
+                encoded, answer = output.encoder_hidden_states[1:], output.decoder_hidden_states[-1][:, -1].float()
+            states = [mean_direction(encoded[n - 1], present) if n <= self.pooled else answer for n in layers]
+            return torch.stack(states, dim=1)
+
+        return self._in_batches(sequences, forward)
+
+    def _encode(self, tokens: Tensor, present: Tensor, depth: int) -> Sequence[Tensor]:
+        """The encoder's states after each of its first ``depth`` layers, or more of them."""
+        encoder = self.model.get_encoder()
+        blocks = getattr(encoder, "block", None)  # The T5 family's. Other encoders run to their end.
+        if blocks is None or depth == self.pooled:
+            whole: Sequence[Tensor] = encoder(tokens, attention_mask=present, output_hidden_states=True).hidden_states
+            return whole[1:]
+        states: list[Tensor] = []
+
+        def keep(_: nn.Module, __: object, output: tuple[Tensor, ...]) -> None:
+            states.append(output[0])
+            if len(states) == depth:
+                raise _DeepEnough
+
+        with ExitStack() as hooks, suppress(_DeepEnough):
+            for block in blocks:
+                hooks.enter_context(block.register_forward_hook(keep))
+            encoder(tokens, attention_mask=present)
+        return states
+
+    def _answer(self, tokens: Tensor, present: Tensor, **more: bool) -> Any:
+        arguments = answer_arguments(self.model, len(tokens))
+        return self.model(input_ids=tokens, attention_mask=present, **arguments, **more)
+
     def _logits(self, sequences: Sequence[list[int]], columns: list[int] | slice) -> Logits:
+        return self._in_batches(sequences, lambda *batch: self._answer(*batch).logits[:, -1, columns])
+
+    def _in_batches(self, sequences: Sequence[list[int]], forward: Callable[[Tensor, Tensor], Tensor]) -> Logits:
+        """``forward`` takes padded tokens and their mask, and gives a row for each sequence."""
         rows: dict[int, Tensor] = {}
         with inference():
             for batch in batches_by_length([len(ids) for ids in sequences], self._batch_tokens):
                 padded = pad_sequence([torch.tensor(sequences[i]) for i in batch], batch_first=True, padding_value=-1)
                 padded = padded.to(self._device)
-                output = self.model(
-                    input_ids=padded.clamp(min=0),
-                    attention_mask=(padded >= 0).long(),
-                    decoder_input_ids=self._start.expand(len(batch), -1),
-                    use_cache=False,
-                )
-                rows.update(zip(batch, output.logits[:, -1, columns].cpu(), strict=True))
+                rows.update(zip(batch, forward(padded.clamp(min=0), (padded >= 0).long()).cpu(), strict=True))
             return torch.stack([rows[index] for index in range(len(sequences))]).numpy()
 
 
