@@ -1,18 +1,126 @@
 """Applying ``--adapter`` to a model."""
 
+import logging
+import shlex
+import shutil
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
 from decision.backends.checkpoint import Checkpoint
+from decision.core.adapted import AdaptedScorer
 from decision.core.errors import InputError
+from decision.core.heads import StateReader
+from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
+from decision.core.storage import cache_folder, read_object
+from decision.core.values import digest
+from decision.loading.adapter_folder import Adapter, open_adapter, read_heads
+from decision.loading.folder import open_checkpoint
+from decision.loading.hashes import checkpoint_provenance
 from decision.loading.options import ModelOptions
+
+logger = logging.getLogger(__name__)
+
+_MERGES_KEPT = 3
+_OF_THE_WEIGHTS = ("weights", "config", "tokenizer")
+_OF_THE_PROMPT = ("template", "prompt", "prompt_version")
 
 
 def merged_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Checkpoint:
-    """The checkpoint with any adapter's change to its weights."""
-    if options.adapter is not None:
-        raise InputError("adapters are not supported.", ("adapter",))
-    return checkpoint
+    """The checkpoint with any adapter's change to its weights. An adapter for other weights is refused here, early."""
+    if options.adapter is None:
+        return checkpoint
+    adapter = open_adapter(options.adapter)
+    base = checkpoint_provenance(checkpoint, None, None)
+    _require_same(adapter, base, _OF_THE_WEIGHTS)
+    if not adapter.is_peft:
+        return checkpoint
+
+    from decision.backends.pytorch.adapters import float_placement, merge_adapter
+
+    placement = float_placement(checkpoint, options.device, options.precision)
+    small_files = sorted((path.name, path.stat().st_mtime_ns) for path in _small_files(checkpoint.folder))
+    key = digest([base.weights, base.config, adapter.identity, placement.precision, small_files])
+    folder = cache_folder() / "merged" / key
+    if not folder.is_dir():
+        logger.info("Merging %s into %s, once. The result is kept in %s.", adapter.folder, checkpoint.name, folder)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+            merged = Path(scratch, key)
+            merge_adapter(checkpoint, adapter.folder, placement.precision, merged)
+            for path in _small_files(checkpoint.folder):
+                shutil.copyfile(path, merged / path.name)
+            try:
+                merged.rename(folder)
+            except OSError:
+                if not folder.is_dir():  # Otherwise another process has just done the same.
+                    raise
+        _drop_old_merges(folder.parent)
+    weights = tuple(sorted(folder.glob("*.safetensors")))
+    return replace(checkpoint, folder=folder, config=read_object(folder / "config.json"), weight_files=weights)
 
 
 def adapted_scorer(scorer: Scorer, options: ModelOptions) -> Scorer:
     """The scorer with any adapter's heads, and its provenance."""
-    return scorer
+    if options.adapter is None:
+        return scorer
+    adapter = open_adapter(options.adapter)
+    heads = read_heads(adapter)
+    if heads:
+        StateReader.of(scorer)
+        _require_same(adapter, scorer.provenance, _OF_THE_WEIGHTS + _OF_THE_PROMPT)
+        _warn_of_quantization(adapter, scorer.provenance)
+
+    def provenance() -> Provenance:
+        changes: dict[str, Any] = {"adapter": adapter.identity}
+        if adapter.is_peft:
+            # The base's hashes, since a merge's last bits differ between machines and would void every calibration.
+            checkpoint = open_checkpoint(replace(options, revision=scorer.provenance.commit))
+            base = checkpoint_provenance(checkpoint, None, None)
+            changes |= {field: getattr(base, field) for field in _OF_THE_WEIGHTS}
+        return scorer.provenance.model_copy(update=changes)
+
+    if adapter.training and adapter.is_peft:
+        _require_same(adapter, provenance(), _OF_THE_PROMPT)
+    trained_on = frozenset(adapter.training.trained_on if adapter.training else ())
+    return AdaptedScorer(scorer, provenance, trained_on, heads)
+
+
+def _require_same(adapter: Adapter, now: Provenance, fields: tuple[str, ...]) -> None:
+    if adapter.training is None:
+        return
+    then = adapter.training.provenance
+    if found := [str(each) for each in then.differences(now) if each.field in fields]:
+        flags = ["--model", then.model, *(["--revision", then.commit] if then.commit else [])]
+        flags += ["--prompt", then.prompt] if then.prompt and now.prompt not in (None, then.prompt) else []
+        raise InputError(
+            f"{adapter.folder} was trained on another model or prompt: {'; '.join(found)}. "
+            f"Pass {shlex.join(flags)}, or train again."
+        )
+
+
+def _warn_of_quantization(adapter: Adapter, now: Provenance) -> None:
+    for each in adapter.training.provenance.differences(now) if adapter.training else ():
+        if each.field == "quantization":
+            logger.warning("%s: %s. Evaluate its heads again, or train them this way.", adapter.folder, each)
+
+
+def _small_files(folder: Path) -> list[Path]:
+    """What a merge takes over unchanged: the tokenizer, the template, a decision config and the model's own code."""
+    return [
+        path
+        for path in folder.iterdir()
+        if path.suffix in (".json", ".jinja", ".model", ".tiktoken", ".txt", ".py")
+        and path.name not in ("config.json", "calibration.json")
+        and not path.name.endswith(".index.json")
+        and not path.name.startswith("adapter_")
+    ]
+
+
+def _drop_old_merges(folder: Path) -> None:
+    """Each is as large as its model, and every new training makes another."""
+    merges = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    for path in sorted(merges, key=lambda path: path.stat().st_mtime)[:-_MERGES_KEPT]:
+        shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,145 @@
+"""An adapter on disk: heads, or a peft adapter. ``docs/training.md`` describes the files."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from decision.core.errors import InputError, quote
+from decision.core.heads import Head
+from decision.core.provenance import Provenance
+from decision.core.storage import read_object, read_stored, replacing, write_text
+from decision.core.values import digest
+
+TRAINING_FILE = "training.json"
+HEADS_FILE = "heads.safetensors"
+PEFT_CONFIG = "adapter_config.json"
+PEFT_WEIGHTS = "adapter_model.safetensors"
+
+_OLDER_PEFT_WEIGHTS = "adapter_model.bin"
+_TENSORS = ("centre", "spread", "weight", "bias", "damping", "examples")
+_REMEDY = "Copy the whole folder again, or train again."
+
+
+class HeadEntry(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    name: str  # For people. The fingerprint decides where it applies.
+    layer: int = Field(ge=1)
+    max_distance: float
+
+
+class Training(BaseModel):
+    """The contents of ``training.json``."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal[1] = 1
+    method: Literal["head", "lora"]
+    provenance: Provenance  # Of the model that was trained on.
+    weights: str  # SHA-256 of the safetensors file beside it.
+    heads: dict[str, HeadEntry] = {}  # By fingerprint.
+    trained_on: tuple[str, ...]  # State hashes.
+
+
+@dataclass(frozen=True)
+class Adapter:
+    folder: Path
+    weights: Path
+    identity: str  # For provenance: its kind and content hash.
+    training: Training | None  # None for a peft adapter from elsewhere.
+
+    @property
+    def is_peft(self) -> bool:
+        return self.weights.name != HEADS_FILE
+
+
+def open_adapter(name: str) -> Adapter:
+    folder = Path(name).expanduser()
+    if not name.strip() or not folder.is_dir():
+        cause = "is a file" if folder.is_file() else "does not exist"
+        raise InputError(
+            f"{quote(name, 200)} {cause}. Give the folder that decision train or peft wrote.", ("adapter",)
+        )
+    training = read_stored(folder / TRAINING_FILE, Training) if (folder / TRAINING_FILE).is_file() else None
+    if training is None and not (folder / PEFT_CONFIG).is_file():
+        remedy = "If its training was interrupted, run the same decision train command again."
+        raise InputError(f"{folder} is no adapter: it has neither {TRAINING_FILE} nor {PEFT_CONFIG}. {remedy}")
+    of_heads = training is not None and training.method == "head"
+    weights = folder / (HEADS_FILE if of_heads else PEFT_WEIGHTS)
+    if not training and not weights.is_file() and (folder / _OLDER_PEFT_WEIGHTS).is_file():
+        weights = folder / _OLDER_PEFT_WEIGHTS
+    if not weights.is_file():
+        raise InputError(f"{weights}: missing. {_REMEDY}")
+    content = sha256_of(weights)
+    if training and content != training.weights:
+        raise InputError(f"{weights} is not the file that {TRAINING_FILE} describes. {_REMEDY}")
+    if training and of_heads:
+        settings = {key: [entry.layer, entry.max_distance] for key, entry in sorted(training.heads.items())}
+        return Adapter(folder, weights, f"head:{digest([content, settings])}", training)
+    config = read_object(folder / PEFT_CONFIG)
+    kind = str(config.get("peft_type") or "peft").lower()
+    return Adapter(folder, weights, f"{kind}:{digest([content, sorted(config.items())])}", training)
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_heads(adapter: Adapter) -> dict[str, tuple[str, Head]]:
+    """Each head by fingerprint, with its question's name."""
+    if adapter.training is None or adapter.is_peft:
+        return {}
+    heads = {}
+    try:
+        tensors = load(adapter.weights.read_bytes())
+        for fingerprint, entry in adapter.training.heads.items():
+            parts = [tensors[f"{fingerprint}.{part}"].astype(np.float32) for part in _TENSORS]
+            heads[fingerprint] = entry.name, Head(entry.layer, entry.max_distance, *parts)
+    except (KeyError, SafetensorError):
+        raise InputError(f"{adapter.weights} lacks a head that {TRAINING_FILE} lists. {_REMEDY}") from None
+    return heads
+
+
+def write_heads(
+    folder: Path, heads: Mapping[str, tuple[str, Head]], provenance: Provenance, trained_on: frozenset[str]
+) -> None:
+    entries = {key: HeadEntry(name=n, layer=h.layer, max_distance=h.max_distance) for key, (n, h) in heads.items()}
+    tensors = {
+        f"{fingerprint}.{part}": np.ascontiguousarray(getattr(head, part))
+        for fingerprint, (_, head) in heads.items()
+        for part in _TENSORS
+    }
+    _write(folder, "head", {HEADS_FILE: save(tensors)}, provenance, trained_on, entries)
+
+
+def write_lora(folder: Path, config: bytes, weights: bytes, provenance: Provenance, trained_on: frozenset[str]) -> None:
+    """``config`` and ``weights`` are the two files that peft saves."""
+    _write(folder, "lora", {PEFT_CONFIG: config, PEFT_WEIGHTS: weights}, provenance, trained_on, {})
+
+
+def _write(
+    folder: Path,
+    method: Literal["head", "lora"],
+    files: Mapping[str, bytes],
+    provenance: Provenance,
+    trained_on: frozenset[str],
+    heads: dict[str, HeadEntry],
+) -> None:
+    """training.json goes first and the weights last, so a folder that is cut short fails its hash."""
+    content = hashlib.sha256(files[HEADS_FILE if heads else PEFT_WEIGHTS]).hexdigest()
+    rows = tuple(sorted(trained_on))
+    training = Training(method=method, provenance=provenance, weights=content, heads=heads, trained_on=rows)
+    write_text(folder / TRAINING_FILE, training.model_dump_json(indent=2) + "\n")
+    for name, data in files.items():
+        with replacing(folder / name) as scratch:
+            scratch.write_bytes(data)
+    for name in {HEADS_FILE, PEFT_CONFIG, PEFT_WEIGHTS} - files.keys():
+        (folder / name).unlink(missing_ok=True)
