@@ -1,0 +1,148 @@
+"""The report of ``train``."""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from decision.core.storage import FORMAT, write_text
+from decision.reports.charts import BLUE, ORANGE
+from decision.reports.document import (
+    Bar,
+    Cell,
+    Chart,
+    Charts,
+    Document,
+    Facts,
+    Finding,
+    Paragraph,
+    Part,
+    Section,
+    Table,
+)
+from decision.reports.files import write_document
+from decision.reports.numbers import counted, decimal, percent, percent_range
+from decision.reports.provenance import model_facts
+from decision.train.results import Accuracy, QuestionResult, TrainingResult
+from decision.train.settings import HOLDOUT_FOLDER
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TRAINED = {"head": "Head", "lora": "LoRA"}
+_JUDGED_ON = {
+    "holdout": "On held-out rows.",
+    "cross-validation": "By cross-validation. It also chose the head's settings, which flatters the head a little.",
+    "validation": "On the validation rows. They also chose the adapter's step, which flatters it a little.",
+}
+_STILL_RISING = 0.02  # From the last doubling of the rows.
+
+
+def write_training_reports(result: TrainingResult) -> None:
+    write_text(result.folder / "report.json", json.dumps(training_json(result), indent=2) + "\n")
+    document = training_document(result)
+    for name in ("report.md", "report.html"):
+        write_document(document, result.folder / name)
+
+
+def training_json(result: TrainingResult) -> dict[str, Any]:
+    def accuracy(each: Accuracy | None) -> dict[str, Any] | None:
+        return {**asdict(each), "accuracy": each.share} if each else None
+
+    return {
+        "format": FORMAT,
+        "method": result.method,
+        "adapter": str(result.folder),
+        "holdout": str(result.folder / HOLDOUT_FOLDER) if result.holdout else None,
+        "training_rows": result.training_rows,
+        "holdout_rows": len(result.holdout.cases) if result.holdout else 0,
+        "questions": [
+            asdict(each) | {key: accuracy(getattr(each, key)) for key in ("trained", "zero_shot", "tfidf")}
+            for each in result.questions
+        ],
+        "validations": [asdict(each) for each in result.validations],
+        "seed": result.seed,
+        "data": result.source.model_dump(),
+        "provenance": result.provenance.model_dump(),
+    }
+
+
+def training_document(result: TrainingResult) -> Document:
+    held_out = f"{len(result.holdout.cases):,} held out" if result.holdout else "none held out"
+    parts: list[Part] = [_question(result, question) for question in result.questions]
+    if result.validations:
+        parts.append(_validations(result))
+    facts = [*model_facts(result.provenance), ("Data", result.source.name), ("Seed", str(result.seed))]
+    parts.append(Section("Provenance", [Facts(facts)], detail=True, folded=True))
+    subtitle = f"{result.provenance.model}, trained on {counted(result.training_rows, 'row')} with {held_out}"
+    return Document(f"Training on {result.source.name}", subtitle, parts)
+
+
+def _question(result: TrainingResult, question: QuestionResult) -> Section:
+    trained = _TRAINED[result.method]
+    compared = {trained: question.trained, "Zero-shot": question.zero_shot, "TF-IDF": question.tfidf}
+    rows: list[list[str | Cell]] = [
+        [name, Cell(percent(a.share), bar=Bar(a.share, a.interval)), percent_range(a.interval), f"{a.n:,}"]
+        for name, a in compared.items()
+        if a is not None
+    ]
+    parts: list[Part] = [*_findings(result, question)]
+    if rows:
+        caption = f"{_JUDGED_ON[question.judged_on]} Zero-shot is the untrained model, on a sample of those rows."
+        parts.append(Table(["Method", "Accuracy", "95% interval", "Rows"], rows, caption=caption))
+    if head := question.head:
+        reads = "the state and the question" if head.reads_question else "the state alone"
+        chosen = f"layer {head.layer} of {head.depth}, which reads {reads}, and C = {head.inverse_strength:g}"
+        parts.append(Paragraph(f"Cross-validation chose {chosen}."))
+    if len(question.curve) > 1:
+        points = [[f"{point.rows:,}", percent(point.head), percent(point.tfidf)] for point in question.curve]
+        caption = "The learning curve: cross-validated accuracy within the training rows."
+        parts += [Table(["Fitted on", trained, "TF-IDF"], points, "rrr", caption), Charts([_curve_chart(question)])]
+    return Section(question.name or "Questions that do not recur", parts)
+
+
+def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]:
+    trained, untrained, tfidf = question.trained, question.zero_shot, question.tfidf
+    found = []
+    if trained and untrained:
+        change = f"{percent(trained.share)} right after training, and {percent(untrained.share)} before."
+        if trained.interval.low > untrained.interval.high:
+            found.append(Finding(change, "good"))
+        elif trained.share > untrained.share:
+            found.append(Finding(f"{change} On so few rows, that may be chance."))
+        else:
+            found.append(Finding(f"{change} That is no gain: label more rows, or leave this adapter out.", "warn"))
+    if trained and tfidf and tfidf.interval.low > trained.share:
+        text = f"TF-IDF, which needs no language model, gets {percent(tfidf.share)}. Try a larger model."
+        found.append(Finding(text, "warn"))
+    if len(question.curve) > 1 and (gain := question.curve[-1].head - question.curve[-2].head) >= _STILL_RISING:
+        found.append(Finding(f"More labels should help: the last doubling added {100 * gain:.1f} points."))
+    if question.labels_lacking:
+        lead = "The holdout is small" if result.holdout else "Every row went into training"
+        more = f"about {question.labels_lacking:,} more labelled rows"
+        found.append(Finding(f"{lead}. To certify 5% error as well, train again with {more}.", "warn"))
+    return found
+
+
+def _curve_chart(question: QuestionResult) -> Chart:
+    def draw(axes: "Axes") -> None:
+        rows = [point.rows for point in question.curve]
+        axes.plot(rows, [point.head for point in question.curve], color=BLUE, marker="o", label="Head", clip_on=False)
+        axes.plot(rows, [point.tfidf for point in question.curve], color=ORANGE, marker="o", label="TF-IDF")
+        axes.set(xscale="log", xlabel="Rows fitted on", ylabel="Accuracy")
+        axes.set_ylim(top=min(1, axes.get_ylim()[1]))
+        axes.set_xticks(rows, [f"{count:,}" for count in rows])
+        axes.minorticks_off()
+        axes.yaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 1):g}%")
+        axes.legend(loc="lower right")
+
+    return Chart("Learning curve", "While the line still rises at its right end, more labels will help.", draw)
+
+
+def _validations(result: TrainingResult) -> Section:
+    kept = min(result.validations, key=lambda each: each.loss)
+    rows = [
+        [f"{v.step:,}", f"{v.examples:,}", decimal(v.loss), percent(v.accuracy), "kept" if v is kept else ""]
+        for v in result.validations
+    ]
+    caption = "On the validation rows. The step with the lowest loss is the one that was saved."
+    return Section("Learning curve", [Table(["Step", "Examples", "Log loss", "Accuracy", ""], rows, "rrrrl", caption)])

@@ -1,0 +1,94 @@
+"""What a LoRA adapter is shown: each labelled decision, with its options drawn and shuffled anew."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from decision.backends.text.tokenizer import Tokens
+from decision.core.errors import DecisionError
+from decision.core.questions import Question
+from decision.core.readout import option_orders
+from decision.core.values import Json
+from decision.datasets.cases import Case
+from decision.loading.local import LocalModel
+
+SHORT_LIST = 4  # Options shown while a model is still learning to tie an option to its letter.
+_ORDERS = 4
+
+
+@dataclass(frozen=True)
+class Example:
+    place: str
+    state: Json
+    question: Question
+    label: int
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One example in one or more orders. The prompts differ only in their options."""
+
+    sequences: list[list[int]]
+    answers: list[int]  # For each, the right letter's index.
+    letters: int
+
+
+def examples_of(cases: Sequence[Case]) -> list[Example]:
+    return [
+        Example(case.place, case.request.state, case.request.questions[name], gold.option)
+        for case in cases
+        for name, gold in case.gold.items()
+        if len(case.request.questions[name].options) > 1
+    ]
+
+
+def example_at(examples: Sequence[Example], position: int, seed: int) -> Example:
+    """From an endless sequence of shuffled passes. It needs no state, so a resumed run sees what it would have."""
+    epoch, index = divmod(position, len(examples))
+    return examples[_permutation(len(examples), seed, epoch)[index]]
+
+
+@lru_cache(maxsize=2)
+def _permutation(count: int, seed: int, epoch: int) -> list[int]:
+    order: list[int] = np.random.default_rng([seed, epoch]).permutation(count).tolist()
+    return order
+
+
+def shuffled(model: LocalModel, example: Example, most: int, random: np.random.Generator) -> Lesson:
+    """Up to ``most`` options in a random order, and in rotations of it.
+
+    Rotations put the right answer at different letters within one step. The gradients that would only favour a letter
+    then cancel, and the prompts share everything up to the options.
+    """
+    shown = _drawn(example, most, random)
+    if example.question.type != "score":  # Levels stay in sequence, and are read in both directions.
+        random.shuffle(shown)
+    orders = option_orders(example.question, len(shown), _ORDERS)
+    return _lesson(model, example, [[shown[index] for index in order] for order in orders])
+
+
+def as_asked(model: LocalModel, example: Example) -> Lesson:
+    """The options in the question's own order. A wide choice shows the right one among a fixed draw of others."""
+    return _lesson(model, example, [_drawn(example, model.readout.max_labels, np.random.default_rng(example.label))])
+
+
+def _drawn(example: Example, most: int, random: np.random.Generator) -> list[int]:
+    options = range(len(example.question.options))
+    if len(options) <= most or example.question.type == "score":
+        return list(options)
+    others = random.choice([index for index in options if index != example.label], most - 1, replace=False)
+    return sorted([example.label, *others.tolist()])
+
+
+def _lesson(model: LocalModel, example: Example, orders: list[list[int]]) -> Lesson:
+    prompt_format, question = model.readout.format, example.question
+    state = prompt_format.render_state(example.state)
+    prompts = [prompt_format.render(state, question, [question.options[i] for i in order]) for order in orders]
+    encoded = model.tokenizer.encode(prompts)
+    for each in encoded:
+        if isinstance(each, DecisionError):
+            raise each.at(example.place)
+    sequences = [each.ids for each in encoded if isinstance(each, Tokens)]
+    return Lesson(sequences, [order.index(example.label) for order in orders], len(orders[0]))

@@ -1,0 +1,133 @@
+"""Fitting one head on hidden states, and the cross-validation that chooses its settings. No model runs here."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from scipy.linalg import svd
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from decision.core.heads import Head, Vectors, damped, distances, standardised
+from decision.core.scores import Floats, Indices, log_softmax
+from decision.evaluate.blocks import Mask
+
+FOLDS = 5
+FAMILIAR_SHARE = 0.95  # Of rows like the training rows.
+
+_INVERSE_STRENGTHS = (3.0, 30.0, 300.0, 3000.0)  # For rows of unit length.
+_SCREENING_STRENGTH = 300.0
+_SHRINKAGE = 0.5  # Of the mean variance. Directions with much more than this are damped.
+_MOST_DIRECTIONS = 256
+_MOST_EXAMPLES = 4096
+
+
+def folds(draw: Floats, share: float = 1.0) -> Iterator[tuple[Mask, Mask]]:
+    """The rows to fit on and the rows to judge, fold by fold. ``share`` thins the former, and keeps them stratified."""
+    fold = (draw * FOLDS).astype(np.intp)
+    if len(np.unique(fold)) < 2:  # Only when nearly every row has a label of its own.
+        draw = np.unique(draw, return_inverse=True)[1] / len(np.unique(draw))
+        fold = (draw * FOLDS).astype(np.intp)
+    for index in np.unique(fold).tolist():
+        after = (draw - (index + 1) / FOLDS) % 1
+        yield (fold != index) & (after <= share * (1 - 1 / FOLDS)), fold == index
+
+
+def out_of_fold(
+    states: Vectors, labels: Indices, options: int, draw: Floats, inverse_strength: float, share: float = 1.0
+) -> Floats:
+    """[rows, options]: each row's logits from a head that never saw it or its group."""
+    logits = np.zeros((len(states), options))
+    for fitted, judged in folds(draw, share):
+        if fitted.any():
+            scale = _scale(states[fitted])
+            weight, bias = _regression(standardised(states[fitted], *scale), labels[fitted], options, inverse_strength)
+            logits[judged] = standardised(states[judged], *scale) @ weight.T + bias
+    return logits
+
+
+def choose_layer(by_layer: Mapping[int, Vectors], labels: Indices, options: int, draw: Floats) -> int:
+    """The earliest layer whose log loss is within a standard error of the lowest."""
+    losses = {
+        layer: _losses(out_of_fold(states, labels, options, draw, _SCREENING_STRENGTH), labels)
+        for layer, states in by_layer.items()
+    }
+    best = min(losses.values(), key=np.mean)
+    gaps = {layer: each - best for layer, each in losses.items()}
+    return min(layer for layer, gap in gaps.items() if gap.mean() <= gap.std() / np.sqrt(len(gap)))
+
+
+def choose_strength(states: Vectors, labels: Indices, options: int, draw: Floats) -> tuple[float, Floats]:
+    """The inverse strength of regularisation with the lowest log loss, and its out-of-fold logits."""
+    tried = {each: out_of_fold(states, labels, options, draw, each) for each in _INVERSE_STRENGTHS}
+    return min(tried.items(), key=lambda item: _losses(item[1], labels).mean())
+
+
+def fit_head(states: Vectors, labels: Indices, options: int, draw: Floats, layer: int, inverse_strength: float) -> Head:
+    centre, spread = _scale(states)
+    features = standardised(states, centre, spread)
+    weight, bias = _regression(features, labels, options, inverse_strength)
+    sample = np.argsort(draw, kind="stable")[:_MOST_EXAMPLES]
+    sample_draw = draw[sample] if len(sample) == len(draw) else draw[sample] / np.nextafter(draw[sample].max(), 2)
+    max_distance = _familiar_distance(states[sample], labels[sample], sample_draw)
+    damping = _damping(features[sample], labels[sample])
+    return Head(layer, max_distance, centre, spread, weight, bias, damping, damped(features[sample], damping))
+
+
+def _scale(states: Vectors) -> tuple[Vectors, Vectors]:
+    spread = states.std(axis=0)
+    # The floor keeps a feature that hardly varies from turning rounding into a signal.
+    return states.mean(axis=0), np.maximum(spread, max(0.05 * float(np.median(spread)), 1e-12))
+
+
+def _regression(features: Vectors, labels: Indices, options: int, inverse_strength: float) -> tuple[Vectors, Vectors]:
+    """Weight and bias. The seen options' logits sum to 0, so an option without rows, at -1, is never the answer."""
+    weight, bias = np.zeros((options, features.shape[1]), np.float32), np.full(options, -1, np.float32)
+    seen = np.unique(labels)
+    if len(seen) == 1:
+        bias[seen] = 0
+        return weight, bias
+    fitted: Any = LogisticRegression(C=inverse_strength, max_iter=300)
+    quietly_fit(fitted, features, labels)
+    rows, offsets = fitted.coef_, fitted.intercept_
+    if len(seen) == 2:  # scikit-learn gives the second option's odds against the first.
+        rows, offsets = np.concatenate([0 * rows, rows]), np.concatenate([0 * offsets, offsets])
+    weight[seen], bias[seen] = rows - rows.mean(axis=0), offsets - offsets.mean()
+    return weight, bias
+
+
+def quietly_fit(estimator: Any, features: Any, labels: Indices) -> None:
+    """Cross-validation judges a fit that stopped early like any other, and few rows an option are expected."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        estimator.fit(features, labels)
+
+
+def _losses(logits: Floats, labels: Indices) -> Floats:
+    result: Floats = -log_softmax(logits)[np.arange(len(labels)), labels]
+    return result
+
+
+def _damping(features: Vectors, labels: Indices) -> Vectors:
+    """[directions, width]: whitening by the shrunken covariance within options, as a low-rank correction."""
+    residuals = features.copy()
+    for label in np.unique(labels):
+        residuals[labels == label] -= features[labels == label].mean(axis=0)
+    _, singular, directions = svd(residuals, full_matrices=False)
+    variance = singular**2
+    floor = max(_SHRINKAGE * float(variance.sum()) / features.shape[1], 1e-12)
+    removed = 1 - np.sqrt(floor / (variance + floor))
+    result: Vectors = (np.sqrt(removed)[:, None] * directions)[:_MOST_DIRECTIONS].astype(np.float32)
+    return result
+
+
+def _familiar_distance(states: Vectors, labels: Indices, draw: Floats) -> float:
+    """Measured out of fold, because damping draws the rows that it was fitted on closer than new ones will be."""
+    found = []
+    for fitted, judged in folds(draw):
+        features = standardised(states, *_scale(states[fitted]))
+        points = damped(features, _damping(features[fitted], labels[fitted]))
+        found.append(distances(points[judged], points[fitted]))
+    return float(np.quantile(np.concatenate(found), FAMILIAR_SHARE))

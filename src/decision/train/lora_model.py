@@ -1,0 +1,186 @@
+"""A model with a LoRA adapter in training: its letter logits, its optimiser, and their state as tensors."""
+
+import re
+import tempfile
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import sdpa_kernel
+from transformers.pytorch_utils import Conv1D
+
+from decision.backends.pytorch.adapters import require_peft
+from decision.backends.pytorch.fast.architecture import Architecture, unsupported_feature
+from decision.backends.pytorch.hardware import Placement, respect_cpu_quota
+from decision.backends.pytorch.kernels import attention_kernels
+from decision.backends.pytorch.reference import answer_arguments, load_model
+from decision.core.errors import ModelError
+from decision.loading.adapter_folder import PEFT_CONFIG, PEFT_WEIGHTS
+from decision.loading.local import LocalModel
+from decision.train.lessons import Lesson
+
+RANK = 16
+
+_PASS_TOKENS = 2048  # Before sharing. Bounds the activations that a backward pass keeps.
+_LAYER = re.compile(r"(.*?)\.(\d+)\.")
+
+
+class LoraModel:
+    def __init__(self, model: LocalModel, placement: Placement, seed: int) -> None:
+        peft = require_peft("--method lora")
+        respect_cpu_quota()
+        self._device = placement.device
+        self._label_ids = model.label_ids
+        # Left in eval mode, so there is no dropout and a resumed run repeats an unbroken one.
+        self._network = load_model(model.checkpoint, model.config, placement)
+        # Only plain attention takes a mask that shapes a batch as a tree.
+        self._shares_prefixes = (
+            not model.config.is_encoder_decoder
+            and unsupported_feature(model.checkpoint, model.config) is None
+            and Architecture.of(model.config).delta is None
+        )
+        settings = peft.LoraConfig(
+            r=RANK,
+            lora_alpha=2 * RANK,
+            target_modules=_upper_layers(self._network),
+            task_type="SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM",
+        )
+        with torch.random.fork_rng([]), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            torch.default_generator.manual_seed(seed)
+            self._peft = peft.get_peft_model(self._network, settings).eval()
+        settings.base_model_name_or_path, settings.revision = model.checkpoint.name, model.checkpoint.commit
+        self._trained = {name: each for name, each in self._network.named_parameters() if each.requires_grad}
+        self._optimiser = torch.optim.AdamW(self._trained.values(), betas=(0.9, 0.98), weight_decay=0)
+
+    def learn(self, lessons: Sequence[Lesson], learning_rate: float) -> tuple[float, float]:
+        """One step. Gives the loss and the accuracy before it."""
+        self._optimiser.zero_grad()
+        loss = accuracy = 0.0
+        with _guarded():
+            for part in _passes(lessons):
+                losses, right = self._judge(part)
+                (losses.sum() / len(lessons)).backward()
+                loss += losses.sum().item() / len(lessons)
+                accuracy += right.sum().item() / len(lessons)
+        if not torch.isfinite(nn.utils.clip_grad_norm_(self._trained.values(), 1.0)):
+            raise ModelError("training diverged. Start again with a lower --learning-rate, or --precision float32.")
+        self._optimiser.param_groups[0]["lr"] = learning_rate
+        self._optimiser.step()
+        return loss, accuracy
+
+    def validate(self, lessons: Sequence[Lesson]) -> tuple[float, float]:
+        """The mean loss and accuracy."""
+        with torch.no_grad(), _guarded():
+            losses, right = zip(*map(self._judge, _passes(lessons)), strict=True)
+        return torch.cat(losses).mean().item(), torch.cat(right).mean().item()
+
+    def weights(self) -> dict[str, Tensor]:
+        return {name: each.detach().to("cpu", copy=True) for name, each in self._trained.items()}
+
+    def set_weights(self, weights: Mapping[str, Tensor]) -> None:
+        for name, each in self._trained.items():
+            each.data.copy_(weights[name])
+
+    def moments(self) -> dict[str, Tensor]:
+        state = self._optimiser.state_dict()["state"]
+        return {f"{index}.{key}": value.cpu() for index, entry in state.items() for key, value in entry.items()}
+
+    def set_moments(self, moments: Mapping[str, Tensor]) -> None:
+        state: defaultdict[int, dict[str, Tensor]] = defaultdict(dict)
+        for name, value in moments.items():
+            index, _, key = name.partition(".")
+            state[int(index)][key] = value.clone()
+        self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": dict(state)})
+
+    def peft_files(self) -> tuple[bytes, bytes]:
+        """The config and the weights, as peft saves them."""
+        with tempfile.TemporaryDirectory() as folder:
+            self._peft.save_pretrained(folder, save_embedding_layers=False)
+            return Path(folder, PEFT_CONFIG).read_bytes(), Path(folder, PEFT_WEIGHTS).read_bytes()
+
+    def _judge(self, lessons: Sequence[Lesson]) -> tuple[Tensor, Tensor]:
+        """[lessons] twice: the cross-entropy over the letters, and the share of orders answered rightly."""
+        logits = self.label_logits([ids for lesson in lessons for ids in lesson.sequences])
+        losses, right = [], []
+        for lesson, rows in zip(lessons, logits.split([len(each.sequences) for each in lessons]), strict=True):
+            answers, shown = torch.tensor(lesson.answers, device=self._device), rows[:, : lesson.letters]
+            losses.append(nn.functional.cross_entropy(shown, answers))
+            right.append((shown.argmax(dim=1) == answers).float().mean())
+        return torch.stack(losses), torch.stack(right)
+
+    def label_logits(self, sequences: Sequence[list[int]]) -> Tensor:
+        """[sequences, labels] in float32, with gradients."""
+        if self._shares_prefixes:
+            arguments = {name: each.to(self._device) for name, each in _as_tree(sequences).items()}
+            logits: Tensor = self._network(**arguments, use_cache=False).logits[0]
+            return logits[:, self._label_ids].float()
+        # An example's orders nearly always have one length, so batches by length need no padding.
+        rows: dict[int, Tensor] = {}
+        for length in sorted(set(map(len, sequences))):
+            batch = [index for index, ids in enumerate(sequences) if len(ids) == length]
+            tokens = torch.tensor([sequences[index] for index in batch], device=self._device)
+            logits = self._network(input_ids=tokens, **answer_arguments(self._network, len(batch))).logits
+            rows.update(zip(batch, logits[:, -1, self._label_ids].float(), strict=True))
+        return torch.stack([rows[index] for index in range(len(sequences))])
+
+
+def _upper_layers(network: Any) -> list[str]:
+    """The products of each stack's upper two thirds. The backward pass stops below them."""
+    found = [
+        (match[1], int(match[2]), name)
+        for name, module in network.named_modules()
+        if isinstance(module, nn.Linear | Conv1D) and (match := _LAYER.match(name)) and "vis" not in match[1]
+    ]
+    if not found:
+        raise ModelError(f"{type(network).__name__} has no stack of linear layers for LoRA. Use --method head.")
+    depth = {stack: index + 1 for stack, index, _ in found}
+    return [name for stack, index, name in found if index >= depth[stack] // 3]
+
+
+def _as_tree(sequences: Sequence[list[int]]) -> dict[str, Tensor]:
+    """A forward's arguments for one row that holds each shared prefix once. A token sees only its ancestors."""
+    nodes: dict[tuple[int, int, int], int] = {}  # From parent, token and position.
+    paths = []
+    for ids in sequences:
+        path = [-1]
+        for position, token in enumerate(ids):
+            path.append(nodes.setdefault((path[-1], token, position), len(nodes)))
+        paths.append(torch.tensor(path[1:]))
+    related = torch.zeros(len(nodes), len(nodes), dtype=torch.bool)
+    for each in paths:
+        related[each[:, None], each] = True
+    _, tokens, positions = torch.tensor(list(nodes)).T
+    return {
+        "input_ids": tokens[None],
+        "position_ids": positions[None],
+        "attention_mask": related.tril()[None, None],
+        "logits_to_keep": torch.stack([each[-1] for each in paths]),
+    }
+
+
+def _passes(lessons: Sequence[Lesson]) -> Iterator[list[Lesson]]:
+    part: list[Lesson] = []
+    tokens = 0
+    for lesson in lessons:
+        size = sum(map(len, lesson.sequences))
+        if part and tokens + size > _PASS_TOKENS:
+            yield part
+            part, tokens = [], 0
+        part.append(lesson)
+        tokens += size
+    yield part
+
+
+@contextmanager
+def _guarded() -> Iterator[None]:
+    try:
+        with sdpa_kernel(attention_kernels(torch.__version__)):
+            yield
+    except torch.OutOfMemoryError:
+        raise ModelError("out of memory in training. Shorten the states, or use a smaller model or a head.") from None

@@ -1,0 +1,80 @@
+"""What came of a training."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+from decision.core.provenance import Provenance
+from decision.core.scores import Indices
+from decision.evaluate.blocks import Mask
+from decision.evaluate.intervals import Interval, share_interval
+from decision.evaluate.runs import Run, Source
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    n: int
+    correct: int
+    interval: Interval
+
+    @classmethod
+    def of(cls, right: Mask, groups: Indices) -> Self | None:
+        interval = share_interval(right, groups)
+        return None if interval is None else cls(len(right), int(right.sum()), interval)
+
+    @property
+    def share(self) -> float:
+        return self.correct / self.n
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """Cross-validated accuracies when fitted on about so many rows."""
+
+    rows: int
+    head: float
+    tfidf: float
+
+
+@dataclass(frozen=True)
+class Validation:
+    step: int
+    examples: int  # Seen so far, counting repeats.
+    loss: float
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class HeadChoice:
+    """What cross-validation chose."""
+
+    layer: int
+    depth: int
+    reads_question: bool  # False for an encoder's layer, which reads the state alone.
+    inverse_strength: float  # scikit-learn's C.
+
+
+@dataclass(frozen=True)
+class QuestionResult:
+    name: str | None  # None for all the questions that do not recur, together.
+    training_rows: int
+    judged_on: Literal["holdout", "cross-validation", "validation"]
+    trained: Accuracy | None
+    zero_shot: Accuracy | None  # On a sample of the same rows.
+    tfidf: Accuracy | None
+    labels_lacking: int  # For both training and a certificate.
+    head: HeadChoice | None = None
+    curve: tuple[CurvePoint, ...] = ()
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    method: str
+    folder: Path
+    source: Source
+    provenance: Provenance
+    seed: int
+    training_rows: int
+    holdout: Run | None
+    questions: tuple[QuestionResult, ...]
+    validations: tuple[Validation, ...] = ()

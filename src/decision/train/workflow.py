@@ -1,0 +1,180 @@
+"""``train`` from end to end: split the rows, train, write the adapter, and measure it."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from filelock import FileLock, Timeout
+
+from decision.core.decider import Decider
+from decision.core.errors import InputError, quote
+from decision.core.heads import StateReader
+from decision.core.storage import cache_folder, read_object
+from decision.core.values import digest
+from decision.datasets.dataset import Dataset
+from decision.evaluate.job import Report, evaluate_cases
+from decision.evaluate.run_folder import is_run, require_free, write_run
+from decision.evaluate.runs import Run, Source
+from decision.loading.adapter_folder import TRAINING_FILE, write_heads
+from decision.loading.adapters import adapted_scorer
+from decision.loading.load import build_decider, runs_in_torch
+from decision.loading.options import ModelOptions
+from decision.train.heads import fit_heads
+from decision.train.judging import accuracy_in, judge_head, judge_task, zero_shot_run
+from decision.train.results import QuestionResult, TrainingResult
+from decision.train.rows import FEWEST_ROWS, Rows, Task, default_holdout, labelled_rows, tasks_of, unseen_options
+from decision.train.settings import CHECKPOINT_FILE, HOLDOUT_FOLDER, Settings
+
+logger = logging.getLogger(__name__)
+
+# Takes a stage's name, and gives that stage's ``report(done, total)``.
+Stages: TypeAlias = Callable[[str], AbstractContextManager[Report]]
+
+_VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.1, 50
+
+
+def _silent(_: str) -> AbstractContextManager[Report]:
+    return nullcontext(lambda done, total: None)
+
+
+@dataclass(frozen=True)
+class _Job:
+    source: Source
+    rows: Rows
+    training: Rows
+    holdout: Rows
+    options: ModelOptions  # Of the untrained model.
+    settings: Settings
+    out: Path
+    stage: Stages
+
+    def evaluate(self, decider: Decider, rows: Rows) -> Run:
+        source = Source(name=self.source.name, hash=digest([self.source.hash, sorted(rows.state_hashes)]))
+        with self.stage("Evaluating") as report:
+            return evaluate_cases(decider, rows.cases, source, keep_text=self.settings.keep_text, report=report)
+
+    def zero_shot(self, decider: Decider, rows: Rows, tasks: list[Task]) -> Run:
+        with self.stage("Evaluating the untrained model") as report:
+            return zero_shot_run(decider, rows, tasks, self.source, report)
+
+    def drop_old_results(self) -> None:
+        """They describe the adapter that has just been replaced."""
+        if is_run(self.out / HOLDOUT_FOLDER):
+            shutil.rmtree(self.out / HOLDOUT_FOLDER)
+        for suffix in ("json", "md", "html"):
+            (self.out / f"report.{suffix}").unlink(missing_ok=True)
+
+
+def train_adapter(
+    dataset: Dataset, options: ModelOptions, settings: Settings, out: Path, stage: Stages = _silent
+) -> TrainingResult:
+    """Write an adapter into ``out``, and its answers on any held-out rows as a run inside that."""
+    _require_own(out)
+    rows = labelled_rows(dataset, settings.seed)
+    share = settings.holdout
+    if share is None:
+        share = default_holdout([task for task in tasks_of(rows) if task.trainable])
+    holdout, training = rows.split(max(1, round(share * rows.independent)) if share else 0)
+    if training.independent < FEWEST_ROWS:
+        found = f"{training.independent} independent labelled rows{' after the holdout' if share else ''}"
+        raise InputError(f"{dataset.name} has {found}, and training needs {FEWEST_ROWS}. Label more rows.")
+    if options.adapter is not None:
+        logger.info("Training starts from the model itself, not from the adapter %s.", options.adapter)
+    untrained = replace(options, adapter=None, calibration="none")
+    source = Source(name=dataset.name, hash=dataset.content_hash)
+    job = _Job(source, rows, training, holdout, untrained, settings, out, stage)
+    try:
+        with FileLock(cache_folder() / "locks" / digest(str(out.resolve())), timeout=0):
+            result = _train_heads(job) if settings.method == "head" else _train_lora(job)
+            if result.holdout:
+                write_run(result.holdout, out / HOLDOUT_FOLDER)
+            (out / CHECKPOINT_FILE).unlink(missing_ok=True)
+    except Timeout:
+        raise InputError(
+            f"{out}: another decision train is writing here. Wait for it, or name another folder."
+        ) from None
+    return result
+
+
+def _require_own(out: Path) -> None:
+    """Refuse a place that holds anything but an earlier training."""
+    if out.is_dir() and (out / TRAINING_FILE).is_file():
+        own = {"format", "method", "trained_on"} <= read_object(out / TRAINING_FILE).keys()
+    else:
+        own = not out.exists() or (
+            out.is_dir() and all(CHECKPOINT_FILE in path.name or path.name.startswith(".") for path in out.iterdir())
+        )
+    if not own:
+        raise InputError(f"{out}: exists and is not a training, so it was left alone. Name a new or empty folder.")
+    require_free(out / HOLDOUT_FOLDER)
+
+
+def _head_tasks(job: _Job) -> list[Task]:
+    every = tasks_of(job.training)
+    tasks = [task for task in every if task.trainable]
+    need = f"A head needs {FEWEST_ROWS} labelled rows of one question, with at least two different labels"
+    if not tasks:
+        raise InputError(f"{job.source.name}: no question can have a head. {need}. For others, try --method lora.")
+    if others := [task for task in every if not task.trainable]:
+        more = f" or {len(others) - 1:,} more" if len(others) > 1 else ""
+        logger.warning("No head for %s%s, so letters answer. %s.", quote(others[0].name), more, need)
+    for task in tasks:
+        if unseen := unseen_options(task):
+            names = ", ".join(map(quote, unseen[:5])) + (f" or {len(unseen) - 5:,} more" if len(unseen) > 5 else "")
+            logger.warning(
+                "No training row of %s has the label %s. Its head never answers so.", quote(task.name), names
+            )
+    return tasks
+
+
+def _train_heads(job: _Job) -> TrainingResult:
+    tasks = _head_tasks(job)
+    with build_decider(job.options) as decider:
+        reader, provenance = StateReader.of(decider.scorer), decider.scorer.provenance
+        job.out.mkdir(parents=True, exist_ok=True)  # A place that cannot be written fails before the work.
+        with job.stage("Reading rows") as report:
+            fitted = fit_heads(reader, tasks, report)
+        heads = {each.task.question.fingerprint: (each.task.name, each.head) for each in fitted}
+        write_heads(job.out, heads, provenance, frozenset(job.training.state_hashes))
+        job.drop_old_results()
+        # Loaded back from the folder, so that the run is of exactly what --adapter will give.
+        trained = Decider(adapted_scorer(decider.scorer, replace(job.options, adapter=str(job.out))))
+        run = job.evaluate(trained, job.holdout) if job.holdout else None
+        zero_shot = job.zero_shot(decider, job.holdout or job.training, tasks)
+        questions = tuple(judge_head(each, job.rows, job.holdout, run, zero_shot) for each in fitted)
+        provenance = trained.scorer.provenance
+    return TrainingResult("head", job.out, job.source, provenance, job.settings.seed, len(job.training), run, questions)
+
+
+def _train_lora(job: _Job) -> TrainingResult:
+    if not runs_in_torch(job.options):
+        raise InputError("--method lora trains a local model in PyTorch. Give a folder or hub id, and --backend auto.")
+    from decision.train.lora import train_lora
+
+    groups = job.training.independent
+    validation, training = job.training.split(max(1, min(_MOST_VALIDATION_ROWS, int(_VALIDATION_SHARE * groups))))
+    job.out.mkdir(parents=True, exist_ok=True)
+    with job.stage("Training") as report:
+        validations = train_lora(training, validation, job.options, job.settings, job.out, report)
+    job.drop_old_results()
+
+    judged, every = job.holdout or validation, tasks_of(job.rows)
+    on: Literal["holdout", "validation"] = "holdout" if job.holdout else "validation"
+    with build_decider(replace(job.options, adapter=str(job.out))) as decider:
+        run = job.evaluate(decider, judged)
+    with build_decider(job.options) as decider:
+        zero_shot = job.zero_shot(decider, judged, every)
+    tasks = [task for task in tasks_of(training) if task.trainable]
+    questions = [judge_task(task, job.rows, judged, run, zero_shot, on) for task in tasks]
+    if rest := {task.question.fingerprint for task in every} - {task.question.fingerprint for task in tasks}:
+        count = sum(len(task.rows) for task in tasks_of(training) if not task.trainable)
+        questions.append(QuestionResult(None, count, on, accuracy_in(run, rest), accuracy_in(zero_shot, rest), None, 0))
+    kept = run if job.holdout else None
+    seed, provenance = job.settings.seed, run.info.provenance
+    return TrainingResult(
+        "lora", job.out, job.source, provenance, seed, len(training), kept, tuple(questions), validations
+    )

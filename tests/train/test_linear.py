@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from decision.core.heads import standardised
+from decision.core.scores import log_softmax
+from decision.train.linear import choose_layer, choose_strength, fit_head, out_of_fold
+
+WIDTH = 48
+
+
+def clouds(count, options, seed=0, apart=1.0):
+    random = np.random.default_rng(seed)
+    labels = np.arange(count) % options
+    centres = np.random.default_rng(99).normal(size=(options, WIDTH))
+    return (
+        (apart * centres[labels] + random.normal(size=(count, WIDTH))).astype(np.float32),
+        labels,
+        random.random(count),
+    )
+
+
+@pytest.mark.parametrize("options", [2, 5])
+def test_a_head_gives_scikit_learns_probabilities(options):
+    states, labels, draw = clouds(100, options, apart=0.3)
+    head = fit_head(states, labels, options, draw, 1, 30)
+    features = standardised(states, head.centre, head.spread)
+    expected = LogisticRegression(C=30, max_iter=300).fit(features, labels).predict_proba(features)
+    np.testing.assert_allclose(np.exp(log_softmax(head.answer(states)[0])), expected, atol=1e-4)
+
+
+def test_an_option_without_rows_is_never_the_answer():
+    states, labels, draw = clouds(60, 2)
+    head = fit_head(states, 2 * labels, 3, draw, 1, 30)
+    answers = head.answer(np.random.default_rng(1).normal(size=(500, WIDTH)).astype(np.float32))[0].argmax(axis=1)
+    assert set(answers) == {0, 2}
+
+
+def test_cross_validation_is_at_chance_on_noise_and_regularises_it_most():
+    states, labels, draw = clouds(80, 2, apart=0)
+    assert np.mean(out_of_fold(states, labels, 2, draw, 3000).argmax(axis=1) == labels) < 0.7
+    assert choose_strength(states, labels, 2, draw)[0] < choose_strength(clouds(80, 2)[0], labels, 2, draw)[0]
+
+
+def test_the_earliest_of_the_good_layers_is_chosen():
+    good, labels, draw = clouds(90, 3)
+    assert choose_layer({2: clouds(90, 3, apart=0)[0], 4: good, 6: good}, labels, 3, draw) == 4
+
+
+def test_about_one_new_row_in_twenty_is_unfamiliar_and_another_topic_nearly_always():
+    states, labels, draw = clouds(1500, 5, apart=1.5)
+    known, training = labels < 4, np.arange(1500) < 400
+    head = fit_head(states[known & training], labels[known & training], 4, draw[known & training], 1, 30)
+    assert 0.005 < head.answer(states[known & ~training])[1].mean() < 0.09
+    assert head.answer(states[~known])[1].mean() > 0.9
+
+
+def test_identical_states_and_a_label_with_one_row_fit_without_nan():
+    labels = np.array([0] * 11 + [1])
+    states, draw = np.ones((12, WIDTH), np.float32), np.arange(12) / 12
+    strength, logits = choose_strength(states, labels, 2, draw)
+    assert np.isfinite(logits).all()
+    assert np.isfinite(fit_head(states, labels, 2, draw, 1, strength).answer(2 * states)[0]).all()
