@@ -75,7 +75,8 @@ def test_concurrent_requests_really_meet_at_the_server(cli):
     together = threading.Barrier(2)
 
     def answer(seen):
-        if len(host.seen) in (7, 8):  # After the probe, the first request, the main workloads and one client.
+        # After the probe, the first request, three of the main workloads and five of the sweeps' earlier points.
+        if len(host.seen) in (11, 12):
             together.wait(PATIENCE)
         return {"answers": {name: {"noul": 0.9} for name in seen.body["questions"]}}
 

@@ -101,7 +101,13 @@ def test_what_the_budget_left_out_is_said_and_still_renders(measure):
 def test_a_sweep_stops_before_a_point_that_cannot_fit(measure):
     result, spent = measure(lambda requests: len(str(requests[0].state).split()) / 20, budget=800, sweep=True)
     assert [bool(point.samples_ms) for point in result.sweeps["state_words"]] == [True, True, True, False]
-    assert spent <= 800
+    assert spent <= 800 + 5  # The last request may pass the budget. One of 2,048 words would have taken 102 s.
+
+
+def test_a_short_budget_leaves_every_sweep_its_small_points(measure):
+    result, _ = measure(lambda requests: 2 * len(requests), budget=100, sweep=True)
+    assert [bool(points[1].samples_ms) for points in result.sweeps.values()] == [True] * 3
+    assert not result.sweeps["concurrency"][-1].samples_ms
 
 
 def test_each_sweep_changes_its_own_thing(measure):

@@ -110,11 +110,12 @@ def latency_document(latency: Latency, *, with_cautions: bool = True) -> Documen
         Section("Machine", [Facts(_machine_facts(latency))]),
         Section("Model", [Facts([*model_facts(latency.provenance), ("Created", latency.created)])], detail=True),
     ]
-    return Document(f"Latency of {latency.provenance.model}", f"Headline: {latency.headline.workload.name}", parts)
+    subtitle = f"{latency.headline.workload.name.capitalize()}, one at a time, each with a new state"
+    return Document(f"Latency of {latency.provenance.model}", subtitle, parts)
 
 
 def _figures(latency: Latency) -> Iterator[Figure]:
-    headline, machine = latency.headline, latency.machine
+    headline = latency.headline
     yield Figure("Mean", _duration(headline.mean_ms), f"of {counted(len(headline.samples_ms), 'request')}")
     for rank in SAMPLES_NEEDED:
         note = "too few samples" if headline.too_few_for(rank) else ""
@@ -126,10 +127,6 @@ def _figures(latency: Latency) -> Iterator[Figure]:
     else:
         note = f"load {_duration(latency.load_ms)}, first request {_duration(latency.first_request_ms)}"
         yield Figure("Cold start", _duration(latency.cold_start_ms), note)
-    if machine.peak_host_bytes:
-        yield Figure("Peak memory", f"{machine.peak_host_bytes / 1e9:.2f} GB", "this process, loading included")
-    if machine.peak_device_bytes:
-        yield Figure("Peak GPU memory", f"{machine.peak_device_bytes / 1e9:.2f} GB", "reserved by PyTorch")
 
 
 def _machine_facts(latency: Latency) -> list[tuple[str, str]]:
@@ -140,6 +137,8 @@ def _machine_facts(latency: Latency) -> list[tuple[str, str]]:
         "Device": machine.device,
         "Backend": ", ".join(filter(None, (provenance.backend, provenance.precision, provenance.quantization))),
         "Kernels": None if machine.kernels is None else ", ".join(machine.kernels) or "PyTorch's own",
+        "Peak memory": _gigabytes(machine.peak_host_bytes, "in this process, loading included"),
+        "Peak GPU memory": _gigabytes(machine.peak_device_bytes, "reserved by PyTorch"),
     }
     return [(name, value) for name, value in facts.items() if value]
 
@@ -166,7 +165,8 @@ def _sweep(axis: Axis, points: Sequence[Timing], *, served: bool) -> Section:
         faults += _faults(point, f"At {point.workload.size:,}")
         if not point.samples_ms:
             break  # The larger ones were not tried.
-    return Section(title, [table, *faults, *([Charts(charts)] if points[0].samples_ms else [])])
+    drawn = sum(bool(point.samples_ms) for point in points) > 1
+    return Section(title, [table, *faults, *([Charts(charts)] if drawn else [])])
 
 
 def _faults(timing: Timing, subject: str) -> list[Finding]:
@@ -196,7 +196,7 @@ def _table(column: str, names: Sequence[str], timings: Sequence[Timing], ranks: 
     ]
     few = "* Too few samples for this percentile." * any(cell.endswith("*") for row in rows for cell in row)
     header = [column, "Tokens", "Samples", "Mean ms", *(f"p{rank}" for rank in ranks), "Req/s", "Tokens/s"]
-    return Table(header, rows, caption=f"{caption} {few}".strip())
+    return Table(header, rows, caption=f"{few} {caption}".strip())
 
 
 def _number(value: float | None, *, whole: bool = False) -> str:
@@ -208,3 +208,7 @@ def _number(value: float | None, *, whole: bool = False) -> str:
 
 def _duration(ms: float | None) -> str:
     return f"{_number(ms / 1000)} s" if ms and ms >= 1000 else f"{_number(ms)} ms"
+
+
+def _gigabytes(size: int | None, note: str) -> str | None:
+    return f"{size / 1e9:.2f} GB, {note}" if size else None

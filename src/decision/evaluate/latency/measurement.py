@@ -11,7 +11,7 @@ from decision.core.errors import InputError, ModelError
 from decision.core.requests import Request
 from decision.evaluate.latency.machine import describe_host, local_machine
 from decision.evaluate.latency.results import Latency, Machine, Timing
-from decision.evaluate.latency.stopwatch import Clock, Stopwatch
+from decision.evaluate.latency.stopwatch import WARMUP_SHARE, Clock, Stopwatch
 from decision.evaluate.latency.workloads import Axis, Workload, main_workloads, sweep_workloads
 from decision.loading.load import build_decider
 from decision.loading.options import ModelOptions
@@ -130,8 +130,8 @@ class _Schedule:
         if left <= expected and turn.weight != _HEADLINE_WEIGHT:
             return Timing(turn.workload, out_of_time=True, error=_NO_TIME)
         seconds = left * turn.weight / weights
-        # Where one call fills the share, a warm-up would only double the overrun.
-        return self.stopwatch.measure(turn.workload, turn.warmup if expected < seconds else 0, turn.timed, seconds)
+        warmup = turn.warmup if expected < WARMUP_SHARE * seconds else 0
+        return self.stopwatch.measure(turn.workload, warmup, turn.timed, seconds)
 
     def _turn(self, workload: Workload, settings: Settings, *, headline: bool) -> _Turn:
         if workload.axis is None:

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 Clock: TypeAlias = Callable[[], float]
 
-_WARMUP_SHARE = 0.2  # Of a workload's time, at most.
+WARMUP_SHARE = 0.2  # Of a workload's time, at most.
 _MOST_FAILURES_IN_A_ROW = 3  # A server that is down or rate-limited is then left alone.
 
 
@@ -78,12 +78,13 @@ class Stopwatch:
     def measure(self, workload: Workload, warmup: int, timed: int, seconds: float) -> Timing:
         """Counts are of calls. None starts once ``seconds`` have passed, except that one is always timed."""
         began = self._clock()
-        # A state is not a repeated one until it has been sent once.
-        warm = self._phase(workload, warmup, began + _WARMUP_SHARE * seconds, at_least=int(workload.repeated))
+        # A repeated state is marked too, to be as long as the others. It is not repeated until it has been sent once.
+        sent = replace(workload, request=self._fresh(workload.request)) if workload.repeated else workload
+        warm = self._phase(sent, warmup, began + WARMUP_SHARE * seconds, at_least=int(workload.repeated))
         if warm.stopped:
             return Timing(workload, warmed=warm.started, failed=warm.failed, error=str(warm.error))
         start = self._clock()
-        tally = self._phase(workload, timed, began + seconds, at_least=self.clients(workload))
+        tally = self._phase(sent, timed, began + seconds, at_least=self.clients(workload))
         return Timing(
             workload,
             tuple(tally.samples_ms),

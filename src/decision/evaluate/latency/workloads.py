@@ -4,7 +4,7 @@ import json
 import random
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import count, cycle, islice
+from itertools import count, cycle, islice, zip_longest
 from typing import Literal, TypeAlias
 
 from decision.core.questions import Choice, Noul, Score, as_text, parse_questions
@@ -47,7 +47,7 @@ DEFAULT_REQUEST = Request(
 class Workload:
     name: str
     request: Request
-    repeated: bool = False  # Sent as it is every time, so that caches can answer it.
+    repeated: bool = False  # Sent with one state every time, so that caches can answer it.
     concurrency: int = 1
     axis: Axis | None = None  # The sweep that it belongs to,
     size: int = 1  # and its place along that.
@@ -65,14 +65,15 @@ def main_workloads(request: Request | None) -> list[Workload]:
 
 
 def sweep_workloads(request: Request, connections: int | None) -> list[Workload]:
-    """Each sweep changes one thing about ``request``, from small to large. The dearest sweep comes last."""
+    """Each sweep changes one thing about ``request``. They take turns, so a short budget drops only large points."""
     most = connections or _MOST_CONCURRENT
     levels = sorted({most, *(2**power for power in range(most.bit_length()))})
-    return [
-        *(Workload(f"{n} at once", request, concurrency=n, axis="concurrency", size=n) for n in levels),
-        *(Workload(f"{n} asked", _with_questions(request, n), axis="questions", size=n) for n in _QUESTIONS),
-        *(Workload(f"{n} words", _with_words(request, n), axis="state_words", size=n) for n in _STATE_WORDS),
-    ]
+    sweeps = (
+        [Workload(f"{n} words", _with_words(request, n), axis="state_words", size=n) for n in _STATE_WORDS],
+        [Workload(f"{n} asked", _with_questions(request, n), axis="questions", size=n) for n in _QUESTIONS],
+        [Workload(f"{n} at once", request, concurrency=n, axis="concurrency", size=n) for n in levels],
+    )
+    return [point for points in zip_longest(*sweeps) for point in points if point]
 
 
 def _with_words(request: Request, words: int) -> Request:
