@@ -5,13 +5,13 @@ import pytest
 import torch
 from torch.nn.attention import SDPBackend
 
-from decision import ModelError, Noul, Response, load
+from decision import Choice, ModelError, Noul, Response, load
 from decision.backends.pytorch import hardware, kernels
 from decision.backends.pytorch.fast.model import Decoder
 from decision.backends.pytorch.seq2seq import batches_by_length
 from decision.core.errors import LimitError
 from decision.core.requests import make_request
-from tests.support.mixes import largest_gap
+from tests.support.mixes import largest_gap, request_mix
 from tests.support.models import tiny_model
 
 QUESTIONS = {"q": Noul()}
@@ -99,3 +99,23 @@ def test_batches_hold_like_lengths_within_the_budget():
 def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, native, precision):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     assert hardware.choose_placement("cpu", "auto").precision == precision
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen3_5_moe_text", "t5"])
+def test_deterministic_answers_are_the_same_bits_in_any_company(family):
+    requests = request_mix(4, 5, longest=20)
+    first, second = (load(tiny_model(family), deterministic=True) for _ in range(2))
+    assert first.decide_batch(requests) == [second.decide(*request) for request in requests[::-1]][::-1]
+
+
+def test_question_first_computes_the_question_once_over_many_states():
+    questions = {"q": Choice(instructions="Which of these many things is it?", criteria=list("abcdefgh"))}
+    requests = [(str(number), questions) for number in range(30)]
+    computed = {}
+    for name in ("startlux", "question-first"):
+        model = load(tiny_model(), prompt=name, device="cpu", precision="float32")
+        responses = model.decide_batch(requests)
+        computed[name] = model.scorer.backend.engine.tokens_computed
+    assert computed["question-first"] < computed["startlux"] / 3
+    oracle = load(tiny_model(), prompt="question-first", backend="reference", precision="float32")
+    assert largest_gap(responses, oracle.decide_batch(requests)) < 1e-4

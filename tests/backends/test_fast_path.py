@@ -1,21 +1,21 @@
 """The fast path against the reference, and proof that these comparisons can fail."""
 
 import random
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 from decision import Choice, InputError, Noul, load
-from decision.backends.pytorch import build
-from decision.backends.pytorch.fast import forward_pass, visibility
-from decision.backends.pytorch.fast.engine import Budget, FastEngine
+from decision.backends.pytorch.fast import tree_pass, visibility
+from decision.backends.pytorch.fast.tuning import Tuning
 from tests.support.mixes import largest_gap, request_mix
 from tests.support.models import CAUSAL_FAMILIES, SMOL, tiny_model
 
 TOLERANCE = 1e-4
-CRAMPED = Budget(pass_tokens=37, pass_nodes=3, cache_bytes=150_000)
+CRAMPED = Tuning(pass_tokens=37, pass_nodes=3, cache_bytes=150_000, block_rows=9, group_waste=200, far_tokens=12)
+AS_ON_A_GPU = replace(Tuning.for_device(torch.device("cuda")), graphs=False)
 LLAMA3_ROPE = {
     "rope_type": "llama3",
     "rope_theta": 5e5,
@@ -29,8 +29,8 @@ YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_pos
 
 @pytest.fixture
 def fast(monkeypatch):
-    def make(folder, budget=None, **options):
-        monkeypatch.setattr(build, "FastEngine", partial(FastEngine, budget=budget))
+    def make(folder, tuning=None, **options):
+        monkeypatch.setattr(Tuning, "for_device", lambda *_, **__: tuning or Tuning())
         return load(folder, **{"backend": "fast", "precision": "float32", "device": "cpu", **options})
 
     return make
@@ -41,11 +41,11 @@ def reference(folder, **options):
 
 
 @pytest.mark.parametrize("family", [*CAUSAL_FAMILIES, "t5"])
-@pytest.mark.parametrize(("budget", "rotations"), [(None, 1), (CRAMPED, 2)], ids=["roomy", "cramped"])
-def test_mixes_of_states_questions_rotations_and_cache_hits(fast, family, budget, rotations):
+@pytest.mark.parametrize(("tuning", "rotations"), [(None, 1), (CRAMPED, 2)], ids=["roomy", "cramped"])
+def test_mixes_of_states_questions_rotations_and_cache_hits(fast, family, tuning, rotations):
     folder, requests = tiny_model(family), request_mix(rotations, 8)
     expected = reference(folder, rotations=rotations).decide_batch(requests)
-    model = fast(folder, budget, rotations=rotations)
+    model = fast(folder, tuning, rotations=rotations)
     assert largest_gap([model.decide(*request) for request in requests[:4]], expected[:4]) < TOLERANCE
     assert largest_gap(model.decide_batch(requests), expected) < TOLERANCE
     again = model.decide_batch(requests[::-1])[::-1]
@@ -61,6 +61,8 @@ def test_mixes_of_states_questions_rotations_and_cache_hits(fast, family, budget
         ("qwen2", {"rope_parameters": {"rope_type": "linear", "rope_theta": 1e4, "factor": 2.0}}),
         ("qwen3", {"rope_parameters": YARN, "attention_bias": True, "num_key_value_heads": 4}),
         ("qwen3_5", {"tie_word_embeddings": True, "linear_num_value_heads": 2, "attention_bias": True}),
+        ("qwen3_5_moe_text", {}),
+        ("qwen3_5_moe", {}),
         ("qwen3_5_text", {"num_hidden_layers": 5, "linear_conv_kernel_dim": 2}),
     ],
 )
@@ -72,11 +74,13 @@ def test_config_features(fast, family, settings):
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3_5_text"])
-@pytest.mark.parametrize("budget", [None, CRAMPED, Budget(8, 2, 0)], ids=["roomy", "cramped", "uncached"])
-def test_token_sequences_that_nest_repeat_and_part_anywhere(fast, family, budget):
+@pytest.mark.parametrize(
+    "tuning", [None, CRAMPED, Tuning(8, 2, 0), AS_ON_A_GPU], ids=["roomy", "cramped", "uncached", "gpu"]
+)
+def test_token_sequences_that_nest_repeat_and_part_anywhere(fast, family, tuning):
     rng = random.Random(0)
     engine, oracle = (
-        each.scorer.backend.engine for each in (fast(tiny_model(family), budget), reference(tiny_model(family)))
+        each.scorer.backend.engine for each in (fast(tiny_model(family), tuning), reference(tiny_model(family)))
     )
     seen = [[5]]
     for _ in range(12):
@@ -109,13 +113,13 @@ def leak_between_branches(monkeypatch):
 
 def forget(part):
     def sabotage(monkeypatch):
-        honest = forward_pass.ForwardPass.states_before
+        honest = tree_pass.TreePass._states_before
 
         def states_before(self, node, layer):
             states = honest(self, node, layer)
             return states and tuple(state * (index != part) for index, state in enumerate(states))
 
-        monkeypatch.setattr(forward_pass.ForwardPass, "states_before", states_before)
+        monkeypatch.setattr(tree_pass.TreePass, "_states_before", states_before)
 
     return sabotage
 

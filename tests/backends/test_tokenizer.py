@@ -1,11 +1,14 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, ByT5Tokenizer, PreTrainedTokenizerFast
 
 from decision import Choice, Noul
 from decision.backends.checkpoint import Context
+from decision.backends.text.sharing import encode_sharing
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.core.errors import LimitError
 from decision.core.formats import find_format
@@ -132,3 +135,34 @@ def test_a_long_prompt_is_flagged_or_refused_but_never_cut():
     assert isinstance(too_long, LimitError)
     assert "at most 400 tokens" in str(too_long)
     assert "characters" in str(huge)  # Refused before it was tokenized.
+
+
+@pytest.fixture(scope="module", params=[byte_tokenizer, unigram_tokenizer, sentencepiece_like, published(SMOL), published(STARTER_MODEL)])
+def rust_tokenizer(request):
+    return request.param().backend_tokenizer
+
+
+pieces = st.lists(st.sampled_from(["the", " team", " ", "  ", "\n", "'", "s", "12345", "é", "\u0301", "你", "</s>", "."]), max_size=25).map("".join)
+
+
+@given(shared=pieces, endings=st.lists(pieces, min_size=2, max_size=3), add_special=st.booleans())
+def test_sharing_a_long_start_gives_each_texts_own_tokens(rust_tokenizer, shared, endings, add_special):
+    texts = ["Which team should take this? " * 75 + shared + ending for ending in endings]
+    alone = [rust_tokenizer.encode(text, add_special_tokens=add_special).ids for text in texts]
+    assert encode_sharing(rust_tokenizer, texts, add_special) == alone
+
+
+def test_a_long_state_is_tokenized_once():
+    class Counting:
+        tokenizer, characters = byte_tokenizer().backend_tokenizer, 0
+
+        def encode(self, text, **options):
+            self.characters += len(text)
+            return self.tokenizer.encode(text, **options)
+
+        def encode_batch_fast(self, texts, **options):
+            return [self.encode(text, **options) for text in texts]
+
+    counting, state = Counting(), "The parcel never came. " * 500
+    encode_sharing(counting, [f"{state}Question {number}?" for number in range(9)], add_special=False)
+    assert len(state) < counting.characters < 1.1 * len(state)

@@ -184,3 +184,9 @@ def test_provenance_names_what_changed(folder, change, field):
     before = load(folder).scorer.provenance
     change(folder)
     assert [(d.field, d.binding) for d in before.differences(load(folder).scorer.provenance)] == [(field, True)]
+
+
+def test_a_trained_checkpoint_takes_no_other_prompt(folder):
+    edit_json(folder / "decision_config.json")
+    with pytest.raises(InputError, match="trained on the startlux prompt"):
+        load(folder, prompt="question-first")

@@ -27,7 +27,8 @@ _ROOT = tempfile.TemporaryDirectory(prefix="tiny-models-")
 def tiny_model(family="llama", *, seed=0, **settings):
     """The folder of a model, built once and shared between tests: use ``copy_model`` to change its files.
 
-    ``family`` is one of CAUSAL_FAMILIES, "t5" or "gpt2" (which only the reference runs). ``settings`` go to its config.
+    ``family`` is one of CAUSAL_FAMILIES, "qwen3_5_moe", "qwen3_5_moe_text", "t5" or "gpt2" (which only the reference
+    runs). ``settings`` go to its config.
     """
     return _build(family, seed, json.dumps(settings, sort_keys=True))
 
@@ -99,15 +100,21 @@ def _model(family, vocabulary, settings):
             "linear_value_head_dim": 16,
             "rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 1, 1]},
         }
-    if family != "qwen3_5":
+    if "moe" in family:
+        del sizes["intermediate_size"]
+        sizes |= {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+        sizes |= {"shared_expert_intermediate_size": 48}
+    if family not in ("qwen3_5", "qwen3_5_moe"):
         return hf.AutoModelForCausalLM.from_config(hf.AutoConfig.for_model(family, **{**sizes, **settings}))
     vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 64}
     tied = settings.get("tie_word_embeddings", False)
-    config = hf.Qwen3_5Config(text_config={**sizes, **settings}, vision_config=vision, tie_word_embeddings=tied)
-    return hf.Qwen3_5ForConditionalGeneration(config)
+    config = hf.AutoConfig.for_model(
+        family, text_config={**sizes, **settings}, vision_config=vision, tie_word_embeddings=tied
+    )
+    return hf.AutoModelForImageTextToText.from_config(config)
 
 
-def byte_tokenizer(chat_template=CHAT_TEMPLATE):
+def byte_tokenizer(chat_template=CHAT_TEMPLATE, corpus=()):
     """Byte-level BPE, as Llama 3, Qwen and GPT-2 have. It tells "B" from " B"."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
     from transformers import PreTrainedTokenizerFast
@@ -120,7 +127,7 @@ def byte_tokenizer(chat_template=CHAT_TEMPLATE):
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    tokenizer.train_from_iterator(_CORPUS, trainer)
+    tokenizer.train_from_iterator([*_CORPUS, *corpus], trainer)
     tokenizer.add_tokens(["<think>", "</think>"])
     return PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, eos_token="<|im_end|>", pad_token="<|endoftext|>", chat_template=chat_template

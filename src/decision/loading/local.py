@@ -1,11 +1,12 @@
 """A local checkpoint as a letter scorer, in two steps: all that needs no weights, then the engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from decision.backends.checkpoint import Checkpoint, context_of
+from decision.backends.isolated import IsolatedBackend
 from decision.backends.local import LocalBackend
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.core.errors import InputError, ModelError
@@ -38,10 +39,12 @@ class LocalModel:
     def plan(self, options: ModelOptions) -> "EnginePlan":
         from decision.backends.pytorch.build import plan_engine
 
-        return plan_engine(self.checkpoint, self.config, options.backend, options.device, options.precision)
+        plan = plan_engine(self.checkpoint, self.config, options.backend, options.device, options.precision)
+        return replace(plan, deterministic=options.deterministic, allow_slow=options.allow_slow)
 
     def backend(self, plan: "EnginePlan") -> LocalBackend:
-        return LocalBackend(self.tokenizer, plan.build(self.label_ids), self.label_ids)
+        kind = IsolatedBackend if plan.deterministic else LocalBackend
+        return kind(self.tokenizer, plan.build(self.label_ids), self.label_ids)
 
     def scorer(self, backend: Backend, quantization: str | None = None) -> LetterScorer:
         provenance = partial(checkpoint_provenance, self.checkpoint, self.tokenizer.template.source, quantization)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from decision.backends.checkpoint import Checkpoint, Context
 from decision.backends.text.control import ControlTokens
+from decision.backends.text.sharing import encode_sharing
 from decision.backends.text.template import ChatTemplate
 from decision.core.answers import Notice
 from decision.core.errors import LimitError, quote
@@ -80,7 +81,7 @@ class PromptTokenizer:
     def _encode(self, texts: list[str], add_special: bool) -> list[list[int]]:
         if self._rust is None:
             return [self.raw.encode(text, add_special_tokens=add_special) for text in texts]
-        return [each.ids for each in self._rust.encode_batch_fast(texts, add_special_tokens=add_special)]
+        return encode_sharing(self._rust, texts, add_special)
 
     def _checked(self, prompt: Prompt, ids: list[int]) -> Tokens | LimitError:
         warnings = []

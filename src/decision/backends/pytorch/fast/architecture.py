@@ -5,18 +5,19 @@ from typing import Any, Self
 
 from decision.backends.checkpoint import Checkpoint
 
-_FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_5_text")
+_HYBRIDS = ("qwen3_5_text", "qwen3_5_moe_text")
+_FAMILIES = ("llama", "qwen2", "qwen3", *_HYBRIDS)
 _STATIC_ROPE = ("default", "linear", "llama3", "yarn")  # The others change with a prompt's length.
 
 
 def unsupported_feature(checkpoint: Checkpoint, config: Any) -> str | None:
     """Why the fast path cannot run this causal model, or None when it can."""
     text = config.get_text_config()
-    if text.model_type not in _FAMILIES or config.model_type not in (*_FAMILIES, "qwen3_5"):
+    if text.model_type not in _FAMILIES or config.model_type not in (*_FAMILIES, "qwen3_5", "qwen3_5_moe"):
         return f"the architecture '{config.model_type}'"
     rope = text.rope_parameters
     other_layers = set(getattr(text, "layer_types", None) or ()) - {"full_attention"}
-    if text.model_type == "qwen3_5_text":
+    if text.model_type in _HYBRIDS:
         other_layers.discard("linear_attention")
     faults = {
         "the model's own code": checkpoint.trust_remote_code and "auto_map" in checkpoint.config,
@@ -24,7 +25,7 @@ def unsupported_feature(checkpoint: Checkpoint, config: Any) -> str | None:
         "weights that are not safetensors": any(path.suffix != ".safetensors" for path in checkpoint.weight_files),
         f"the activation '{text.hidden_act}'": text.hidden_act != "silu",
         f"'{rope.get('rope_type')}' rotary scaling": rope.get("rope_type") not in _STATIC_ROPE,
-        "partial rotary positions": text.model_type != "qwen3_5_text" and rope.get("partial_rotary_factor", 1) != 1,
+        "partial rotary positions": text.model_type not in _HYBRIDS and rope.get("partial_rotary_factor", 1) != 1,
         f"{' and '.join(sorted(other_layers))} layers": other_layers,
     }
     return next((feature for feature, present in faults.items() if present), None)
@@ -44,6 +45,12 @@ class DeltaSizes:
 
 
 @dataclass(frozen=True)
+class ExpertSizes:
+    count: int
+    per_token: int
+
+
+@dataclass(frozen=True)
 class Architecture:
     linear_layers: tuple[bool, ...]  # For each layer: Gated DeltaNet, or full attention?
     heads: int
@@ -58,11 +65,12 @@ class Architecture:
     norm_offset: float  # Qwen3.5 stores a norm's scale minus one.
     tied: bool
     delta: DeltaSizes | None
+    experts: ExpertSizes | None
 
     @classmethod
     def of(cls, config: Any) -> Self:
         text = config.get_text_config()
-        family, hybrid = text.model_type, text.model_type == "qwen3_5_text"
+        family, hybrid = text.model_type, text.model_type in _HYBRIDS
         linear = tuple(hybrid and text.layer_types[i] == "linear_attention" for i in range(text.num_hidden_layers))
         attention_bias = family != "qwen2" and text.attention_bias
         delta = None
@@ -88,4 +96,5 @@ class Architecture:
             norm_offset=1.0 if hybrid else 0.0,
             tied=bool(config.tie_word_embeddings or text.tie_word_embeddings),
             delta=delta,
+            experts=ExpertSizes(text.num_experts, text.num_experts_per_tok) if "moe" in family else None,
         )

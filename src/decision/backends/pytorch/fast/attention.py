@@ -1,13 +1,11 @@
-"""A full-attention layer over a tree: each token sees its ancestors and its own node's earlier tokens."""
+"""A full-attention layer."""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 from decision.backends.pytorch.fast.architecture import Architecture
-from decision.backends.pytorch.fast.forward_pass import ForwardPass
 from decision.backends.pytorch.fast.norms import rms_norm, rotate_
-from decision.backends.pytorch.fast.visibility import Group
+from decision.backends.pytorch.fast.passes import Pass
 from decision.backends.pytorch.weights import Weights
 
 
@@ -26,39 +24,24 @@ class Attention:
             for part in ("qk" if architecture.qk_norm else "")
         }
 
-    def mix(self, x: Tensor, run: ForwardPass, rotation: tuple[Tensor, Tensor]) -> Tensor:
-        """[tokens, width] to [queries, heads * head width], ready for ``output``."""
+    def mix(self, x: Tensor, run: Pass, rotation: tuple[Tensor, Tensor]) -> Tensor | None:
+        """[rows, width] to [rows or answers, heads * head width], ready for ``output``. None for no answers."""
         heads, kv_heads, width = self._architecture.heads, self._architecture.kv_heads, self._architecture.head_width
-        projected = self._inputs.forward(x)
-        query, key_value = projected.tensor_split([-2 * kv_heads * width], dim=1)
+        query, key_value = self._inputs.forward(x).tensor_split([-2 * kv_heads * width], dim=1)
         key_value = key_value.unflatten(1, (2, kv_heads, width))
         self._place_(key_value[:, 0], "k", rotation)
-        for node, its in zip(run.nodes, key_value.permute(1, 2, 0, 3).split(run.lengths, dim=2), strict=True):
-            run.keys_values[node][self._slot] = its
-
-        groups = run.all_queries if self._answers_query is None else run.answer_queries
-        if not groups:
-            return x.new_empty(0, heads * width)
+        run.store(self._slot, key_value)
         if self._answers_query is not None:
+            if not len(run.answer_rows):
+                return None
             query = self._answers_query.forward(x[run.answer_rows])
             rotation = rotation[0][run.answer_rows], rotation[1][run.answer_rows]
         query, gate = query.unflatten(1, (heads, -1)).tensor_split([width], dim=2)
         self._place_(query, "q", rotation)
-        mixed = self._attend(query, groups, run)
+        mixed = run.attend(self._slot, query, answers_only=self._answers_query is not None)
         return (mixed.mul_(gate.sigmoid()) if self._architecture.gated_attention else mixed).flatten(1)
 
     def _place_(self, x: Tensor, part: str, rotation: tuple[Tensor, Tensor]) -> None:
         if part in self._scales:
             x.copy_(rms_norm(x, self._scales[part], self._architecture.epsilon))
         rotate_(x, *rotation)
-
-    def _attend(self, query: Tensor, groups: list[Group], run: ForwardPass) -> Tensor:
-        query = query.transpose(0, 1)[None]  # [1, heads, queries, width]
-        parts = []
-        for group in groups:
-            keys_values = torch.cat([run.keys_values_of(node)[self._slot] for node in group.nodes], dim=2)
-            for block in group.blocks:
-                keys, values = keys_values[:, None, :, : block.keys]  # each [1, kv heads, keys, width]
-                part = scaled_dot_product_attention(query[:, :, block.rows], keys, values, block.mask, enable_gqa=True)
-                parts.append(part[0].transpose(0, 1))
-        return torch.cat(parts)  # [queries, heads, width]

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,21 +11,22 @@ import torch
 from torch import Tensor
 
 from decision.backends.local import Logits
-from decision.backends.pytorch.fast.forward_pass import ForwardPass
+from decision.backends.pytorch.fast.architecture import Architecture, DeltaSizes
+from decision.backends.pytorch.fast.fan_pass import FanPass
+from decision.backends.pytorch.fast.graphs import CudaRecorder, Graphs
 from decision.backends.pytorch.fast.model import Decoder
+from decision.backends.pytorch.fast.scan import FusedKernels, Kernels, TorchKernels
 from decision.backends.pytorch.fast.tree import Node, PrefixTree
+from decision.backends.pytorch.fast.tree_pass import TreePass
+from decision.backends.pytorch.fast.tuning import Tuning
+from decision.backends.pytorch.hardware import release_memory
 from decision.backends.pytorch.kernels import inference
 from decision.backends.pytorch.weights import Weights
+from decision.core.errors import ModelError, missing_extra
 from decision.core.seams import Runtime
 
 _HEAD_ROWS = 8192  # Of the output matrix, converted to float32 at a time.
-
-
-@dataclass(frozen=True)
-class Budget:
-    pass_tokens: int = 768
-    pass_nodes: int = 48  # Each may hold a recurrent state until its pass ends.
-    cache_bytes: int = 512 * 2**20
+_TRIM_TOKENS = 16_384  # Evicted nodes leave holes in the heap, which would otherwise grow as large as the cache.
 
 
 class FastEngine:
@@ -33,34 +35,40 @@ class FastEngine:
         weights: Weights,
         config: Any,
         label_ids: Sequence[int],
-        budget: Budget | None = None,
         *,
         deterministic: bool = False,
         allow_slow: bool = False,
     ) -> None:
-        placement = weights.placement
-        on_gpu = placement.device.type == "cuda"
-        self._budget = budget or (Budget(4096, 64, 2 * 2**30) if on_gpu else Budget())
+        placement, device = weights.placement, weights.placement.device
         self._weights = weights
-        self._decoder = Decoder(weights, config)
+        self._tuning = tuning = Tuning.for_device(device, deterministic=deterministic)
+        self._architecture = architecture = Architecture.of(config)
+        kernels = architecture.delta and choose_kernels(architecture.delta, device, allow_slow=allow_slow)
+        self._decoder = Decoder(weights, config, kernels)
         # Float32, because bf16 rounding can tie close options.
-        self._label_rows = weights.stored(self._decoder.head_name)[list(label_ids)].to(placement.device, torch.float32)
-        recurrent = self._decoder.architecture.delta is not None
-        self.depth = len(self._decoder.architecture.linear_layers)
+        self._label_rows = weights.stored(self._decoder.head_name)[list(label_ids)].to(device, torch.float32)
+        self.depth = len(architecture.linear_layers)
         # By how many layers were run, since a pass that stopped early leaves nothing for the later layers.
         self.trees: defaultdict[int, PrefixTree] = defaultdict(
-            partial(PrefixTree, self._budget.cache_bytes, self._budget.pass_tokens, recurrent=recurrent)
+            partial(PrefixTree, tuning.cache_bytes, tuning.pass_tokens, recurrent=kernels is not None)
         )
-        self.runtime = Runtime("fast", placement.device.type, placement.precision, not (on_gpu and recurrent))
-        self.tokens_computed = 0
+        slow = device.type == "cuda" and isinstance(kernels, TorchKernels)
+        self.runtime = Runtime("fast", device.type, placement.precision, fast_kernels=not slow)
+        self.tokens_computed = 0  # On the eager path.
+        self.graphs = None
+        if tuning.graphs:
+            self.graphs = Graphs(self._fixed_logits, self._eager_logits, placement, CudaRecorder(device))
+            probe = [[*label_ids, *label_ids, label] for label in label_ids[:3]]
+            for _ in range(2):  # The second records a graph and compares it, so a fault shows before any request.
+                self.label_logits(probe)
 
     def label_logits(self, sequences: Sequence[list[int]]) -> Logits:
-        with inference():
-            return (self._hidden(sequences, [self.depth])[:, 0] @ self._label_rows.T).cpu().numpy()
+        with self._running():
+            return (self.graphs.label_logits if self.graphs else self._eager_logits)(sequences).numpy()
 
     def vocabulary_logits(self, sequences: Sequence[list[int]]) -> Logits:
         head = self._weights.stored(self._decoder.head_name)  # Only checks ask for this, so it is not kept loaded.
-        with inference():
+        with self._running():
             hidden = self._hidden(sequences, [self.depth])[:, 0].cpu()
             return torch.cat([hidden @ rows.float().T for rows in head.split(_HEAD_ROWS)], dim=1).numpy()
 
@@ -69,19 +77,31 @@ class FastEngine:
 
         The forward stops at the deepest of ``layers``.
         """
-        with inference():
+        with self._running():
             return self._hidden(sequences, layers).cpu().numpy()
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        device = self._weights.placement.device
+        with inference(), torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+            yield
+
+    def _fixed_logits(self, run: FanPass) -> Tensor:
+        return self._decoder.forward(run, [self.depth])[:, 0] @ self._label_rows.T
+
+    def _eager_logits(self, sequences: Sequence[list[int]]) -> Tensor:
+        return (self._hidden(sequences, [self.depth])[:, 0] @ self._label_rows.T).cpu()
 
     def _hidden(self, sequences: Sequence[list[int]], layers: Sequence[int]) -> Tensor:
         tree = self.trees[max(layers)]
-        whole = self._decoder.architecture
-        architecture = replace(whole, linear_layers=whole.linear_layers[: max(layers)])
+        architecture = replace(self._architecture, linear_layers=self._architecture.linear_layers[: max(layers)])
+        before = self.tokens_computed
         try:
             ends = [tree.add(sequence) for sequence in sequences]
             waiting = Counter(ends)
             hidden: dict[Node, Tensor] = {}
             for nodes in self._passes(tree.pending(waiting)):
-                run = ForwardPass(nodes, waiting, architecture, self._weights.placement)
+                run = TreePass(nodes, waiting, architecture, self._weights.placement, self._tuning)
                 hidden.update(zip(run.answered, self._decoder.forward(run, layers), strict=True))
                 self.tokens_computed += len(run.tokens)
                 for node in nodes:
@@ -92,15 +112,28 @@ class FastEngine:
         except BaseException:
             tree.clear()  # Half-built paths would never be released, and after MemoryError the room is needed.
             raise
+        if self.runtime.device == "cpu" and self.tokens_computed // _TRIM_TOKENS > before // _TRIM_TOKENS:
+            release_memory()
         return torch.stack([hidden[end] for end in ends])
 
     def _passes(self, nodes: list[Node]) -> Iterator[list[Node]]:
         taken: list[Node] = []
         tokens = 0
         for node in nodes:
-            if tokens + len(node) > self._budget.pass_tokens or len(taken) == self._budget.pass_nodes:
+            if tokens + len(node) > self._tuning.pass_tokens or len(taken) == self._tuning.pass_nodes:
                 yield taken
                 taken, tokens = [], 0
             taken.append(node)
             tokens += len(node)
         yield taken
+
+
+def choose_kernels(sizes: DeltaSizes, device: torch.device, *, allow_slow: bool) -> Kernels:
+    if device.type == "cuda":
+        try:
+            return FusedKernels(sizes)
+        except ImportError as error:
+            if not allow_slow:
+                needs = missing_extra("cuda", "A hybrid model on a GPU")
+                raise ModelError(f"{error}. {needs}. To run many times slower instead, pass --allow-slow.") from error
+    return TorchKernels(sizes)

@@ -9,24 +9,30 @@ from torch import Tensor
 from decision.backends.pytorch.fast.architecture import Architecture
 from decision.backends.pytorch.fast.attention import Attention
 from decision.backends.pytorch.fast.delta import GatedDelta
-from decision.backends.pytorch.fast.forward_pass import ForwardPass
+from decision.backends.pytorch.fast.mlp import Experts, GatedMlp
 from decision.backends.pytorch.fast.norms import Rotary, rms_norm
+from decision.backends.pytorch.fast.passes import Pass
+from decision.backends.pytorch.fast.scan import Kernels
 from decision.backends.pytorch.weights import Weights
 
 _PREFIXES = ("model.", "model.language_model.", "language_model.model.", "")
 
 
 class Layer:
-    def __init__(self, weights: Weights, prefix: str, architecture: Architecture, index: int) -> None:
+    def __init__(
+        self, weights: Weights, prefix: str, architecture: Architecture, index: int, kernels: Kernels | None
+    ) -> None:
         kinds = architecture.linear_layers
         slot, self._last = kinds[:index].count(kinds[index]), index == len(kinds) - 1
         self._mixer = (
-            GatedDelta(weights, f"{prefix}.linear_attn", architecture, slot, last=self._last)
-            if kinds[index]
+            GatedDelta(weights, f"{prefix}.linear_attn", architecture, slot, kernels, last=self._last)
+            if kernels and kinds[index]
             else Attention(weights, f"{prefix}.self_attn", architecture, slot, last=self._last)
         )
-        self._gate, self._up, self._down = (
-            weights.linear([f"{prefix}.mlp.{part}_proj"], bias=architecture.mlp_bias) for part in ("gate", "up", "down")
+        self._mlp = (
+            Experts(weights, f"{prefix}.mlp", architecture.experts)
+            if architecture.experts
+            else GatedMlp(weights, f"{prefix}.mlp", bias=architecture.mlp_bias)
         )
         self._before, self._between = (
             weights.tensor(f"{prefix}.{name}.weight", torch.float32) + architecture.norm_offset
@@ -34,20 +40,20 @@ class Layer:
         )
         self._epsilon = architecture.epsilon
 
-    def forward(self, x: Tensor, run: ForwardPass, rotation: tuple[Tensor, Tensor]) -> Tensor:
+    def forward(self, x: Tensor, run: Pass, rotation: tuple[Tensor, Tensor]) -> Tensor:
         mixed = self._mixer.mix(rms_norm(x, self._before, self._epsilon), run, rotation)
         if self._last:
             x = x[run.answer_rows]  # No later layer reads the other rows.
-            if not run.answered:
-                return x
+        if mixed is None:
+            return x
         x = self._mixer.output.plus(mixed, x)
-        normal = rms_norm(x, self._between, self._epsilon)
-        return self._down.plus(self._up.times(normal, self._gate.silu(normal)), x)
+        return self._mlp.plus(rms_norm(x, self._between, self._epsilon), x)
 
 
 class Decoder:
-    def __init__(self, weights: Weights, config: Any) -> None:
-        self.architecture = architecture = Architecture.of(config)
+    def __init__(self, weights: Weights, config: Any, kernels: Kernels | None) -> None:
+        architecture = Architecture.of(config)
+        self._epsilon = architecture.epsilon
         self._dtype = weights.placement.dtype
         prefix = next((each for each in _PREFIXES if f"{each}embed_tokens.weight" in weights), _PREFIXES[0])
         table = f"{prefix}embed_tokens.weight"
@@ -57,10 +63,10 @@ class Decoder:
         self._embeddings = weights.tensor(table, min(stored, self._dtype, key=lambda dtype: dtype.itemsize))
         self._rotary = Rotary(config.get_text_config(), architecture.head_width, weights.placement.device)
         count = len(architecture.linear_layers)
-        self._layers = [Layer(weights, f"{prefix}layers.{index}", architecture, index) for index in range(count)]
+        self._layers = [Layer(weights, f"{prefix}layers.{i}", architecture, i, kernels) for i in range(count)]
         self._scale = weights.tensor(f"{prefix}norm.weight", torch.float32) + architecture.norm_offset
 
-    def forward(self, run: ForwardPass, layers: Sequence[int]) -> Tensor:
+    def forward(self, run: Pass, layers: Sequence[int]) -> Tensor:
         """[answers, layers, width] in float32: the state after each of so many layers, and after the last its norm."""
         x = self._embeddings[run.tokens].to(self._dtype)
         rotation = self._rotary.at(run.positions, self._dtype)
@@ -68,7 +74,7 @@ class Decoder:
         for depth, layer in enumerate(self._layers[: max(layers)], 1):
             x = layer.forward(x, run, rotation)
             if depth == len(self._layers):
-                found[depth] = rms_norm(x.float(), self._scale, self.architecture.epsilon)
+                found[depth] = rms_norm(x.float(), self._scale, self._epsilon)
             elif depth in layers:
                 found[depth] = x[run.answer_rows].float()
         return torch.stack([found[depth] for depth in layers], dim=1)

@@ -9,6 +9,8 @@ from torch import Tensor
 def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
     """Over the last axis, in float32. ``scale`` is float32."""
     wide = x.float()
+    if x.is_cuda:  # One kernel there, but more passes over the data than ours on a CPU.
+        return torch.rms_norm(wide, scale.shape, scale, epsilon).to(x.dtype)
     inverse = torch.linalg.vector_norm(wide, dim=-1, keepdim=True).square_().div_(x.shape[-1]).add_(epsilon).rsqrt_()
     return (wide * inverse).mul_(scale).to(x.dtype)
 

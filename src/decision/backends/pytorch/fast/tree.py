@@ -88,6 +88,13 @@ class PrefixTree:
         return list(dict.fromkeys(node for path in paths for node in path if node in needed))
 
     def remember(self, node: Node, memory: Memory) -> None:
+        self._replace_memory(node, memory)
+        # Along a long state, only the last recurrent states are worth their room once the tree is full.
+        earlier = node.parent and node.parent.parent
+        if earlier is not None and earlier.memory and len(earlier.children) == 1 and self.size > self.most_bytes:
+            self._replace_memory(earlier, Memory(earlier.memory.keys_values, None))
+
+    def _replace_memory(self, node: Node, memory: Memory) -> None:
         self.size -= node.size
         node.memory = memory
         self.size += node.size

@@ -1,0 +1,96 @@
+"""CUDA graphs for small batches, whose time would otherwise go on launching kernels."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeAlias
+
+import torch
+from torch import Tensor
+
+from decision.backends.checkpoint import first_line
+from decision.backends.pytorch.fast.fan_pass import Bucket, FanPass, pack
+from decision.backends.pytorch.hardware import Placement
+
+logger = logging.getLogger(__name__)
+
+Forward: TypeAlias = Callable[[Tensor], Tensor]  # From a bucket's packed input to label logits.
+
+_MOST_GRAPHS = 96
+_MOST_DISAGREEMENT = 0.02  # In probability.
+
+
+class Recorder(Protocol):
+    def __call__(self, forward: Forward, example: Tensor) -> Forward:
+        """Record ``forward``, to be replayed on inputs of the example's shape."""
+
+
+class CudaRecorder:
+    """Graphs share one memory pool. Any order is safe, as each replay's result is copied out before the next."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._pool = torch.cuda.graph_pool_handle()
+        self._stream = torch.cuda.Stream(device)
+
+    def __call__(self, forward: Forward, example: Tensor) -> Forward:
+        source, graph = example.to(self._device), torch.cuda.CUDAGraph()
+        self._stream.wait_stream(torch.cuda.current_stream(self._device))
+        with torch.cuda.stream(self._stream):
+            for _ in range(2):  # Triton compiles and tunes on first use, which a capture does not allow.
+                forward(source)
+        self._stream.synchronize()
+        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
+            result = forward(source)
+
+        def replay(packed: Tensor) -> Tensor:
+            source.copy_(packed)
+            graph.replay()
+            return result.cpu()
+
+        return replay
+
+
+class Graphs:
+    """A bucket is recorded when it comes a second time, and used only once it has agreed with the eager path."""
+
+    def __init__(
+        self,
+        fixed: Callable[[FanPass], Tensor],
+        eager: Callable[[Sequence[list[int]]], Tensor],
+        placement: Placement,
+        recorder: Recorder,
+    ) -> None:
+        self._fixed, self._eager, self._placement, self._recorder = fixed, eager, placement, recorder
+        self._seen: set[Bucket] = set()
+        self.recorded: dict[Bucket, Forward] = {}
+        self.dropped = False
+
+    def label_logits(self, sequences: Sequence[list[int]]) -> Tensor:
+        packed = None if self.dropped else pack(sequences)
+        if packed is None:
+            return self._eager(sequences)
+        bucket, tokens = packed[0], torch.tensor(packed[1])
+        if bucket in self.recorded:
+            return self.recorded[bucket](tokens)
+        expected = self._eager(sequences)
+        if bucket in self._seen and len(self.recorded) < _MOST_GRAPHS:
+            self._record(bucket, tokens, expected)
+        self._seen.add(bucket)
+        return expected
+
+    def _record(self, bucket: Bucket, tokens: Tensor, expected: Tensor) -> None:
+        try:
+            replay = self._recorder(lambda packed: self._fixed(FanPass(bucket, packed, self._placement.dtype)), tokens)
+            gap = float((replay(tokens).softmax(1) - expected.softmax(1)).abs().max())
+        except RuntimeError as error:
+            self._drop(f"recording one failed: {first_line(error)}")
+            return
+        if gap <= _MOST_DISAGREEMENT:
+            self.recorded[bucket] = replay
+        else:
+            self._drop(f"one differed from the eager path by {gap:.3f} in probability.")
+
+    def _drop(self, cause: str) -> None:
+        logger.warning("CUDA graphs are off, so small requests will be slower: %s", cause)
+        self.dropped = True
+        self.recorded.clear()

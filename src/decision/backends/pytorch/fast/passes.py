@@ -1,0 +1,22 @@
+"""What the layers need to know about one pass: its rows, and which earlier tokens each row follows."""
+
+from typing import Protocol
+
+from torch import Tensor
+
+from decision.backends.pytorch.fast.scan import Scan
+
+
+class Pass(Protocol):
+    tokens: Tensor  # [rows]
+    positions: Tensor  # [rows], as in each row's prompt alone
+    answer_rows: Tensor  # [answers]
+
+    def store(self, slot: int, key_value: Tensor) -> None:
+        """Take the keys and values [rows, 2, kv heads, width] of the attention layer numbered ``slot``."""
+
+    def attend(self, slot: int, query: Tensor, *, answers_only: bool) -> Tensor:
+        """That layer's attention for the queries [rows or answers, heads, width], in the same shape."""
+
+    def recur(self, slot: int, scan: Scan, inputs: Tensor, rates: Tensor) -> Tensor:
+        """The linear layer numbered ``slot``: [rows, channels] and [rows, 2, heads] to [rows, heads, value width]."""

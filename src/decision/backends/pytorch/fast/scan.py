@@ -1,0 +1,138 @@
+"""The convolution and gated delta rule of one linear layer, over a batch of token runs."""
+
+from typing import Any, Protocol, TypeAlias
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from decision.backends.checkpoint import first_line
+from decision.backends.pytorch.fast.architecture import DeltaSizes
+
+# The last inputs [runs, kernel - 1, channels], and the recurrent state [runs, heads, key width, value width].
+States: TypeAlias = tuple[Tensor, Tensor]
+
+_CHUNK = 64
+_FORGOTTEN = -40.0  # A log decay that leaves nothing. Lower ones would only produce slow denormal numbers.
+
+
+class Kernels(Protocol):
+    def __call__(self, window: Tensor, taps: Tensor, rates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Outputs [runs, tokens, heads, value width] and the last state. ``window`` starts with earlier inputs."""
+
+
+class Scan:
+    def __init__(self, sizes: DeltaSizes, taps: Tensor, kernels: Kernels) -> None:
+        self._sizes = sizes
+        self._taps = taps  # [channels, kernel]
+        self._kernels = kernels
+
+    def first_states(self) -> States:
+        sizes, like = self._sizes, self._taps
+        recurrent = like.new_zeros(1, sizes.value_heads, sizes.key_width, sizes.value_width, dtype=torch.float32)
+        return like.new_zeros(1, sizes.kernel - 1, sizes.channels), recurrent
+
+    def __call__(self, inputs: Tensor, rates: Tensor, before: States, lengths: Tensor) -> tuple[Tensor, States]:
+        """``inputs`` are [runs, tokens, channels], and ``rates`` [runs, tokens, 2, heads]: write and log decay.
+
+        Past each run's length the rates must be zero, which leaves its recurrent state as it is.
+        """
+        tail, state = before
+        window = torch.cat([tail, inputs], dim=1)
+        out, state = self._kernels(window, self._taps, rates, state)
+        last = lengths[:, None] + torch.arange(tail.shape[1], device=lengths.device)
+        return out, (window.gather(1, last[..., None].expand_as(tail)), state)
+
+
+class TorchKernels:
+    """In chunks small enough to stay in a CPU's cache."""
+
+    def __init__(self, sizes: DeltaSizes) -> None:
+        self._sizes = sizes
+
+    def __call__(self, window: Tensor, taps: Tensor, rates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        runs, count, _, heads = rates.shape
+        taps = taps.T.float().contiguous()
+        write, log_decay = rates.permute(2, 0, 3, 1).flatten(1, 2)  # each [runs * heads, tokens]
+        out = state.new_empty(runs, count, heads, state.shape[-1])
+        state = state.flatten(0, 1)
+        for start in range(0, count, _CHUNK):
+            stop = min(start + _CHUNK, count)
+            query_key, value = self._convolve(window[:, start : stop + len(taps) - 1].float(), taps)
+            part, state = delta_rule(query_key, value, write[:, start:stop], log_decay[:, start:stop], state)
+            out[:, start:stop] = part.unflatten(0, (runs, heads)).transpose(1, 2)
+        return out, state.unflatten(0, (runs, heads))
+
+    def _convolve(self, window: Tensor, taps: Tensor) -> tuple[Tensor, Tensor]:
+        """Unit queries and keys [runs * heads, 2, tokens, width], and values [runs * heads, tokens, width]."""
+        sizes = self._sizes
+        count = window.shape[1] - len(taps) + 1
+        total = window[:, :count] * taps[0]
+        for tap in range(1, len(taps)):
+            total.addcmul_(window[:, tap : tap + count], taps[tap])
+        query_key, value = _split(functional.silu(total, inplace=True), sizes)
+        query_key = query_key.permute(0, 3, 2, 1, 4).flatten(0, 1).contiguous()
+        query_key.mul_(torch.linalg.vector_norm(query_key, dim=-1, keepdim=True).square_().add_(1e-6).rsqrt_())
+        if sizes.value_heads > sizes.key_heads:
+            query_key = query_key.repeat_interleave(sizes.value_heads // sizes.key_heads, dim=0)
+        return query_key, value.transpose(1, 2).flatten(0, 1)
+
+
+def _split(channels: Tensor, sizes: DeltaSizes) -> tuple[Tensor, Tensor]:
+    """[runs, tokens, 2, key heads, key width] and [runs, tokens, value heads, value width]."""
+    query_key, value = channels.tensor_split([2 * sizes.key_heads * sizes.key_width], dim=2)
+    return query_key.unflatten(2, (2, sizes.key_heads, -1)), value.unflatten(2, (sizes.value_heads, -1))
+
+
+def delta_rule(
+    query_key: Tensor, value: Tensor, write: Tensor, log_decay: Tensor, state: Tensor
+) -> tuple[Tensor, Tensor]:
+    """One chunk's outputs [heads, tokens, value width], and the state [heads, key width, value width] after it.
+
+    Token by token: S ← decay·S, then S ← S + k uᵀ with the correction u = write·(v - Sᵀk), and the output is Sᵀq/√d.
+    Each correction depends linearly on the earlier ones, so one triangular solve finds them all.
+    """
+    key = query_key[:, 1]
+    stacked = query_key.flatten(1, 2)  # [heads, 2 * tokens, key width]
+    total = log_decay.cumsum(1)
+    since_start = total.clamp(min=_FORGOTTEN).exp_()[..., None]  # [heads, tokens, 1]
+    between = (total[:, :, None] - total[:, None, :]).clamp_(_FORGOTTEN, 0).exp_().tril_()  # [heads, later, earlier]
+    query_read, key_read = (stacked @ state).unflatten(1, (2, -1)).mul_(since_start[:, None]).unbind(1)
+    query_match, key_match = (stacked @ key.mT).unflatten(1, (2, -1)).mul_(between[:, None]).unbind(1)
+    write = write[..., None]
+    corrections = torch.linalg.solve_triangular(
+        key_match.mul_(write), (value - key_read).mul_(write), upper=False, unitriangular=True
+    )
+    scale = key.shape[-1] ** -0.5
+    out = torch.baddbmm(query_read, query_match, corrections, beta=scale, alpha=scale)
+    return out, (state * since_start[:, -1:]).baddbmm_((key * between[:, -1, :, None]).mT, corrections)
+
+
+class FusedKernels:
+    """causal-conv1d and flash-linear-attention, which need CUDA."""
+
+    def __init__(self, sizes: DeltaSizes) -> None:
+        """Raises ImportError, with the cause, when either does not load."""
+        try:
+            from causal_conv1d import causal_conv1d_fn
+            from fla.ops.gated_delta_rule import chunk_gated_delta_rule
+        except Exception as error:  # A build for another torch or Triton fails in many ways.
+            raise ImportError(first_line(error)) from error
+        self._convolve: Any = causal_conv1d_fn
+        self._delta_rule: Any = chunk_gated_delta_rule
+        self._sizes = sizes
+
+    def __call__(self, window: Tensor, taps: Tensor, rates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        convolved = self._convolve(window.mT, taps, activation="silu").mT[:, taps.shape[1] - 1 :]
+        query_key, value = _split(convolved, self._sizes)
+        out, state = self._delta_rule(
+            q=query_key[:, :, 0],
+            k=query_key[:, :, 1],
+            v=value,
+            g=rates[:, :, 1],
+            beta=rates[:, :, 0].to(value.dtype),
+            initial_state=state,
+            output_final_state=True,
+            use_qk_l2norm_in_kernel=True,
+        )
+        return out, state

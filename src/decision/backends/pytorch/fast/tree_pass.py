@@ -1,0 +1,154 @@
+"""A pass over some nodes of the prefix tree: their tokens as unpadded rows, and the memory written for them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.attention.bias import causal_lower_right
+from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.utils.rnn import pad_sequence
+
+from decision.backends.pytorch.fast.architecture import Architecture
+from decision.backends.pytorch.fast.scan import Scan, States
+from decision.backends.pytorch.fast.tree import Memory, Node
+from decision.backends.pytorch.fast.tuning import Tuning
+from decision.backends.pytorch.fast.visibility import Group, plan_attention
+from decision.backends.pytorch.hardware import Placement
+
+# As scaled_dot_product_attention on a CPU, but it also returns each query's log-sum-exp.
+_attention_and_weight = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+
+
+class TreePass:
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        ends: Collection[Node],
+        architecture: Architecture,
+        placement: Placement,
+        tuning: Tuning,
+    ) -> None:
+        """``nodes`` are in depth-first order, and an answer is read at the last token of those in ``ends``."""
+        device = placement.device
+        stops = accumulate(map(len, nodes))
+        self._rows = {node: slice(stop - len(node), stop) for node, stop in zip(nodes, stops, strict=True)}
+        self.tokens = torch.from_numpy(np.concatenate([node.tokens for node in nodes])).to(device)
+        self.positions = torch.cat([torch.arange(node.start, node.start + len(node)) for node in nodes]).to(device)
+        self.answered = [node for node in nodes if node in ends]
+        last_rows = [self._rows[node].stop - 1 for node in self.answered]
+        self.answer_rows = torch.tensor(last_rows, dtype=torch.long, device=device)
+
+        self._tuning = tuning
+        self._like = torch.empty(0, dtype=placement.dtype, device=device)
+        shape = (architecture.linear_layers.count(False), 2, architecture.kv_heads)
+        self._keys_values = {node: self._like.new_empty(*shape, len(node), architecture.head_width) for node in nodes}
+        # A state is megabytes a layer, and no prompt is likely to continue from where another ends.
+        self._states: dict[Node, list[States]] = {node: [] for node in nodes if node.children}
+
+    def memory_of(self, node: Node) -> Memory:
+        return Memory(self._keys_values[node], self._states.get(node))
+
+    def store(self, slot: int, key_value: Tensor) -> None:
+        by_head = key_value.permute(1, 2, 0, 3)
+        for node, rows in self._rows.items():
+            self._keys_values[node][slot] = by_head[:, :, rows]
+
+    def attend(self, slot: int, query: Tensor, *, answers_only: bool) -> Tensor:
+        groups = self._answer_groups if answers_only else self._all_groups
+        out = torch.empty_like(query, memory_format=torch.contiguous_format)
+        sizes = [group.rows for group in groups]
+        for group, asks, gets in zip(groups, query.split(sizes), out.split(sizes), strict=True):
+            self._attend(slot, group, asks.transpose(0, 1)[None], gets.transpose(0, 1)[None])
+        return out
+
+    def _attend(self, slot: int, group: Group, query: Tensor, out: Tensor) -> None:
+        """``query`` and ``out`` are [1, heads, rows, width]."""
+        near = torch.cat([self._keys_values_of(node)[slot] for node in group.columns], dim=2)[:, None]
+        weights = []
+        for block in group.blocks:
+            asks, (keys, values) = query[:, :, block.rows], near[:, :, :, : block.keys]
+            if group.far:
+                out[:, :, block.rows], weight = _attention_and_weight(asks, keys, values, attn_mask=block.mask)
+                weights.append(weight)
+            else:
+                mask = causal_lower_right(asks.shape[2], block.keys) if block.mask is None else block.mask
+                out[:, :, block.rows] = scaled_dot_product_attention(asks, keys, values, mask, enable_gqa=True)
+        if group.far:
+            out.copy_(self._with_far(slot, group.far, query, out.float(), torch.cat(weights, dim=2)))
+
+    def _with_far(self, slot: int, far: list[Node], query: Tensor, out: Tensor, weight: Tensor) -> Tensor:
+        """Attention over two sets of keys is the mean of the two attentions, weighted by their sums of exponentials."""
+        # With no mask, the heads that share keys can ask as one tall matrix, which the kernel tiles better.
+        tall = query.reshape(1, self._keys_values_of(far[0]).shape[2], -1, query.shape[3])
+        for node in far:
+            part, its_weight = _attention_and_weight(tall, *self._keys_values_of(node)[slot, :, None])
+            its_weight = its_weight.reshape(weight.shape)
+            out.lerp_(part.reshape(out.shape).float(), (its_weight - weight).sigmoid_()[..., None])
+            weight = torch.logaddexp(weight, its_weight)
+        return out
+
+    def recur(self, slot: int, scan: Scan, inputs: Tensor, rates: Tensor) -> Tensor:
+        outputs = {}
+        for wave, lengths in self._waves:
+            before = [self._states_before(node, slot) or scan.first_states() for node in wave]
+            tails, states = (_joined(parts) for parts in zip(*before, strict=True))
+            out, after = scan(self._padded(inputs, wave), self._padded(rates, wave), (tails, states), lengths)
+            for index, node in enumerate(wave):
+                outputs[node] = out[index, : len(node)]
+                if node in self._states:
+                    tail, state = (part if len(wave) == 1 else part[index, None].clone() for part in after)
+                    self._states[node].append((tail, state))
+        return _joined([outputs[node] for node in self._rows])
+
+    def _padded(self, values: Tensor, wave: list[Node]) -> Tensor:
+        runs = [values[self._rows[node]] for node in wave]
+        return runs[0][None] if len(runs) == 1 else pad_sequence(runs, batch_first=True)
+
+    @cached_property
+    def _waves(self) -> list[tuple[list[Node], Tensor]]:
+        """Nodes that can be scanned together, with their lengths: parents first, and like lengths together."""
+        waves: defaultdict[tuple[int, int], list[Node]] = defaultdict(list)
+        depths: dict[Node | None, int] = {}
+        for index, node in enumerate(self._rows):
+            depths[node] = depths.get(node.parent, 0) + 1
+            waves[(depths[node], max(len(node), 64).bit_length()) if self._tuning.pad_waves else (index, 0)].append(
+                node
+            )
+        ordered = (waves[key] for key in sorted(waves))
+        return [(wave, self.tokens.new_tensor([len(node) for node in wave])) for wave in ordered]
+
+    @cached_property
+    def _all_groups(self) -> list[Group]:
+        return plan_attention([(node, len(node)) for node in self._rows], self._tuning, self._is_far, self._like)
+
+    @cached_property
+    def _answer_groups(self) -> list[Group]:
+        return plan_attention([(node, 1) for node in self.answered], self._tuning, self._is_far, self._like)
+
+    def _is_far(self, node: Node) -> bool:
+        shortest = self._tuning.far_tokens
+        return shortest is not None and len(node) >= shortest and node not in self._rows
+
+    def _keys_values_of(self, node: Node) -> Tensor:
+        if node in self._keys_values:
+            return self._keys_values[node]
+        assert node.memory is not None
+        return node.memory.keys_values
+
+    def _states_before(self, node: Node, slot: int) -> States | None:
+        parent = node.parent
+        if parent is None:
+            return None
+        if parent in self._states:
+            return self._states[parent][slot]
+        assert parent.memory is not None
+        assert parent.memory.states is not None
+        return parent.memory.states[slot]
+
+
+def _joined(parts: Sequence[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))

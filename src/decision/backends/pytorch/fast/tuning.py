@@ -1,0 +1,29 @@
+"""How the fast path cuts up its work on each kind of device."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The defaults suit a CPU, where arithmetic is dear and a call is cheap. On a GPU it is the other way round."""
+
+    pass_tokens: int = 768
+    pass_nodes: int = 48  # Each may hold a recurrent state until its pass ends.
+    cache_bytes: int = 512 * 2**20
+    block_rows: int = 128  # Queries in one attention call. Each call stops at its last query's key.
+    group_waste: int = 8192  # Masked-out query-key pairs that cost as much as gathering keys for another group.
+    far_tokens: int | None = 256  # Ancestors this long are read in place and unmasked. Only the CPU kernel can.
+    pad_waves: bool = False  # Scan the linear layers over many padded nodes at once.
+    graphs: bool = False
+
+    @classmethod
+    def for_device(cls, device: torch.device, *, deterministic: bool = False) -> "Tuning":
+        tuning = cls()
+        if device.type != "cpu":
+            tuning = cls(block_rows=1024, group_waste=2**19, far_tokens=None, pad_waves=True)
+        if device.type == "cuda":
+            tuning = replace(tuning, pass_tokens=4096, pass_nodes=64, cache_bytes=2 * 2**30, graphs=True)
+        # Both make the order of a sum depend on earlier requests.
+        return replace(tuning, cache_bytes=0, graphs=False) if deterministic else tuning
