@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint gpu-check clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/decision ask --request examples/request.json
@@ -18,6 +18,13 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs a CUDA device, and downloads no model.
+gpu-check: $(VENV)/.dev
+	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no CUDA device.")'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-build-isolation causal-conv1d flash-linear-attention
+	$(BIN)/pytest tests/backends/test_on_a_gpu.py
+	$(BIN)/python -m benchmarks.speed gpu
 
 clean:
 	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
