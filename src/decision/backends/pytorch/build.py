@@ -36,6 +36,8 @@ class EnginePlan:
     fast: bool
     obstacle: str | None  # What the fast path lacks for this model.
     quantized: Quantization | None = None
+    deterministic: bool = False
+    allow_slow: bool = False
 
     def build(self, label_ids: Sequence[int]) -> Engine:
         respect_cpu_quota()
@@ -50,7 +52,9 @@ class EnginePlan:
 
     def _engine(self, label_ids: Sequence[int]) -> Engine:
         if self.fast and not self.config.is_encoder_decoder:
-            return FastEngine(self.weights(), self.config, label_ids)
+            return FastEngine(
+                self.weights(), self.config, label_ids, deterministic=self.deterministic, allow_slow=self.allow_slow
+            )
         if self.quantized:
             model = load_quantized_model(QuantizedWeights(self.checkpoint, self.placement, self.quantized), self.config)
         else:

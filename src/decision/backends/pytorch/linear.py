@@ -32,7 +32,10 @@ class PlainLinear(Linear):
 
 
 class PackedLinear(Linear):
-    """oneDNN's product, with the weights reordered once for its kernel, where BLAS reorders them on every call."""
+    """oneDNN's product, with the weights reordered once for its kernel, where BLAS reorders them on every call.
+
+    Its fused SiLU is not used: that is slower than the product and then a separate pass.
+    """
 
     _TYPICAL_ROWS = 256
 
@@ -42,20 +45,14 @@ class PackedLinear(Linear):
         self.bias = bias
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._unary(x, "none")
-
-    def silu(self, x: Tensor) -> Tensor:
-        return self._unary(x, "swish")
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        return result
 
     def times(self, x: Tensor, other: Tensor) -> Tensor:
         return self._binary(x, other, "mul")
 
     def plus(self, x: Tensor, other: Tensor) -> Tensor:
         return self._binary(x, other, "add")
-
-    def _unary(self, x: Tensor, step: str) -> Tensor:
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, step, [], "")
-        return result
 
     def _binary(self, x: Tensor, other: Tensor, step: str) -> Tensor:
         result: Tensor = torch.ops.mkldnn._linear_pointwise.binary(x, other, self.weight, self.bias, step)
