@@ -47,7 +47,11 @@ def brier(model):
         text = as_text(question.instructions)
         if question.type == "score":
             return brier.Score(text, len(question.options), name=name, labels=list(question.criteria))
-        return brier.Noul(text, name=name) if question.type == "noul" else brier.Choice(text, _options(question), name=name)
+        return (
+            brier.Noul(text, name=name)
+            if question.type == "noul"
+            else brier.Choice(text, _options(question), name=name)
+        )
 
     return lambda state, questions: decider.decide(
         json.dumps(state), [convert(*named) for named in parse_questions(questions).items()], level="raw"

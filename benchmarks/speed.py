@@ -46,7 +46,9 @@ def race(title, runners, states, questions, rounds, warm_up=None):
         print(f"  {name:18} {statistics.median(taken) * 1000:9.1f} ms")
     for name in ours:
         for rival in [each for each in runners if each not in ours]:
-            print(f"  {name} is {spread([b / a for a, b in zip(times[name], times[rival], strict=True)])} times {rival}")
+            print(
+                f"  {name} is {spread([b / a for a, b in zip(times[name], times[rival], strict=True)])} times {rival}"
+            )
 
 
 def spread(values):
@@ -98,7 +100,9 @@ def hybrid(arguments):
     folder = workloads.random_qwen3_5("0.8B", arguments.models, request)
     decider, states = ours(folder), workloads.fresh_states(state)
     runners = {"decision float32": decider.decide, "plain": rivals.plain(folder)}
-    race("Three questions, Qwen3.5 at the 0.8B's sizes", runners, states, questions, -(-arguments.rounds // 2), "Hello.")
+    race(
+        "Three questions, Qwen3.5 at the 0.8B's sizes", runners, states, questions, -(-arguments.rounds // 2), "Hello."
+    )
     describe_sharing(decider, next(states), questions)
 
 

@@ -53,10 +53,14 @@ def random_qwen3_5(size, folder, request):
     from safetensors.torch import save_file
 
     folder = Path(folder) / f"qwen3.5-{size}"
-    byte_tokenizer(CHAT_TEMPLATE, [json.dumps(request), *(ticket["state"] for ticket in TICKETS)]).save_pretrained(folder)
+    byte_tokenizer(CHAT_TEMPLATE, [json.dumps(request), *(ticket["state"] for ticket in TICKETS)]).save_pretrained(
+        folder
+    )
     if (folder / "model.safetensors").exists():
         return folder
-    heads = dict(zip(["num_attention_heads", "num_key_value_heads", "linear_num_value_heads"], _HEADS[size], strict=True))
+    heads = dict(
+        zip(["num_attention_heads", "num_key_value_heads", "linear_num_value_heads"], _HEADS[size], strict=True)
+    )
     rope = {"rope_type": "default", "rope_theta": 1e7, "partial_rotary_factor": 0.25}
     config = transformers.Qwen3_5TextConfig(**{**_HYBRID, **QWEN3_5_SIZES[size], **heads}, rope_parameters=rope)
     with torch.device("meta"):

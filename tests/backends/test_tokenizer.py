@@ -137,12 +137,17 @@ def test_a_long_prompt_is_flagged_or_refused_but_never_cut():
     assert "characters" in str(huge)  # Refused before it was tokenized.
 
 
-@pytest.fixture(scope="module", params=[byte_tokenizer, unigram_tokenizer, sentencepiece_like, published(SMOL), published(STARTER_MODEL)])
+@pytest.fixture(
+    scope="module",
+    params=[byte_tokenizer, unigram_tokenizer, sentencepiece_like, published(SMOL), published(STARTER_MODEL)],
+)
 def rust_tokenizer(request):
     return request.param().backend_tokenizer
 
 
-pieces = st.lists(st.sampled_from(["the", " team", " ", "  ", "\n", "'", "s", "12345", "é", "\u0301", "你", "</s>", "."]), max_size=25).map("".join)
+pieces = st.lists(
+    st.sampled_from(["the", " team", " ", "  ", "\n", "'", "s", "12345", "é", "\u0301", "你", "</s>", "."]), max_size=25
+).map("".join)
 
 
 @given(shared=pieces, endings=st.lists(pieces, min_size=2, max_size=3), add_special=st.booleans())

@@ -136,7 +136,7 @@ def test_a_models_own_code_never_runs_unasked(folder, tmp_path):
         ({"rotation": 2}, "Did you mean 'rotations'"),
         ({"rotations": 0}, "rotations: expected 1 to 26"),
         ({"rotations": "2"}, "rotations: expected a whole number"),
-        ({"precision": "bfloat16"}, "precision: 'bfloat16' is not known"),
+        ({"precision": "bfloat16"}, "precision: 'bfloat16' is not one of auto, float32, bf16"),
         ({"device": "gpu"}, "device: 'gpu' is not known"),
         ({"device": "cuda:63"}, "sees no cuda:63"),
         ({"revision": "main"}, "is a folder"),

@@ -5,7 +5,6 @@ Everything that varies between requests is in one tensor on the device, and noth
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 
 import torch
 from torch import Tensor
@@ -35,7 +34,9 @@ def pack(sequences: Sequence[list[int]]) -> tuple[Bucket, list[int]] | None:
     longest = max(map(len, sequences))
     if len(sequences) > _MOST_PROMPTS or longest > _TRUNKS[-1] + _BRANCHES[-1]:
         return None
-    shared = len(commonprefix([sequence[:-1] for sequence in sequences]))
+    first, last = min(sequences), max(sequences)  # What these two share, all share.
+    most = min(map(len, sequences)) - 1  # Each branch keeps its answer's position.
+    shared = next((at for at in range(most) if first[at] != last[at]), most)
     fitting = (Bucket(t, len(sequences), b) for t in _TRUNKS for b in _BRANCHES if min(shared, t) + b >= longest)
     bucket = min(fitting, key=lambda each: each.rows, default=None)
     if bucket is None:
