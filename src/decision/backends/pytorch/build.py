@@ -14,7 +14,7 @@ from decision.backends.pytorch.fast.engine import FastEngine
 from decision.backends.pytorch.hardware import Placement, choose_placement, release_memory, respect_cpu_quota
 from decision.backends.pytorch.linear import replace_linears
 from decision.backends.pytorch.quantized.fp8 import require_torchao
-from decision.backends.pytorch.quantized.model import load_quantized_model
+from decision.backends.pytorch.quantized.model import load_quantized_model, warn_if_mostly_kept
 from decision.backends.pytorch.quantized.recipes import FP8, INT8, RECIPES, Quantization, Recipe, saved_recipe
 from decision.backends.pytorch.quantized.survey import survey_layers, unconverted_tensors
 from decision.backends.pytorch.quantized.weights import QuantizedWeights, quantization_on
@@ -52,8 +52,12 @@ class EnginePlan:
 
     def _engine(self, label_ids: Sequence[int]) -> Engine:
         if self.fast and not self.config.is_encoder_decoder:
+            weights = self.weights()
+            # Of the fast path's families, only those with experts need the survey, which is slow to import.
+            if isinstance(weights, QuantizedWeights) and any(".experts." in name for name in weights):
+                warn_if_mostly_kept(weights, survey_layers(weights, self.config))
             return FastEngine(
-                self.weights(), self.config, label_ids, deterministic=self.deterministic, allow_slow=self.allow_slow
+                weights, self.config, label_ids, deterministic=self.deterministic, allow_slow=self.allow_slow
             )
         if self.quantized:
             model = load_quantized_model(QuantizedWeights(self.checkpoint, self.placement, self.quantized), self.config)
@@ -82,8 +86,19 @@ class EnginePlan:
         if isinstance(weights, QuantizedWeights):
             survey = survey_layers(weights, self.config)
             names, converted = unconverted_tensors(weights, survey), survey.converted_bytes
-        floats = sum(math.prod(weights.shape(name)) for name in names if ".visual." not in name)
-        return converted + floats * self.placement.dtype.itemsize
+        loaded = (name for name in names if ".visual." not in name)
+        return converted + sum(math.prod(weights.shape(name)) * self._itemsize(weights, name) for name in loaded)
+
+    def _itemsize(self, weights: Weights, name: str) -> int:
+        """The causal fast path never widens its vocabulary's matrices."""
+        size = self.placement.dtype.itemsize
+        if (
+            self.fast
+            and not self.config.is_encoder_decoder
+            and name.endswith(("embed_tokens.weight", "lm_head.weight"))
+        ):
+            return min(size, weights.stored(name).itemsize)
+        return size
 
 
 def plan_engine(checkpoint: Checkpoint, config: Any, backend: str, device: str, precision: str) -> EnginePlan:

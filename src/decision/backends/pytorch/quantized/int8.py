@@ -17,7 +17,7 @@ from torch.nn import functional
 
 from decision.backends.pytorch.quantized.layer import SMALLEST_RANGE, QuantizedLinear, Rounded
 
-_BLOCK = 32  # Half the error of no rotation or less. 64 takes twice the time and gains little.
+_WIDE = 2048  # Channels. Blocks of 16 bring most of the gain, and from here on blocks of 32 cost little more.
 _LARGEST = 127
 _OFFSET = 128  # The kernel takes its activations unsigned.
 
@@ -32,7 +32,7 @@ def _hadamard(size: int, device: torch.device) -> Tensor:
 
 def rotate(x: Tensor) -> Tensor:
     """[..., channels] to a new float32 [rows, channels]."""
-    size = math.gcd(x.shape[-1], _BLOCK)
+    size = math.gcd(x.shape[-1], 32 if x.shape[-1] >= _WIDE else 16)
     return (x.float().reshape(-1, size) @ _hadamard(size, x.device)).view(-1, x.shape[-1])
 
 
@@ -99,6 +99,14 @@ class Int8Linear(QuantizedLinear):
         if self.bias is not None:
             product.add_(self.bias)
         return product.view(*x.shape[:-1], len(self.scales)).to(x.dtype)
+
+    def plus(self, x: Tensor, other: Tensor) -> Tensor:
+        """Scales and adds in one pass."""
+        if self.bias is not None or other.dtype != torch.float32 or other.ndim != 2:
+            return super().plus(x, other)
+        values, scales = _LATEST.round(x, reuse=self._shares_input)
+        product = self._multiply(values)
+        return torch.addcmul(other, product, scales, out=product)
 
     def _pack(self, values: Tensor) -> Tensor:
         packed: Tensor = torch.ops.onednn.qlinear_prepack(values, [self._TYPICAL_ROWS, values.shape[1]])

@@ -9,7 +9,7 @@ import transformers
 
 from decision.backends.pytorch.quantized.survey import NOT_LINEAR, Survey, survey_layers, unconverted_tensors
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
-from decision.core.errors import ModelError
+from decision.backends.pytorch.reference import require_whole
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ def load_quantized_model(weights: QuantizedWeights, config: Any) -> Any:
     """The converted layers are never all in floating point, so a model that fits only in 8 bits still loads."""
     checkpoint, placement = weights.checkpoint, weights.placement
     survey = survey_layers(weights, config)
-    _warn_if_mostly_kept(weights, survey)
+    warn_if_mostly_kept(weights, survey)
     tensors = {name: weights.stored(name) for name in unconverted_tensors(weights, survey)}
     for layer in survey.converted:  # Stand-ins that take no memory.
         tensors[f"{layer}.weight"] = torch.zeros((), dtype=placement.dtype).expand(weights.matrix_shape(layer))
@@ -30,8 +30,7 @@ def load_quantized_model(weights: QuantizedWeights, config: Any) -> Any:
         dtype=placement.dtype,
         output_loading_info=True,
     )
-    if missing := sorted(report["missing_keys"]):
-        raise ModelError(f"{checkpoint.name}: its weights lack {missing[0]}. Download or save it again.")
+    require_whole(checkpoint, report)
     if (checkpoint.folder / "generation_config.json").is_file():  # It names the decoder's first tokens.
         model.generation_config = transformers.GenerationConfig.from_pretrained(checkpoint.folder)
     for layer, name in survey.converted.items():
@@ -39,7 +38,7 @@ def load_quantized_model(weights: QuantizedWeights, config: Any) -> Any:
     return model.to(placement.device).eval()
 
 
-def _warn_if_mostly_kept(weights: QuantizedWeights, survey: Survey) -> None:
+def warn_if_mostly_kept(weights: QuantizedWeights, survey: Survey) -> None:
     unreached = [layer for layer, reason in survey.kept.items() if reason == NOT_LINEAR]
     sizes = (weights.shape(layer) if layer in weights else weights.matrix_shape(layer) for layer in unreached)
     if sum(map(math.prod, sizes)) > survey.converted_weights:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-import transformers
 from torch import nn
 
 from decision.backends.pytorch.quantized.recipes import kept_by_name
 from decision.backends.pytorch.quantized.weights import SCALES_SUFFIX, QuantizedWeights
+from decision.backends.pytorch.reference import auto_class
 from decision.core.errors import InputError
 
 NOT_LINEAR = "not a plain linear layer"
@@ -76,10 +76,3 @@ def _matrices(weights: QuantizedWeights) -> dict[str, tuple[int, ...]]:
 
 def _unwrapped(name: str) -> tuple[str, ...]:
     return tuple(part for part in name.split(".") if part not in _WRAPPERS)
-
-
-def auto_class(checkpoint: Any, config: Any) -> Any:
-    if config.is_encoder_decoder:
-        return transformers.AutoModelForSeq2SeqLM
-    causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or "auto_map" in checkpoint.config
-    return transformers.AutoModelForCausalLM if causal else transformers.AutoModelForImageTextToText
