@@ -1,0 +1,72 @@
+"""Saving a quantised checkpoint, which is reloaded and checked before it gets its name."""
+
+import os
+import secrets
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from decision.backends.pytorch.hardware import release_memory
+from decision.backends.pytorch.quantized.survey import Survey
+from decision.backends.pytorch.quantized.weights import QuantizedWeights
+from decision.core.errors import InputError, ModelError
+from decision.core.provenance import Provenance
+from decision.core.scores import Floats, Scores
+from decision.evaluate.job import Report
+from decision.evaluate.runs import Run
+from decision.evaluate.selection import Selection
+from decision.loading.load import build_decider
+from decision.quantize.layout import write_checkpoint
+from decision.quantize.trials import Side, answer_alone
+
+_SAME_LOGITS = 1e-4  # The same arithmetic in the same order, where a GPU's sums alone may differ.
+
+
+def require_room(folder: Path, size: int) -> None:
+    """Refuse before the study, and not after it, a place that cannot take the files."""
+    nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{folder}: cannot be written, since {nearest} is not a writable folder. Name another place.")
+    if (free := shutil.disk_usage(nearest).free) < size:
+        raise InputError(f"{folder}: needs about {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free. Make room.")
+
+
+def save_verified(
+    side: Side, weights: QuantizedWeights, survey: Survey, out: Path, selection: Selection, alone: Run, report: Report
+) -> Provenance:
+    """``alone`` has the answers that the reloaded model must repeat. Returns the saved model's provenance."""
+    target = out.resolve()
+    scratch = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    release_memory()
+    try:
+        scratch.mkdir(parents=True)
+        write_checkpoint(weights, survey, alone.info.provenance, scratch)
+        with build_decider(replace(side.options, model=str(scratch), revision=None, precision="auto")) as decider:
+            again = answer_alone(decider, selection, report)
+        if fault := _difference(alone, again):
+            raise ModelError(f"the saved checkpoint {fault}, so {out} was not written. Use --precision instead.")
+        if target.is_dir():
+            target.rmdir()  # Fails if something was put there meanwhile.
+        scratch.rename(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    return again.info.provenance.model_copy(update={"model": str(out)})
+
+
+def _difference(studied: Run, reloaded: Run) -> str | None:
+    moved = {"weights", "config"}
+    for difference in studied.info.provenance.differences(reloaded.info.provenance):
+        if difference.binding and difference.field not in moved:
+            return f"is not the model that was studied ({difference})"
+    before, after = _logits(studied), _logits(reloaded)
+    if not before or before.keys() != after.keys():
+        return "could not answer the sample that verifies it"
+    largest = max(float(np.abs(before[key] - after[key]).max()) for key in before)
+    return None if largest <= _SAME_LOGITS else f"gives logits that differ by {largest:.2g} once reloaded"
+
+
+def _logits(run: Run) -> dict[tuple[int, str], Floats]:
+    decisions = (decision for block in run.blocks for decision in block.decisions())
+    return {(each.case, each.name): each.result.logits for each in decisions if isinstance(each.result, Scores)}

@@ -1,0 +1,161 @@
+"""``decision quantize``: both precisions over the same data, one in memory at a time."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from itertools import count, pairwise
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import torch
+
+from decision.backends.pytorch.hardware import describe_device
+from decision.backends.pytorch.quantized.recipes import RECIPES
+from decision.backends.pytorch.quantized.survey import Survey, survey_layers
+from decision.backends.pytorch.quantized.weights import QuantizedWeights
+from decision.core.errors import InputError, ModelError, quote
+from decision.evaluate.comparison import CLEAR_MARGIN, agreement_of, compare_runs
+from decision.evaluate.job import Report
+from decision.evaluate.pairing import Pairs, pair_runs
+from decision.evaluate.run_folder import read_run, write_run
+from decision.evaluate.runs import Run, RunInfo
+from decision.evaluate.selection import Selection
+from decision.loading.options import ModelOptions
+from decision.quantize.findings import Layers, MarginBand, Measured, Study
+from decision.quantize.saving import require_room, save_verified
+from decision.quantize.trials import Side, Trial, plan_sides, run_trial
+
+logger = logging.getLogger(__name__)
+
+Progress: TypeAlias = Callable[[str], AbstractContextManager[Report]]
+
+_MARGINS = (0.0, 0.05, CLEAR_MARGIN, 0.5, 1.0)
+
+
+@dataclass(frozen=True)
+class Settings:
+    recipe: str
+    runs: Path | None = None  # By default a new folder under runs/.
+    baseline: Path | None = None  # An earlier run of the base, in place of a new one.
+    out: Path | None = None
+    min_agreement: float | None = None
+
+
+def run_study(options: ModelOptions, selection: Selection, settings: Settings, progress: Progress) -> Study:
+    """Keep both runs, and save the quantised checkpoint if that is asked for and it agrees well enough."""
+    folder = _check_places(settings, options)
+    baseline = read_run(settings.baseline) if settings.baseline else None
+    if baseline:
+        selection = _cases_in(baseline, selection)
+    base, quantized = plan_sides(options, RECIPES[settings.recipe])
+    plan = quantized.plan
+    assert plan.quantized
+    with plan.checkpoint.loading("weights"):
+        weights = QuantizedWeights(plan.checkpoint, plan.placement, plan.quantized)
+    survey = survey_layers(weights, plan.config)
+    if settings.out:
+        require_room(settings.out, plan.weight_bytes())
+
+    with progress(base.plan.placement.precision) as report:
+        before = run_trial(base, selection, report, baseline=baseline)
+    base_run, base_folder = baseline or before.run, settings.baseline or folder / "base"
+    _require_answers(base_run, base)
+    if not baseline:
+        write_run(base_run, base_folder)
+    with progress(settings.recipe) as report:
+        after = run_trial(quantized, selection, report)
+    write_run(after.run, folder / "quantized")
+
+    runs = _under(before.in_force, base_run), _under(before.in_force, after.run)
+    pairs, timed = pair_runs(*runs), not (baseline or plan.quantized.emulated)
+    study = Study(
+        recipe=settings.recipe,
+        emulated=plan.quantized.emulated,
+        hardware=describe_device(plan.placement.device),
+        folder=folder,
+        base=_measured(base, before, base_run.info, base_folder, timed=timed),
+        quantized=_measured(quantized, after, after.run.info, folder / "quantized", timed=timed),
+        comparison=compare_runs(*runs),
+        margins=_margin_bands(pairs),
+        calibrated=base.options.calibration != "none",
+        base_answers=len(np.unique(pairs.before.answer[~pairs.before.failed])),
+        failed=int((pairs.before.failed | pairs.after.failed).sum()),
+        failed_in_both=int((pairs.before.failed & pairs.after.failed).sum()),
+        layers=_layers(survey),
+        min_agreement=settings.min_agreement,
+    )
+    if settings.out is None or not study.passed:
+        return study
+    with progress("Verifying the checkpoint") as report:
+        provenance = save_verified(quantized, weights, survey, settings.out, selection, after.alone, report)
+    # The run now speaks for the saved files, so that a calibration fitted on it applies to them.
+    info = after.run.info.model_copy(update={"provenance": provenance})
+    write_run(replace(after.run, info=info), study.quantized.folder)
+    return replace(study, quantized=replace(study.quantized, info=info), saved=settings.out)
+
+
+def _check_places(settings: Settings, options: ModelOptions) -> Path:
+    """The folder for the runs."""
+    stem = f"quantize-{settings.recipe}"
+    defaults = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in count(1))
+    folder = settings.runs or next(each for each in defaults if not each.exists())
+    for flag, place in {"--runs": folder, "--out": settings.out}.items():
+        if place and place.exists() and (not place.is_dir() or any(place.iterdir())):
+            raise InputError(f"{flag} {place}: exists, so it was left alone. Name a new or empty folder.")
+    require_room(folder, 0)
+    if settings.out and folder.resolve().is_relative_to(settings.out.resolve()):
+        raise InputError(f"the runs would lie inside --out {settings.out}. Name another folder with --runs.")
+    if settings.out and options.adapter:
+        raise InputError("--out saves a model without an adapter. Leave out --adapter, or --out.")
+    return folder
+
+
+def _cases_in(baseline: Run, selection: Selection) -> Selection:
+    if baseline.info.data.hash != selection.source.hash:
+        name = quote(baseline.info.data.name)
+        raise InputError(f"--baseline ran on {name}, whose cases or labels are not these. Pass its data as --data.")
+    known = {case.id for case in baseline.cases}
+    cases = [case for case in selection.cases if case.id in known]
+    if not cases:
+        raise InputError("--baseline has none of these cases' ids. Leave it out, or raise --limit.")
+    if left_out := len(selection.cases) - len(cases):
+        logger.info("Skipped %s of the rows: the baseline does not have them.", f"{left_out:,}")
+    return replace(selection, cases=cases)
+
+
+def _require_answers(run: Run, side: Side) -> None:
+    """Two precisions that fail alike would agree on everything."""
+    if all(block.failed.all() for block in run.blocks):
+        cause = next(iter(run.blocks[0].decisions())).result
+        raise ModelError(f"{side.plan.checkpoint.name} answered none of the cases. The first: {cause}")
+
+
+def _under(in_force: RunInfo, run: Run) -> Run:
+    changes = {"temperatures": in_force.temperatures, "thresholds": in_force.thresholds}
+    return replace(run, info=run.info.model_copy(update=changes))
+
+
+def _measured(side: Side, trial: Trial, info: RunInfo, folder: Path, *, timed: bool) -> Measured:
+    timings = trial.run.info.timings
+    speed = timings.decisions / timings.seconds if timed and timings and timings.seconds else None
+    batching = compare_runs(trial.alone, trial.run)
+    return Measured(info, folder, side.plan.weight_bytes(), trial.peak_bytes, speed, batching)
+
+
+def _margin_bands(pairs: Pairs) -> tuple[MarginBand, ...]:
+    band = np.searchsorted(_MARGINS[1:-1], pairs.margin + 1e-12, side="right")
+    return tuple(
+        MarginBand(low, high, agreement_of(pairs, (band == index) & ~pairs.before.failed))
+        for index, (low, high) in enumerate(pairwise(_MARGINS))
+    )
+
+
+def _layers(survey: Survey) -> Layers:
+    skipped: dict[str, tuple[str, ...]] = defaultdict(tuple)
+    for layer, reason in survey.kept.items():
+        skipped[reason] += (layer,)
+    bf16_bytes = survey.converted_weights * torch.bfloat16.itemsize
+    return Layers(len(survey.converted), dict(skipped), bf16_bytes, survey.converted_bytes)

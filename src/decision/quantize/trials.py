@@ -1,0 +1,97 @@
+"""One precision's turn in a study: load the model, answer, measure, and let it go."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from decision.backends.local import LocalBackend
+from decision.backends.pytorch.build import EnginePlan, plan_engine
+from decision.backends.pytorch.fast.engine import FastEngine
+from decision.backends.pytorch.quantized.recipes import RECIPES, Recipe, saved_recipe
+from decision.core.adapted import AdaptedScorer
+from decision.core.decider import Decider
+from decision.core.errors import InputError
+from decision.core.letters import LetterScorer
+from decision.datasets.cases import Case
+from decision.evaluate.job import Report, evaluate_cases, planned_run, spread
+from decision.evaluate.runs import Run, RunInfo
+from decision.evaluate.selection import Selection
+from decision.loading.adapters import merged_checkpoint
+from decision.loading.folder import open_checkpoint
+from decision.loading.load import build_decider, runs_in_torch
+from decision.loading.options import ModelOptions
+from decision.quantize.memory import PeakMemory
+
+_FEWEST_ALONE, _MOST_ALONE = 8, 32
+
+
+@dataclass(frozen=True)
+class Side:
+    """The model in one precision."""
+
+    options: ModelOptions
+    plan: EnginePlan
+
+
+@dataclass(frozen=True)
+class Trial:
+    run: Run  # In batches.
+    alone: Run  # A sample, one request at a time.
+    in_force: RunInfo  # With the temperatures and thresholds for all the data.
+    peak_bytes: int
+
+
+def plan_sides(options: ModelOptions, recipe: Recipe) -> tuple[Side, Side]:
+    """The base and the quantised model, on the same device and engine, so that only the recipe differs."""
+    wanted = replace(options, precision=recipe.name, calibration="none")
+    if not runs_in_torch(wanted):
+        raise InputError("only a folder or hub model that PyTorch runs can be quantised here. Name one of those.")
+    checkpoint = merged_checkpoint(open_checkpoint(options), options)
+    if saved := saved_recipe(checkpoint):
+        raise InputError(f"{checkpoint.name} is already quantised as {saved.name}. Name the original model.")
+    config = checkpoint.parsed_config()
+    plan = plan_engine(checkpoint, config, options.backend, options.device, recipe.name)
+    backend, device = "fast" if plan.fast else "reference", str(plan.placement.device)
+    quantized = replace(wanted, model=checkpoint.name, backend=backend, device=device)
+    precision = "auto" if options.precision in RECIPES else options.precision  # As decision.toml may have it.
+    base = replace(quantized, precision=precision, calibration=options.calibration or "none")
+    return Side(base, plan_engine(checkpoint, config, backend, device, precision)), Side(quantized, plan)
+
+
+def run_trial(side: Side, selection: Selection, report: Report, *, baseline: Run | None = None) -> Trial:
+    """With a ``baseline``, which must be this model's, only the sample is answered."""
+    sample = sample_of(selection)
+    cases, source = sample if baseline else selection.cases, selection.source
+    total = len(sample) + len(cases)
+    with PeakMemory(side.plan.placement.device) as peak, build_decider(side.options) as decider:
+        provenance = decider.scorer.provenance
+        if baseline:
+            baseline.info.provenance.require_same(provenance, "--baseline", "Leave it out, or name this model's run.")
+        alone = answer_alone(decider, selection, lambda done, _: report(done, total))  # It also warms the model up.
+        _forget_prefixes(decider)
+        run = evaluate_cases(
+            decider,
+            cases,
+            source,
+            keep_text=selection.keep_text,
+            report=lambda done, _: report(len(sample) + done, total),
+        )
+        in_force = planned_run(selection.cases, source, provenance, decider.temperatures, decider.calibration)
+    return Trial(run, alone, in_force, peak.bytes)
+
+
+def sample_of(selection: Selection) -> Sequence[Case]:
+    cases = selection.cases
+    return [cases[index] for index in spread(len(cases), min(_MOST_ALONE, max(_FEWEST_ALONE, len(cases) // 16)))]
+
+
+def answer_alone(decider: Decider, selection: Selection, report: Report) -> Run:
+    sample = sample_of(selection)
+    return evaluate_cases(decider, sample, selection.source, timed=len(sample), report=report)
+
+
+def _forget_prefixes(decider: Decider) -> None:
+    """Or the batches would reuse the sample's work, and agree with it for that reason."""
+    scorer = decider.scorer.base if isinstance(decider.scorer, AdaptedScorer) else decider.scorer
+    backend = scorer.backend if isinstance(scorer, LetterScorer) else None
+    if isinstance(backend, LocalBackend) and isinstance(backend.engine, FastEngine):
+        backend.engine.trees.clear()

@@ -1,0 +1,130 @@
+import json
+import weakref
+from pathlib import Path
+
+import pytest
+import torch
+
+from decision.backends.pytorch.build import EnginePlan
+from decision.backends.pytorch.quantized.int8 import has_int8_kernels
+from decision.datasets.examples import example_path
+from decision.evaluate.comparison import compare_runs
+from decision.evaluate.run_folder import read_run
+from tests.support.models import tiny_model
+
+TICKETS = example_path("tickets.jsonl")
+QUESTIONS = {"team": {"type": "choice", "instructions": "Which team?", "criteria": ["billing", "technical"]}}
+
+
+@pytest.fixture
+def quantize(cli):
+    return lambda *flags: cli("quantize", tiny_model(), "--limit", 4, *flags)
+
+
+def write_cases(states):
+    Path("cases.jsonl").write_text("".join(json.dumps({"state": s, "questions": QUESTIONS}) + "\n" for s in states))
+    return "cases.jsonl"
+
+
+def test_the_study_keeps_both_runs_and_reports_what_compare_finds(quantize):
+    result = quantize("--fp8", "--json")
+    found = json.loads(result.stdout)
+    base, quantized = (read_run(Path(found["runs"][side])) for side in ("before", "after"))
+    comparison = compare_runs(base, quantized)
+    assert result.exit_code == 0
+    assert (found["agreement"], found["flips"]) == (comparison.agreement.share, comparison.flips)
+    assert found["mean_kl"] == comparison.mean_kl > 1000 * found["batching_noise"]["before"]["mean_kl"]
+    assert found["max_probability_change"] == comparison.max_probability_change
+    assert sum(band["agreement"]["n"] for band in found["agreement_by_margin"]) == 12
+    assert (found["emulated"], found["speedup"], found["decisions_per_second"]["after"]) == (True, None, None)
+    assert found["weight_bytes"]["before"] - found["weight_bytes"]["after"] == (
+        2 * found["layers"]["bf16_bytes"] - found["layers"]["converted_bytes"]
+    )
+    assert (found["layers"]["converted"], found["layers"]["skipped"]) == (14, 2)
+    assert (base.info.provenance.quantization, quantized.info.provenance.quantization) == (None, "fp8 v1, emulated")
+    assert json.loads(Path("runs/quantize-fp8/report.json").read_text()) == found
+    assert "emulated" in Path("runs/quantize-fp8/report.html").read_text()
+
+
+def test_one_model_is_in_memory_at_a_time(quantize, monkeypatch):
+    engines, alive_at_each_load, build = weakref.WeakSet(), [], EnginePlan.build
+
+    def watched(plan, label_ids):
+        alive_at_each_load.append(len(engines))
+        engines.add(engine := build(plan, label_ids))
+        return engine
+
+    monkeypatch.setattr(EnginePlan, "build", watched)
+    assert quantize("--int8", "--out", "saved").exit_code == 0
+    assert alive_at_each_load == [0, 0, 0]
+
+
+def test_unlabelled_cases_are_studied_and_their_text_stays_text(quantize):
+    result = quantize("--int8", "--data", write_cases(["<script>secret</script>", "b"]), "--no-text")
+    assert result.exit_code == 0
+    assert "Accuracy" not in result.stdout
+    assert ("Decisions a second" in result.stdout) == has_int8_kernels(torch.device("cpu"))
+    assert "decision gate" in result.stderr
+    assert not any("secret" in path.read_text() for path in Path("runs").rglob("*.*"))
+
+
+def test_too_little_agreement_fails_and_saves_nothing(cli):
+    result = cli("quantize", tiny_model(), "--fp8", "--limit", 20, "--out", "saved", "--min-agreement", 1)
+    assert result.exit_code == 1
+    assert "Nothing was saved" in result.stderr
+    assert [path.name for path in Path().iterdir()] == ["runs"]
+
+
+def test_decisions_that_both_precisions_fail_do_not_count_as_agreement(cli):
+    model, data = tiny_model(max_position_embeddings=256), write_cases(["short", "long text " * 500])
+    result = cli("quantize", model, "--int8", "--data", data, "--min-agreement", 0.6, "--out", "saved", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["failed"], Path("saved").exists()) == (1, 1, False)
+    result = cli("quantize", model, "--int8", "--data", write_cases(["long text " * 500]))
+    assert result.exit_code == 4
+    assert "answered none of the cases" in result.stderr
+
+
+def test_a_calibration_fitted_on_the_quantised_run_serves_the_saved_model(cli):
+    assert cli("quantize", tiny_model(), "--int8", "--runs", "study", "--out", "saved").exit_code == 0
+    assert cli("calibrate", "study/quantized", "--out", "saved/calibration.json").exit_code == 0
+    result = cli("ask", "Charged twice.", "--noul", "refund=Refund?", "--model", "saved")
+    assert (result.exit_code, "calibration.json" in result.stderr) == (0, True)
+
+    assert cli("calibrate", "study/base", "--out", "base.json").exit_code == 0
+    assert cli("ask", "x", "--noul", "a=b", "--model", "saved", "--calibration", "base.json").exit_code == 2
+    flags = "--int8", "--baseline", "study/base", "--calibration", "base.json", "--runs", "again", "--json"
+    calibrated = json.loads(cli("quantize", tiny_model(), *flags).stdout)
+    assert calibrated["mean_kl"] < json.loads(Path("study/report.json").read_text())["mean_kl"] / 2
+    assert not read_run(Path("again/quantized")).temperatures.by_type
+
+
+def test_a_baseline_stands_in_for_the_base_only_if_it_is_the_same_model_and_data(cli, quantize):
+    assert cli("eval", TICKETS, "--model", tiny_model(), "--limit", 3, "--out", "base").exit_code == 0
+    found = json.loads(quantize("--int8", "--baseline", "base", "--json").stdout)
+    assert (found["decisions"], found["runs"]["before"], found["speedup"]) == (9, "base", None)
+    assert "weights was" in cli("quantize", tiny_model(seed=1), "--int8", "--baseline", "base").stderr
+    assert "are not these" in quantize("--int8", "--baseline", "base", "--data", write_cases(["a"])).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "choose one of"),
+        (["--fp8", "--int8"], "choose one of"),
+        (["--int8", "--min-agreement", "98"], "from 0 to 1"),
+        (["--int8", "--min-agreement", "nan"], "from 0 to 1"),
+        (["--int8", "--questions", "questions.yaml"], "need --data"),
+        (["--int8", "--out", "mine"], "left alone"),
+        (["--int8", "--runs", "mine"], "left alone"),
+        (["--int8", "--out", "mine/notes.txt"], "left alone"),
+        (["--int8", "--out", "mine/notes.txt/saved"], "cannot be written"),
+        (["--int8", "--out", "new", "--runs", "new/runs"], "inside --out"),
+        (["--int8", "--out", "-"], "name folders"),
+    ],
+)
+def test_bad_usage_is_refused_before_anything_is_written(quantize, flags, message):
+    Path("mine").mkdir()
+    Path("mine/notes.txt").write_text("keep")
+    result = quantize(*flags)
+    assert (result.exit_code, message in result.stderr) == (2, True)
+    assert [path.as_posix() for path in Path().rglob("*")] == ["mine", "mine/notes.txt"]
