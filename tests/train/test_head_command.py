@@ -155,6 +155,12 @@ def test_a_row_that_cannot_be_read_is_named_and_left_out(train):
     assert json.loads(result.stdout)["questions"][0]["training_rows"] == 15
 
 
+def test_training_takes_pytorch_where_auto_would_take_mlx(train, monkeypatch):
+    monkeypatch.setattr("decision.loading.load.runs_in_mlx", lambda _, options: options.backend == "auto")
+    result = train(write_sheet(tickets(12)), "--json", family="gpt2")
+    assert json.loads(result.stdout)["provenance"]["backend"] == "reference"
+
+
 def test_a_checkpoints_letter_temperatures_leave_a_head_alone(cli, tmp_path):
     model = copy_model(tmp_path / "model")
     edit_json(model / "decision_config.json", temperature_by_type={"choice": 3.0, "noul": 2.0})
@@ -172,6 +178,7 @@ def test_a_checkpoints_letter_temperatures_leave_a_head_alone(cli, tmp_path):
         (tickets(30), ["--method", "laura"], "Did you mean 'lora'"),
         (tickets(30), ["--steps", 5], "are for --method lora"),
         (tickets(30), ["--out", "."], "left alone"),
+        (tickets(30), ["--model", "./absent.gguf"], "weights in PyTorch"),
         (tickets(36)[::3], [], "two different labels"),
         ([(text, "") for text, _ in tickets(30)], [], "no row has both"),
     ],

@@ -1,7 +1,7 @@
 """Labelled rows, and the seeded, stratified, group-aware draw behind every split of them."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 FEWEST_ROWS = 10  # Independent ones, for a question to be trained by itself.
 
 # Certifying 5% error allows 2 errors among 150 rows, and 8 among 300: enough for a head that errs on 2% to pass
-# nine times in ten.
+# more than four times in five.
 _LEAST_HOLDOUT, _FULL_HOLDOUT = 150, 300
 _ROWS_AN_OPTION = 10  # That training keeps, whatever a certificate would like.
 
@@ -152,5 +152,5 @@ def _kept(task: Task, least: int) -> int:
 
 
 def unseen_options(task: Task) -> list[str]:
-    seen = Counter(task.labels.tolist())
-    return [option for index, option in enumerate(task.question.option_ids) if not seen[index]]
+    seen = set(task.labels.tolist())
+    return [option for index, option in enumerate(task.question.option_ids) if index not in seen]

@@ -21,6 +21,7 @@ from decision.evaluate.run_folder import is_run, require_free, write_run
 from decision.evaluate.runs import Run, Source
 from decision.loading.adapter_folder import TRAINING_FILE, write_heads
 from decision.loading.adapters import adapted_scorer
+from decision.loading.folder import open_checkpoint
 from decision.loading.load import build_decider, runs_in_torch
 from decision.loading.options import ModelOptions
 from decision.train.heads import fit_heads
@@ -84,7 +85,7 @@ def train_adapter(
         raise InputError(f"{dataset.name} has {found}, and training needs {FEWEST_ROWS}. Label more rows.")
     if options.adapter is not None:
         logger.info("Training starts from the model itself, not from the adapter %s.", options.adapter)
-    untrained = replace(options, adapter=None, calibration="none")
+    untrained = _in_torch(replace(options, adapter=None, calibration="none"))
     source = Source(name=dataset.name, hash=dataset.content_hash)
     job = _Job(source, rows, training, holdout, untrained, settings, out, stage)
     try:
@@ -92,12 +93,29 @@ def train_adapter(
             result = _train_heads(job) if settings.method == "head" else _train_lora(job)
             if result.holdout:
                 write_run(result.holdout, out / HOLDOUT_FOLDER)
-            (out / CHECKPOINT_FILE).unlink(missing_ok=True)
+            if settings.method == "lora":
+                (out / CHECKPOINT_FILE).unlink()
     except Timeout:
         raise InputError(
             f"{out}: another decision train is writing here. Wait for it, or name another folder."
         ) from None
     return result
+
+
+def _in_torch(options: ModelOptions) -> ModelOptions:
+    """Adapters run in PyTorch, so they are trained there too, also where --backend auto would take MLX."""
+    if runs_in_torch(options):
+        return options
+    if options.remote or options.gguf or options.backend != "auto":
+        raise InputError(
+            "training needs the model's weights in PyTorch, not behind a server, in a GGUF file or in MLX. "
+            "Give the original folder or hub id as --model, with --backend auto."
+        )
+    from decision.backends.pytorch.fast.architecture import unsupported_feature
+
+    checkpoint = open_checkpoint(options)
+    obstacle = unsupported_feature(checkpoint, checkpoint.parsed_config())
+    return replace(options, backend="reference" if obstacle else "fast")
 
 
 def _require_own(out: Path) -> None:
@@ -151,8 +169,6 @@ def _train_heads(job: _Job) -> TrainingResult:
 
 
 def _train_lora(job: _Job) -> TrainingResult:
-    if not runs_in_torch(job.options):
-        raise InputError("--method lora trains a local model in PyTorch. Give a folder or hub id, and --backend auto.")
     from decision.train.lora import train_lora
 
     groups = job.training.independent
