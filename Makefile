@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint gpu-check clean
+.PHONY: demo test lint gate gpu-check clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/decision ask --request examples/request.json
@@ -18,6 +18,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The starter model's answers on the examples, against the committed baseline.
+gate: $(VENV)/.runtime
+	$(BIN)/decision eval examples/tickets.jsonl --out runs/ci --overwrite --device cpu --precision float32 \
+		--model google/flan-t5-base --revision 7bcac572ce56db69c1ea7c8af255c5d7c9672fc2
+	$(BIN)/decision gate runs/ci --baseline examples/ci/baseline --rules examples/ci/rules.toml
 
 # Needs a CUDA device, and downloads no model.
 gpu-check: $(VENV)/.dev

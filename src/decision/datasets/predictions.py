@@ -142,7 +142,7 @@ def _distribution(given: dict[str, Any], name: str, question: Question) -> Float
     if (keys := tuple(given)) != (ids := question.option_ids):
         known = len(keys) == len(ids) and given.keys() == set(ids)
         p = np.array([given[option] for option in ids] if known else _by_label(given, name, question), np.float64)
-    return np.maximum(p, _FLOOR)
+    return p.clip(min=_FLOOR)
 
 
 def _rounding_explains(p: Floats, excess: float, options: int) -> bool:

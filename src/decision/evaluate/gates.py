@@ -52,7 +52,7 @@ def gate_run(evidence: Evidence, rules: Rules) -> GateResult:
         for where in selections:
             with located(f"the rule {rule.kind}{f' on {quote(str(where))}' if where else ''}"):
                 measure = evidence.measure(rule, where, rules)
-            verdicts.append(Verdict(rule, where and str(where), measure, *_judge(rule, measure, rules)))
+            verdicts.append(Verdict(rule, str(where) if where else None, measure, *_judge(rule, measure, rules)))
     differences = baseline.info.provenance.differences(run.info.provenance) if baseline else []
     return GateResult(tuple(verdicts), rules.confidence_level, None, _warnings(evidence), tuple(differences))
 

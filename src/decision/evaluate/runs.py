@@ -16,7 +16,7 @@ from decision.core.values import Json, digest, is_blank
 from decision.datasets.cases import Case
 from decision.evaluate.blocks import Block
 
-_BLANK_STATES = {digest(state) for state in ("", None, [], {})}
+_BLANK_STATES = {digest(""), digest(None), digest([]), digest({})}
 
 
 class _Stored(BaseModel):

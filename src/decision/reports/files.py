@@ -1,6 +1,6 @@
 """Writing a document to a file, in the format that the file's name asks for."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from decision.core.errors import InputError
@@ -9,7 +9,10 @@ from decision.reports.document import SIGNATURE, Document
 from decision.reports.html import to_html
 from decision.reports.markdown import to_markdown
 
-_RENDERERS = {".html": to_html, ".md": lambda document: f"<!-- {SIGNATURE} -->\n{to_markdown(document)}"}
+_RENDERERS: dict[str, Callable[[Document], str]] = {
+    ".html": to_html,
+    ".md": lambda document: f"<!-- {SIGNATURE} -->\n{to_markdown(document)}",
+}
 _HEAD_BYTES = 300
 
 

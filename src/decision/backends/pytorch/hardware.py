@@ -49,7 +49,7 @@ def has_native_bf16(device: torch.device) -> bool:
     """Where bf16 is emulated it is several times slower than float32."""
     if device.type == "cuda":
         with torch.cuda.device(device):
-            return torch.cuda.is_bf16_supported(including_emulation=False)
+            return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 

@@ -43,7 +43,7 @@ class FastEngine:
         self._weights = weights
         self._tuning = tuning = Tuning.for_device(device, deterministic=deterministic)
         self._architecture = architecture = Architecture.of(config)
-        kernels = architecture.delta and choose_kernels(architecture.delta, device, allow_slow=allow_slow)
+        kernels = choose_kernels(architecture.delta, device, allow_slow=allow_slow) if architecture.delta else None
         self._decoder = Decoder(weights, config, kernels)
         # Float32, because bf16 rounding can tie close options.
         self._label_rows = weights.stored(self._decoder.head_name)[list(label_ids)].to(device, torch.float32)

@@ -45,7 +45,7 @@ class Experts:
         gate, up = functional.grouped_mm(rows, self._gate_up, offs=ends).chunk(2, dim=1)
         routed = functional.grouped_mm(functional.silu(gate) * up, self._down, offs=ends)
         routed = routed[order.argsort()].unflatten(0, (-1, chosen))  # [rows, chosen, width]
-        total = (routed * logits.softmax(1).to(x.dtype)[..., None]).sum(1)
+        total: Tensor = (routed * logits.softmax(1).to(x.dtype)[..., None]).sum(1)
         return total.addcmul_(self._shared.forward(x), functional.linear(x, self._shared_gate).sigmoid()).add_(residual)
 
 

@@ -11,7 +11,8 @@ def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
     wide = x.float()
     if x.is_cuda:  # One kernel there, but more passes over the data than ours on a CPU.
         return torch.rms_norm(wide, scale.shape, scale, epsilon).to(x.dtype)
-    inverse = torch.linalg.vector_norm(wide, dim=-1, keepdim=True).square_().div_(x.shape[-1]).add_(epsilon).rsqrt_()
+    length: Tensor = torch.linalg.vector_norm(wide, dim=-1, keepdim=True)
+    inverse = length.square_().div_(x.shape[-1]).add_(epsilon).rsqrt_()
     return (wide * inverse).mul_(scale).to(x.dtype)
 
 

@@ -33,7 +33,7 @@ class Group:
 
     @property
     def rows(self) -> int:
-        return self.blocks[-1].rows.stop
+        return sum(count for _, count in self.members)
 
 
 def plan_attention(
