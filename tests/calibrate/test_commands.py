@@ -171,3 +171,18 @@ def test_compare_shows_the_changed_cases_with_text_kept_as_text(cli):
     assert "&lt;script&gt;" in Path("changes.html").read_text(encoding="utf-8")
     found = json.loads(cli("compare", "base", "worse", "--json").stdout)
     assert {case["id"] for case in found["changed"]} == {f"row-{at}" for at in range(24)}
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        (["calibrate", "base", "--report"], "notes.md"),
+        (["compare", "base", "base", "--report"], "notes.md"),
+        (["gate", "base", "--min-accuracy", 0.5, "--junit"], "pom.xml"),
+    ],
+)
+def test_a_report_replaces_only_an_earlier_report(cli, command, name):
+    assert [cli(*command, name).exit_code for _ in range(2)] == [0, 0]
+    Path(name).write_text("mine")
+    assert (cli(*command, name).exit_code, Path(name).read_text()) == (2, "mine")
+    assert "a report is written as" in cli(*command, "report.txt").stderr

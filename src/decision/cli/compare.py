@@ -25,9 +25,11 @@ def compare(
     from decision.evaluate.comparison import compare_runs
     from decision.evaluate.run_folder import read_run
     from decision.reports.comparison import comparison_document, comparison_json
-    from decision.reports.files import write_document
+    from decision.reports.files import check_report_path, write_document
     from decision.reports.terminal import to_terminal
 
+    if report:
+        check_report_path(report)
     base, new = (with_calibration_file(read_run(folder), calibration) for folder in (base_run, run))
     comparison = compare_runs(base, new)
     if report:

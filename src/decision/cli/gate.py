@@ -10,7 +10,6 @@ import typer
 
 from decision.cli import exit_codes
 from decision.cli.parameters import Command, expand_parameter
-from decision.core.errors import InputError
 from decision.evaluate.gate_rules import KINDS, Rules, parse_rules, read_rules
 
 _SETTINGS = [
@@ -57,12 +56,13 @@ def gate(
     from decision.evaluate.gate_measures import Evidence
     from decision.evaluate.gates import gate_run
     from decision.evaluate.run_folder import read_run
+    from decision.reports.files import check_report_path
     from decision.reports.gate import gate_document, gate_json, gate_junit
     from decision.reports.markdown import to_markdown
     from decision.reports.terminal import to_terminal
 
-    if junit and junit.suffix.lower() != ".xml":
-        raise InputError(f"{junit}: --junit writes an .xml file. Name the file with that ending.")
+    if junit:
+        check_report_path(junit, [".xml"])
     wanted = read_rules(rules).overridden_by(flags) if rules else flags
     judged = with_calibration_file(read_run(run, allow_incomplete=True), calibration)
     latencies = (read_latency(path) if path else None for path in (latency, baseline_latency))

@@ -10,25 +10,25 @@ from decision.calibrate.certificates import Certificate
 from decision.calibrate.fitting import Calibrated, Quality
 from decision.calibrate.temperatures import FOLDS
 from decision.calibrate.thresholds import fewest_labels
-from decision.core.errors import InputError
+from decision.core.errors import InputError, located
 from decision.evaluate.runs import RunInfo
 from decision.reports.charts import reliability_chart
 from decision.reports.document import Bar, Cell, Charts, Document, Facts, Finding, Paragraph, Part, Section, Table
+from decision.reports.files import check_report_path
 from decision.reports.numbers import UNDEFINED, counted, decimal, percent
 from decision.reports.provenance import model_facts
 from decision.reports.text import excerpt
 
-_TITLE = "Calibration"
 _MOST_SENTENCES = 12
 
 
 def report_path(out: Path, named: Path | None) -> Path:
-    """Where the report goes. A file that the user did not name is replaced only if it is an earlier report."""
+    """Where the report goes. A file there is replaced only if it is an earlier report."""
     path = named or out.with_suffix(".html")
-    if path.suffix.lower() not in (".html", ".md") or path.resolve() == out.resolve():
-        raise InputError(f"{path}: the report is an .html or .md file other than --out. Name one with --report.")
-    if named is None and path.exists() and f"<title>{_TITLE}".encode() not in path.read_bytes():
-        raise InputError(f"{path}: exists and is not a calibration report, so it was left alone. Pass --report FILE.")
+    with located("--report"):
+        if path.resolve() == out.resolve():
+            raise InputError(f"{path} is also --out. Name another file.")
+        check_report_path(path)
     return path
 
 
@@ -54,7 +54,7 @@ def calibration_document(result: Calibrated, info: RunInfo) -> Document:
         Section("Model", [Facts(model_facts(info.provenance))], detail=True),
     ]
     labels = counted(result.before.metrics.n, "labelled decision")
-    return Document(_TITLE, f"{info.provenance.model} on {info.data.name}, {labels}", parts)
+    return Document("Calibration", f"{info.provenance.model} on {info.data.name}, {labels}", parts)
 
 
 def error_level(max_error: float) -> str:

@@ -19,7 +19,7 @@ _HEAD_BYTES = 300
 def check_report_path(path: Path, suffixes: Collection[str] = tuple(_RENDERERS)) -> None:
     """Refuse a path that the user named, if its format is unknown or it holds anything but an earlier report."""
     if path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: a report is written as {' or '.join(suffixes)}. End the name with one of these.")
+        raise InputError(f"{path}: a report is written as {' or '.join(suffixes)}. End the name that way.")
     if path.exists():
         with path.open("rb") as file:
             if (head := file.read(_HEAD_BYTES)) and SIGNATURE.encode() not in head:

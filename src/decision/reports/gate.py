@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from decision.evaluate.gate_rules import KINDS
 from decision.evaluate.gates import GateResult, Status, Verdict
 from decision.evaluate.runs import RunInfo
-from decision.reports.document import Cell, Document, Finding, Part, Table, Tone
+from decision.reports.document import SIGNATURE, Cell, Document, Finding, Part, Table, Tone
 from decision.reports.numbers import UNDEFINED, decimal, percent
 from decision.reports.text import excerpt, printable
 
@@ -73,7 +73,8 @@ def gate_junit(result: GateResult) -> str:
     root = ElementTree.Element("testsuites")
     root.append(suite)
     ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+    body = ElementTree.tostring(root, encoding="unicode")
+    return f'<?xml version="1.0" encoding="utf-8"?>\n<!-- {SIGNATURE} -->\n{body}\n'
 
 
 def _xml_text(text: str) -> str:
