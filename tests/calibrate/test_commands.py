@@ -186,3 +186,9 @@ def test_a_report_replaces_only_an_earlier_report(cli, command, name):
     Path(name).write_text("mine")
     assert (cli(*command, name).exit_code, Path(name).read_text()) == (2, "mine")
     assert "a report is written as" in cli(*command, "report.txt").stderr
+
+
+def test_a_threshold_close_to_1_is_never_printed_as_1(cli):
+    save("base", 5 * np.eye(4)[GOLD])
+    printed = calibrate(cli, "--max-error", 0.05).stdout.partition("probability ≥ ")[2].split()[0].rstrip(".")
+    assert read_calibration(Path("calibration.json")).thresholds[0].min_probability <= float(printed) < 1

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
+from decimal import ROUND_CEILING, Decimal
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +64,8 @@ def error_level(max_error: float) -> str:
 
 def _least(probability: float) -> str:
     """Rounded up, so that a reader who copies it stays within the certificate, and with more digits close to 1."""
-    digits = min(10, max(2, 1 - math.floor(math.log10(max(1 - probability, 1e-10)))))
-    return f"{math.ceil(probability * 10**digits) / 10**digits:.{digits}f}"
+    digits = max(2, 1 - math.floor(math.log10(max(1 - probability, 1e-11))))
+    return f"{Decimal(str(probability)).quantize(Decimal(10) ** -digits, ROUND_CEILING):f}"
 
 
 def _subject(certificate: Certificate) -> str:
