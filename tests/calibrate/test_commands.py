@@ -192,3 +192,7 @@ def test_a_threshold_close_to_1_is_never_printed_as_1(cli):
     save("base", 5 * np.eye(4)[GOLD])
     printed = calibrate(cli, "--max-error", 0.05).stdout.partition("probability ≥ ")[2].split()[0].rstrip(".")
     assert read_calibration(Path("calibration.json")).thresholds[0].min_probability <= float(printed) < 1
+
+
+def test_a_stored_run_cannot_be_stripped_of_its_calibration(cli):
+    assert "pass it to decision eval" in cli("compare", "base", "base", "--calibration", "none").stderr

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from decision.core.calibration import Threshold, certificates
+from decision.core.errors import InputError
 from decision.evaluate.blocks import Mask
 from decision.evaluate.outcomes import Outcomes, joined
 from decision.evaluate.runs import Run, StoredTemperatures
@@ -17,6 +18,11 @@ def with_calibration_file(run: Run, path: Path | None) -> Run:
     """The run as it would have been with this calibration in force. One for another model is flagged, not refused."""
     if path is None:
         return run
+    if str(path) == "none":
+        raise InputError(
+            "--calibration none: a run keeps only the temperatures that were in force. "
+            "Leave the flag out to use those, or pass it to decision eval."
+        )
     calibration = calibration_for(path, run.info.provenance, force=True)
     in_force = calibration.in_force
     changes = {
