@@ -248,3 +248,24 @@ def test_report_writes_where_it_is_told_and_replaces_only_reports(cli, scorer, d
     for taken in ("run/run.json", "a.pdf"):
         assert cli("report", "run", "--out", taken).exit_code == 2
     assert read_run(tmp_path / "run").complete
+
+
+@pytest.mark.parametrize("header", ["text,team,note", "subject,team,message"])
+def test_answers_to_a_table_without_ids_are_refused_once_it_is_resorted(cli, scorer, tmp_path, header):
+    def evaluate(tickets):
+        table.write_text("\n".join([header, *(f"{state}\xa0 ,{team},x" for state, team in tickets)]), "utf-8")
+        if not (tmp_path / "answers.jsonl").exists():
+            cli("batch", *source, "--out", "answers.jsonl")
+        return cli("eval", *source, "--predictions", "answers.jsonl", "--json")
+
+    table, source = tmp_path / "tickets.csv", ["tickets.csv", "--questions", "questions.json"]
+    (tmp_path / "questions.json").write_text(json.dumps(QUESTIONS))
+    same = evaluate(TICKETS)
+    assert (json.loads(same.stdout)["metrics"]["correct"], "warning" in same.stderr) == (60, False)
+    assert "answers.jsonl:1: answers another text than tickets.csv:2" in evaluate(TICKETS[::-1]).stderr
+
+
+def test_matching_by_position_alone_is_warned_of(cli, scorer, tmp_path):
+    (tmp_path / "a.jsonl").write_text(json.dumps({"state": "x", "questions": QUESTIONS, "labels": {"team": "sales"}}))
+    cli("batch", "a.jsonl", "--out", "answers.jsonl")
+    assert "a.jsonl has no ids" in cli("eval", "a.jsonl", "--predictions", "answers.jsonl").stderr

@@ -1,10 +1,13 @@
 """A case: one request from a data file, with whatever labels it has."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from decision.core.errors import InputError
 from decision.core.requests import Request
+
+POSITIONAL_ID = re.compile(r"row-\d+")  # What a row without an id is given. It says nothing of its content.
 
 
 @dataclass(frozen=True, slots=True)

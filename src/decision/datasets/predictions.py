@@ -1,5 +1,6 @@
 """Answers that were made elsewhere: ``batch`` output, JevBench's ``{task_id, probs}``, or ``{id, pred}``."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -9,11 +10,14 @@ import numpy as np
 from decision.core.errors import InputError, quote
 from decision.core.questions import Question
 from decision.core.scores import Floats
+from decision.datasets.cases import POSITIONAL_ID, Case
 from decision.datasets.dataset import FAULTS_COUNTED, Dataset, refusal
-from decision.datasets.labels import Labels
+from decision.datasets.labels import Labels, fold
 from decision.datasets.records import read_records
 from decision.datasets.rows import Record, cell_text
 from decision.datasets.text import source_name
+
+logger = logging.getLogger(__name__)
 
 # By question name: probabilities in the options' order, floored and summing to about 1, or why there are none.
 Prediction: TypeAlias = Mapping[str, Floats | str]
@@ -33,11 +37,12 @@ class Predictions:
 def read_predictions(source: str, dataset: Dataset) -> Predictions:
     """Match a file's rows to cases by id. An unusable answer is a failed one; an unusable row refuses the file."""
     name = source_name(source)
-    questions = {case.id: case.request.questions for case in dataset.cases}
+    cases = {case.id: case for case in dataset.cases}
     by_case: dict[str, Prediction] = {}
     places: dict[str, str] = {}
     models: dict[str, None] = {}
     faults: list[InputError] = []
+    by_position_alone = False
     for record in read_records(source):
         try:
             key = _case_id(record, places)
@@ -49,8 +54,10 @@ def read_predictions(source: str, dataset: Dataset) -> Predictions:
         places[key] = record.place
         if isinstance(model := record.fields.get("model"), str) and model.strip():
             models[model[:200].encode(errors="backslashreplace").decode()] = None
-        if key in questions:
-            by_case[key] = _prediction(record.fields, questions[key])
+        if key in cases:
+            if POSITIONAL_ID.fullmatch(key):
+                by_position_alone |= not _confirm_row(record, cases[key])
+            by_case[key] = _prediction(record.fields, cases[key].request.questions)
     if faults:
         raise refusal(name, faults)
     if not places:
@@ -60,8 +67,24 @@ def read_predictions(source: str, dataset: Dataset) -> Predictions:
             f"{name}: no id is in {dataset.name}. Its first is {quote(next(iter(places)))}, and the data's is "
             f"{quote(dataset.cases[0].id)}. Check that the files belong together, or name the ids with --id-column."
         )
+    if by_position_alone:
+        logger.warning("%s has no ids, so its rows must be in the order in which they were answered.", dataset.name)
     model = " + ".join(sorted(models)[:4]) or name
-    return Predictions(model, by_case, tuple(key for key in places if key not in questions))
+    return Predictions(model, by_case, tuple(key for key in places if key not in cases))
+
+
+def _confirm_row(record: Record, case: Case) -> bool:
+    """Whether the line repeats a table's row, as ``batch`` does. If so, that must be the case's."""
+    if not isinstance(row := record.fields.get("row"), dict):
+        return False
+    cells, state = {fold(cell_text(cell)) for cell in row.values()}, case.request.state
+    readings = [[state], list(state.values())] if isinstance(state, dict) else [[state]]  # One column, or several.
+    if not any({fold(cell_text(part)) for part in parts} <= {"", *cells} for parts in readings):
+        raise InputError(
+            f"{record.place}: answers another text than {case.place}. Rows without ids are matched by position: "
+            "use the file as it was answered, or run decision batch on it again, which scores only what is new."
+        )
+    return True
 
 
 def _is_answer_table(record: Record) -> bool:

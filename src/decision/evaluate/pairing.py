@@ -1,17 +1,15 @@
 """Matching two runs' decisions by content, and what changed in each pair."""
 
-import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from decision.core.scores import Floats, Indices
+from decision.datasets.cases import POSITIONAL_ID
 from decision.evaluate.blocks import UNLABELLED, Mask
 from decision.evaluate.outcomes import Outcomes, joined, outcomes_of, run_log_probabilities
 from decision.evaluate.runs import Run
-
-_POSITIONAL_ID = re.compile(r"row-\d+")  # What a row without an id is given. It says nothing of its content.
 
 _STATE, _ID, _ASKED, _WORDING, _BLOCK, _ROW, _CASE = range(7)
 # From the surest match to the loosest. The first two tell apart the rows that share a state.
@@ -86,7 +84,7 @@ def _matched_blocks(base: Run, run: Run) -> Iterator[tuple[int, Indices, int, In
     matched_olds, matched_news = [], []
     for key in _KEYS:
         if _STATE not in key:
-            news = news[[not _POSITIONAL_ID.fullmatch(run.cases[case].id) for case in news[:, _CASE].tolist()]]
+            news = news[[not POSITIONAL_ID.fullmatch(run.cases[case].id) for case in news[:, _CASE].tolist()]]
         old, new = _equal_rows(olds[:, key], news[:, key])
         matched_olds.append(olds[old])
         matched_news.append(news[new])
