@@ -269,3 +269,13 @@ def test_matching_by_position_alone_is_warned_of(cli, scorer, tmp_path):
     (tmp_path / "a.jsonl").write_text(json.dumps({"state": "x", "questions": QUESTIONS, "labels": {"team": "sales"}}))
     cli("batch", "a.jsonl", "--out", "answers.jsonl")
     assert "a.jsonl has no ids" in cli("eval", "a.jsonl", "--predictions", "answers.jsonl").stderr
+
+
+def test_scoring_predictions_leaves_an_interrupted_run_alone(cli, use, data, tmp_path):
+    use(KeywordScorer())
+    cli("batch", data(), "--out", "answers.jsonl")
+    use(Interrupted())
+    cli("eval", data())
+    imported, folder = ["eval", data(), "--predictions", "answers.jsonl"], tmp_path / "runs" / "tickets-keywords"
+    assert [cli(*imported, *out).exit_code for out in ([], ["--out", folder])] == [0, 2]
+    assert (folder / "progress.sqlite").exists()

@@ -49,10 +49,13 @@ class Destination:
             if (earlier := self._protected()) and earlier.data.hash != source.hash:
                 raise InputError(f"{self.folder}: holds a run on other data, {quote(earlier.data.name)}. {_OVERWRITE}")
 
-    def claim(self, info: RunInfo) -> Path:
+    def claim(self, info: RunInfo, *, resumes: bool) -> Path:
+        """Only an evaluation that ``resumes`` may take the folder of an interrupted one."""
         if self.folder is None:
-            return _default_folder(info)
+            return _default_folder(info, resumes)
         self.check(info.data)
+        if not resumes and not self.overwrite and (self.folder / PROGRESS_FILE).exists():
+            raise InputError(f"{self.folder}: holds the saved progress of a model's run. {_OVERWRITE}")
         if earlier := self._protected():
             differences = [str(each) for each in earlier.provenance.differences(info.provenance) if each.binding]
             if earlier.expected > info.expected:
@@ -79,7 +82,7 @@ def evaluate_model(
     """Evaluate into a folder, taking over whatever an interrupted evaluation saved there."""
     cases, source, provenance = selection.cases, selection.source, decider.scorer.provenance
     planned = planned_run(cases, source, provenance, decider.temperatures, decider.calibration)
-    folder = destination.claim(planned)
+    folder = destination.claim(planned, resumes=True)
     with open_journal(folder / PROGRESS_FILE) as journal:
         if destination.overwrite:
             journal.forget_scores()
@@ -118,7 +121,7 @@ def evaluate_predictions(
     calibration = calibration_for(path, provenance, force=options.force_calibration) if path else None
     cases, temperatures = selection.cases, calibration.in_force if calibration else Temperatures()
     info = planned_run(cases, selection.source, provenance, temperatures, calibration)
-    folder = destination.claim(info)
+    folder = destination.claim(info, resumes=False)
     run_cases = tuple(RunCase.of(case, keep_text=selection.keep_text) for case in cases)
     run = assemble_run(info, run_cases, map(decisions, count(), cases), calibration)
     write_run(run, folder)
@@ -135,12 +138,12 @@ def _letter_mass(decider: Decider, cases: list[Case]) -> float | None:
     return fmean(masses) if masses else None
 
 
-def _default_folder(info: RunInfo) -> Path:
+def _default_folder(info: RunInfo, resumes: bool) -> Path:
     """Named after the data and the model. The first such folder that is free, or that an interruption left."""
     names = Path(info.data.name).stem, re.split(r"[/\\]", info.provenance.model.rstrip("/\\"))[-1]
     stem = "-".join(re.sub(r"[^\w.]+", "-", name.removesuffix(".jsonl"))[:40].strip("-.") or "run" for name in names)
     folders = (_DEFAULT_PARENT / (stem if number == 1 else f"{stem}-{number}") for number in count(1))
-    return next(folder for folder in folders if not folder.exists() or _is_unfinished(folder))
+    return next(folder for folder in folders if not folder.exists() or (resumes and _is_unfinished(folder)))
 
 
 def _is_unfinished(folder: Path) -> bool:
