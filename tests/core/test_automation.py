@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
 from decision import Choice, Decider, InputError
 from decision.core.calibration import Calibration, QuestionTemperature, Threshold
+from decision.core.requests import make_request
 from decision.core.scores import Temperatures
 from tests.support.scorers import KeywordScorer
 
@@ -66,3 +69,13 @@ def test_a_calibration_replaces_the_checkpoints_temperatures_and_a_questions_own
     answers = decider.decide("billing", {"team": TEAM, "other": Choice(criteria=["billing", "sales"])}).answers
     assert answers["team"].probability == pytest.approx(0.880797)  # The logistic function of 2 / 1, and of 2 / 2.
     assert answers["other"].probability == pytest.approx(0.731059)
+
+
+def test_a_sure_answer_on_an_unfamiliar_state_is_not_automated():
+    decider, request = (
+        Decider(KeywordScorer(), calibration(), 0.05),
+        make_request("billing " * 9, {"a": TEAM, "b": TEAM}),
+    )
+    (scored,) = decider.score([request])
+    answers = decider.respond(request, replace(scored, unfamiliar=frozenset({"a"}))).answers
+    assert [(each.automate, each.reason) for each in answers.values()] == [(False, "unfamiliar"), (True, None)]
