@@ -197,8 +197,8 @@ def test_training_is_suggested_for_a_weak_model_with_enough_labels(cli, use, dat
     assert "decision train" not in cli("eval", data(many)).stderr
     use(FirstOption())
     assert "decision train" not in cli("eval", data()).stderr
-    suggested = cli("eval", data(many), "--model", "my model").stderr
-    assert "decision train tickets.jsonl --model 'my model' --out adapter" in suggested
+    suggested = cli("eval", data(many), "--model", "my model", "--rotations", 2, "--calibration", "none").stderr
+    assert "decision train tickets.jsonl --model 'my model' --rotations 2 --out adapter" in suggested
 
 
 def test_a_model_that_reads_the_options_has_no_flips(cli, scorer, data):

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from decision.cli import output
+from decision.cli.data_options import data_flags
+from decision.cli.next_steps import model_flags
 from decision.datasets.options import DataOptions
 from decision.evaluate.summary import Summary
 from decision.loading.options import ModelOptions
@@ -31,20 +33,9 @@ def suggest_training(summary: Summary, data: str, data_options: DataOptions, opt
     weak = any(q.labelled >= _ENOUGH_LABELS and q.correct < _WEAK_ACCURACY * q.labelled for q in summary.questions)
     if not weak or not provenance.verified or provenance.adapter or summary.info.data.suite:
         return
-    flags = [
-        ("--questions", data_options.questions),
-        *(("--state-column", column) for column in data_options.state_columns),
-        ("--id-column", data_options.id_column),
-        ("--group-column", data_options.group_column),
-        *(("--label", f"{name}={column}") for name, column in data_options.labels.items()),
-        ("--sheet", data_options.sheet),
-        ("--data-dir", data_options.data_dir),
-        ("--model", options.model),
-        ("--revision", options.revision),
-        ("--out", "adapter"),
-    ]
-    words = [word for flag, value in flags if value for word in (flag, str(value))]
-    output.next_step(shlex.join(["decision", "train", data, *words]), "to make it more accurate with these labels")
+    command = shlex.join(["decision", "train", data, *data_flags(data_options)])
+    model = model_flags(options, without=("calibration", "force_calibration"))
+    output.next_step(f"{command}{model} --out adapter", "to make it more accurate with these labels")
 
 
 def name_next_step(summary: Summary, folder: Path) -> None:
