@@ -93,6 +93,19 @@ def test_leaving_out_the_baselines_rows_never_helps_a_run_pass():
     assert gate(run(rows=740), run(), max_accuracy_drop=0, slice="half=sure").status == "passed"
 
 
+def test_a_slice_that_the_run_has_lost_is_not_passed_over():
+    verdicts = gate(run(rows=400), run(), max_accuracy_drop=0.5, slice="half").verdicts
+    assert [(each.slice, each.status) for each in verdicts] == [
+        ("half=sure", "passed"),
+        ("half=unsure", "inconclusive"),
+    ]
+
+
+def test_a_baseline_that_no_rule_uses_is_warned_of():
+    assert "No rule compares with the baseline" in gate(worse(99), run(), min_accuracy=0.5).warnings[0]
+    assert not gate(run(), run(), min_agreement=0.5).warnings
+
+
 @pytest.mark.parametrize(
     "unfit", [run(rows=740, expected=800), run(status="incomplete"), run_of([]), run(failed=range(800))]
 )

@@ -66,13 +66,20 @@ class Evidence:
         found = self._pairs.base_found
         return outcomes_of(self.baseline).take(~found) if self.baseline and not found.all() else None
 
+    def slice_values(self, key: str, rule: Rule) -> list[str]:
+        """For a paired rule also the baseline's, so that a slice which the run has lost is not passed over."""
+        values = slice_rows(self.run, self.outcomes, key)
+        if rule.is_paired and self.baseline and self._unpaired and key in slice_keys(self.baseline):
+            values |= slice_rows(self.baseline, self._unpaired.take(_matter(self._unpaired, rule)), key)
+        return list(values)
+
     def measure(self, rule: Rule, where: Selection | None, rules: Rules) -> Measure:
         level = rules.confidence_level or 0.95
+        if rule.is_paired:
+            return self._against_baseline(rule, where, level)
         match rule.kind:
             case "max_p95_ms" | "max_slowdown":
                 return self._latency(rule)
-            case "max_accuracy_drop" | "min_agreement":
-                return self._against_baseline(rule, where, level)
             case "min_automated" | "max_automated_error":
                 return self._automation(
                     rule, self._rows(self.run, self.outcomes, where), self._error_level(rules), level
@@ -92,11 +99,13 @@ class Evidence:
     def _against_baseline(self, rule: Rule, where: Selection | None, level: float) -> Measure:
         pairs, unpaired, doubt = self._pairs, self._unpaired, None
         rows = self._rows(pairs.run, pairs.after, where)
-        if not rows.any():
-            raise InputError("matches no decision that the run and the baseline share. Evaluate both on the same data.")
         if self.baseline and unpaired:  # The rows that a run lacks may be the very ones that it would get wrong.
-            lacking = self._rows(self.baseline, unpaired, where) & (unpaired.labelled | (rule.kind == "min_agreement"))
+            lacking = self._rows(self.baseline, unpaired, where) & _matter(unpaired, rule)
             doubt = f"the run lacks {lacking.sum():,} of the baseline's decisions" if lacking.any() else None
+        if not rows.any():
+            if doubt and len(pairs.after):
+                return Measure(None, n=0, doubt=doubt)
+            raise InputError("matches no decision that the run and the baseline share. Evaluate both on the same data.")
         if rule.kind == "min_agreement":
             agreement = agreement_of(pairs, rows, level)
             return Measure(agreement.share, agreement.interval, agreement.n, doubt)
@@ -139,6 +148,11 @@ class Evidence:
         if before is None:
             raise InputError("needs both latencies, measured alike. Pass --latency FILE and --baseline-latency FILE.")
         return Measure(now.p95_ms / before.p95_ms, doubt=now.doubt or before.doubt)
+
+
+def _matter(outcomes: Outcomes, rule: Rule) -> Mask:
+    """The decisions that could break a paired rule."""
+    return outcomes.labelled | (rule.kind == "min_agreement")
 
 
 def _own_latency(run: Run | None) -> Latency | None:

@@ -43,6 +43,11 @@ class Rule:
     def is_floor(self) -> bool:
         return self.kind.startswith("min")
 
+    @property
+    def is_paired(self) -> bool:
+        """Whether it is about the decisions that the run shares with the baseline."""
+        return self.kind in ("max_accuracy_drop", "min_agreement")
+
 
 @dataclass(frozen=True)
 class Rules:

@@ -8,7 +8,6 @@ from decision.core.provenance import Difference
 from decision.evaluate.gate_measures import Evidence, Measure, Selection
 from decision.evaluate.gate_rules import KINDS, Rule, Rules
 from decision.evaluate.runs import Run
-from decision.evaluate.slices import slice_rows
 
 Status: TypeAlias = Literal["passed", "failed", "inconclusive"]
 
@@ -48,13 +47,13 @@ def gate_run(evidence: Evidence, rules: Rules) -> GateResult:
     verdicts = []
     for rule in rules.rules:
         with located(f"the rule {rule.kind}"):
-            selections = _selections(evidence, rule.slice)
+            selections = _selections(evidence, rule)
         for where in selections:
             with located(f"the rule {rule.kind}{f' on {quote(str(where))}' if where else ''}"):
                 measure = evidence.measure(rule, where, rules)
             verdicts.append(Verdict(rule, str(where) if where else None, measure, *_judge(rule, measure, rules)))
     differences = baseline.info.provenance.differences(run.info.provenance) if baseline else []
-    return GateResult(tuple(verdicts), rules.confidence_level, None, _warnings(evidence), tuple(differences))
+    return GateResult(tuple(verdicts), rules.confidence_level, None, _warnings(evidence, rules), tuple(differences))
 
 
 def _unfit(run: Run) -> str | None:
@@ -63,11 +62,11 @@ def _unfit(run: Run) -> str | None:
     return None if any(not block.failed.all() for block in run.blocks) else "The run holds no answer."
 
 
-def _selections(evidence: Evidence, text: str | None) -> list[Selection | None]:
-    if text is None:
+def _selections(evidence: Evidence, rule: Rule) -> list[Selection | None]:
+    if rule.slice is None:
         return [None]
-    key, equals, value = (part.strip() for part in text.partition("="))
-    values = slice_rows(evidence.run, evidence.outcomes, key)
+    key, equals, value = (part.strip() for part in rule.slice.partition("="))
+    values = evidence.slice_values(key, rule)
     if equals and value not in values:
         raise InputError(f"no decision has the {key} {quote(value)}. {suggest(value, values)}")
     return [Selection(key, each) for each in ([value] if equals else values)]
@@ -88,8 +87,10 @@ def _judge(rule: Rule, measure: Measure, rules: Rules) -> tuple[Status, str | No
     return "inconclusive" if reason else "passed", reason
 
 
-def _warnings(evidence: Evidence) -> tuple[str, ...]:
+def _warnings(evidence: Evidence, rules: Rules) -> tuple[str, ...]:
     run, cases, found = evidence.run, len(evidence.run.cases), []
+    if evidence.baseline and not any(rule.is_paired or rule.kind == "max_slowdown" for rule in rules.rules):
+        found.append("No rule compares with the baseline. Add one, such as --max-accuracy-drop 0.01.")
     if overlap := run.info.calibration_overlap:
         found.append(f"The calibration was fitted on {overlap:,} of these {cases:,} cases, which flatters it.")
     if trained_on := sum(case.trained_on for case in run.cases):
