@@ -182,3 +182,11 @@ def test_banking77_is_read_whole():
     options = DataOptions(questions=str(outside_data("banking77/questions.json")))
     cases = read_dataset(str(outside_data("banking77/test.csv")), options).cases
     assert (len(cases), len({case.gold["category"].option for case in cases})) == (3080, 77)
+
+
+def test_an_object_of_labels_is_refused_as_a_state(tmp_path):
+    (tmp_path / "q.json").write_text('{"team": {"criteria": ["billing", "sales"]}}')
+    (tmp_path / "rows.jsonl").write_text('{"text": "hello", "labels": {"team": "sales"}}')
+    options = DataOptions(questions=str(tmp_path / "q.json"), state_columns=("text", "labels"))
+    with pytest.raises(InputError, match="'labels' holds labels"):
+        read_dataset(str(tmp_path / "rows.jsonl"), options)

@@ -87,13 +87,19 @@ def choose_layout(columns: Sequence[str], sample: Sample, questions: Collection[
 
     state = {name: flagged("--state-column", name) for name in options.state_columns}
     for column in state.values():
-        if column in labels.values():
+        if column in labels.values() or _holds_gold(column, sample, questions):
             raise InputError(f"--state-column: {quote(column)} holds labels, which the model must not see.")
     free = [column for column in columns if column not in hidden and column not in state.values()]
     group = flagged("--group-column", options.group_column) if options.group_column else find_column("group", free)
     key = flagged("--id-column", options.id_column) if options.id_column else _guess_id(free, sample)
     state = state or _guess_state([column for column in free if column not in (key, group)], sample)
     return Layout(state, key, group, labels)
+
+
+def _holds_gold(column: str, sample: Sample, questions: Collection[str]) -> bool:
+    """Whether it is an object of labels by question name. An issue's list of "labels" is not."""
+    objects = (value for row in sample if isinstance(value := row.get(column), dict))
+    return column in LABEL_KEYS and any(name in each for each in objects for name in questions)
 
 
 def _guess_id(columns: Sequence[str], sample: Sample) -> str | None:
