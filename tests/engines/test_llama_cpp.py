@@ -59,6 +59,12 @@ def test_the_temperatures_beside_the_file_apply(gguf, tmp_path):
                 assert decider.decide("x", QUESTION).answers["q"].noul == pytest.approx(expected, abs=0.002)
 
 
+def test_deterministic_answers_do_not_depend_on_what_came_before(gguf):
+    with load(gguf, deterministic=True) as decider:
+        first, _, again = decider.decide_batch([(state, QUESTION) for state in ("a state", "a stone", "a state")])
+    assert first == again
+
+
 def test_a_prompt_that_just_fits_a_slot_is_answered():
     with llama_server("--ctx-size", "512", "--parallel", "2") as url, load("llama:", url=url) as decider:
         room = 254 - decider.decide("z", QUESTION).usage.input_tokens + 1

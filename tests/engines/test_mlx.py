@@ -99,6 +99,7 @@ def test_bf16_is_close_to_float32():
         ("t5", {}, False),
         ("llama", {"backend": "fast"}, False),
         ("llama", {"precision": "int8"}, False),
+        ("llama", {"deterministic": True}, False),
         ("llama", {"adapter": "heads"}, False),
     ],
 )

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from decision.cli import exit_codes
+from decision.cli import cluster_options, exit_codes
 from decision.cli.data_options import data_flags, with_data_options
 from decision.cli.model_options import with_answer_options
 from decision.core.errors import InputError
 from decision.datasets.options import DataOptions
+from decision.loading.cluster.options import ClusterOptions
 from decision.loading.options import ModelOptions
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 
 @with_answer_options
+@cluster_options.with_cluster_options
 @with_data_options
 def batch(
     source: Annotated[
@@ -32,12 +34,12 @@ def batch(
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
     *,
     data_options: DataOptions,
+    cluster: ClusterOptions | None,
     options: ModelOptions,
 ) -> None:
     """Answer every row of a file. If it stops, run the same command again to resume."""
     from decision.cli import output
     from decision.evaluate.batch import run_batch
-    from decision.loading.load import build_decider
 
     if as_json and out == "-":
         raise InputError("--json and --out - would share standard output. Write the answers to a file.")
@@ -47,8 +49,9 @@ def batch(
                 source,
                 out,
                 data_options,
-                lambda: build_decider(options),
+                lambda: cluster_options.job_decider(options, cluster),
                 automate=options.max_error is not None,
+                cascade=options.cascade_to is not None,
                 overwrite=overwrite,
                 report=report,
             )

@@ -9,6 +9,7 @@ import typer
 
 from decision.cli.data_options import with_data_options
 from decision.cli.model_options import with_model_options
+from decision.core.errors import InputError
 from decision.datasets.options import DataOptions
 from decision.loading.options import ModelOptions
 
@@ -59,6 +60,8 @@ def calibrate(
     config = startlux.find_config(write_config) if write_config else None
 
     run = _run_of(source, data_options, options)
+    if config and run.info.provenance.cascade:
+        raise InputError("--write-config takes one model's temperatures, and this run is of a cascade. Leave it out.")
     result = fitting.calibrate_run(run, levels, soft=soft_labels)
     document = calibration_document(result, run.info)
     write_calibration(out, result.calibration)
@@ -74,6 +77,8 @@ def calibrate(
     certified = [each.max_error for each in result.calibration.thresholds if each.min_probability is not None]
     model = ["--model", run.info.provenance.model] if run.info.provenance.verified else []
     model += ["--adapter", options.adapter or "DIR"] if run.info.provenance.adapter else []
+    if step := run.info.provenance.cascade:
+        model += ["--cascade-to", step.to.model]
     level = ["--max-error", f"{max(certified):g}"] if certified else []
     words = ["decision", "batch", "INPUT", "--out", "OUTPUT", *model, "--calibration", str(out), *level]
     output.next_step(shlex.join(words), "to use it")

@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from decision.cli import exit_codes
+from decision.cli import cluster_options, exit_codes
 from decision.cli.data_options import with_data_options
 from decision.cli.model_options import with_model_options
 from decision.core.errors import InputError
 from decision.datasets.options import DataOptions
+from decision.loading.cluster.options import ClusterOptions
 from decision.loading.options import ModelOptions
 
 Slices = Annotated[
@@ -19,6 +20,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 @with_model_options
+@cluster_options.with_cluster_options
 @with_data_options
 def eval(
     data: Annotated[
@@ -43,6 +45,7 @@ def eval(
     as_json: AsJson = False,
     *,
     data_options: DataOptions,
+    cluster: ClusterOptions | None,
     options: ModelOptions,
 ) -> None:
     """Measure a model on labelled data, and write a run with its reports."""
@@ -69,9 +72,7 @@ def eval(
     if predictions is not None:
         run, folder = evaluate_predictions(read_predictions(predictions, dataset), selection, destination, options)
     else:
-        from decision.loading.load import build_decider
-
-        with build_decider(options) as decider, output.progress("Evaluating") as report:
+        with cluster_options.job_decider(options, cluster) as decider, output.progress("Evaluating") as report:
             try:
                 run, folder = evaluate_model(decider, selection, destination, reorder=order_sensitivity, report=report)
             except KeyboardInterrupt:

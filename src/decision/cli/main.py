@@ -14,6 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from decision.cli import exit_codes
+from decision.cli.cluster_options import RayCommand
 from decision.core.errors import DecisionError, InputError
 
 # In the order of a user's journey. Each is the function of that name in the module of that name.
@@ -93,7 +94,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 for _name in COMMANDS:
     if find_spec(f"decision.cli.{_name}"):
-        app.command(_name)(_guarded(getattr(import_module(f"decision.cli.{_name}"), _name)))
+        app.command(_name, cls=RayCommand)(_guarded(getattr(import_module(f"decision.cli.{_name}"), _name)))
 
 
 def main() -> None:

@@ -14,6 +14,7 @@ class _Answer:
     probabilities: Mapping[str, float]  # By option id, in the question's order.
     automate: bool | None = None  # None unless an error level was chosen.
     reason: str | None = None  # Why the answer is not automated.
+    model: str | None = None  # Which of a cascade's models gave it.
 
     @property
     def option(self) -> str:
@@ -26,7 +27,7 @@ class _Answer:
         return max(self.probabilities.values())
 
     def _wire(self, **fields: object) -> dict[str, Any]:
-        extra = {"automate": self.automate, "reason": self.reason}
+        extra = {"automate": self.automate, "reason": self.reason, "model": self.model}
         return {"type": self.type, **fields, **{key: value for key, value in extra.items() if value is not None}}
 
 

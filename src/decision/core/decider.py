@@ -106,6 +106,8 @@ class Decider:
         if self.max_error is not None:
             reasons = {name: self._reason(request, scored, name, answer) for name, answer in answers.items()}
             answers = {name: replace(answers[name], automate=why is None, reason=why) for name, why in reasons.items()}
+        if members := self.scorer.members:
+            answers = {name: replace(each, model=members[name in scored.escalated]) for name, each in answers.items()}
         usage = Usage(input_tokens=scored.input_tokens)
         return Response(model=self.model, answers=answers, usage=usage, warnings=scored.warnings)
 

@@ -1,11 +1,12 @@
 """What produced a set of scores, and whether two such things may stand in for each other."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from decision.core.errors import InputError
+from decision.core.scores import Temperatures
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +36,28 @@ class Difference:
 _ADVISORY = {"commit", "backend", "device", "precision"}  # The hashes already cover all that a commit can change.
 
 
+class CascadeStep(BaseModel):
+    """All that a cascade's scores depend on beside its first model."""
+
+    model_config = ConfigDict(frozen=True)
+
+    to: "Provenance"
+    below: float = Field(gt=0, le=1)
+    first_temperatures: Temperatures
+    second_temperatures: Temperatures
+
+    def __str__(self) -> str:
+        return f"to {self.to.model} below {self.below:g}"
+
+    def differences(self, now: "CascadeStep") -> list[Difference]:
+        own = [
+            Difference(f"cascade.{field}", getattr(self, field), getattr(now, field), binding=True)
+            for field in ("below", "first_temperatures", "second_temperatures")
+            if getattr(self, field) != getattr(now, field)
+        ]
+        return [replace(each, field=f"cascade.to.{each.field}") for each in self.to.differences(now.to)] + own
+
+
 class Provenance(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -55,15 +78,21 @@ class Provenance(BaseModel):
     backend: str | None = None
     device: str | None = None
     precision: str | None = None  # Of the layers that are not quantised.
+    cascade: CascadeStep | None = None
 
     def differences(self, now: "Provenance") -> list[Difference]:
         """How ``now`` differs from this. A name counts only where there are no weights to go by."""
         ignored = {"model"} if self.verified and now.verified else set()
-        return [
+        nested = []
+        if self.cascade and now.cascade:
+            ignored.add("cascade")
+            nested = self.cascade.differences(now.cascade)
+        own = [
             Difference(field, getattr(self, field), getattr(now, field), binding=field not in _ADVISORY)
             for field in type(self).model_fields
             if field not in ignored and getattr(self, field) != getattr(now, field)
         ]
+        return own + nested
 
     def require_same(self, now: "Provenance", subject: str, remedy: str) -> None:
         """Refuse to carry ``subject``, made under this provenance, over to another; warn if only rounding changes."""

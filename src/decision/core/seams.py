@@ -29,6 +29,7 @@ class Scored:
     input_tokens: int
     warnings: tuple[Notice, ...] = ()
     unfamiliar: frozenset[str] = frozenset()  # The questions for which this state is unlike a trained head's rows.
+    escalated: frozenset[str] = frozenset()  # The questions that a cascade's second model answered.
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Scorer(ABC):
     name: str  # The model, as the user named it.
     temperatures: Temperatures = Temperatures()  # The checkpoint's own.
     trained_on: frozenset[str] = frozenset()  # State hashes of an adapter's training rows, which certify nothing.
+    members: tuple[str, str] | None = None  # The names of a cascade's two models.
 
     @property
     @abstractmethod

@@ -57,10 +57,11 @@ def run_batch(
     load: Callable[[], Decider],
     *,
     automate: bool = False,
+    cascade: bool = False,
     overwrite: bool = False,
     report: Report = lambda done, total: None,
 ) -> BatchSummary:
-    """``load`` is called once the input and output have passed their checks. ``automate`` adds a table's columns."""
+    """``load`` is called once the input and output pass their checks. ``automate`` and ``cascade`` add columns."""
     kind = output_format(out)
     found = Source(source, options)
     with ExitStack() as stack:
@@ -70,7 +71,7 @@ def run_batch(
         survey, entries = _open_input(found, stack, may_stream=kind == "jsonl")
         if survey and survey.overflowed and kind != "jsonl":
             raise LimitError(f"{found.name}: its rows have too many different keys and questions. Write JSONL.")
-        table = plan_table(kind, survey, automate=automate) if survey and kind != "jsonl" else None
+        table = plan_table(kind, survey, automate=automate, cascade=cascade) if survey and kind != "jsonl" else None
 
         decider = stack.enter_context(load())
         if journal and output:

@@ -32,8 +32,8 @@ def output_format(out: str) -> str:
     return suffix
 
 
-def plan_table(kind: str, survey: Survey, *, automate: bool) -> AnswerTable:
-    table = AnswerTable(survey.columns, survey.questions, automate=automate)
+def plan_table(kind: str, survey: Survey, *, automate: bool, cascade: bool) -> AnswerTable:
+    table = AnswerTable(survey.columns, survey.questions, automate=automate, cascade=cascade)
     if kind == "xlsx":
         from decision.datasets.formats.workbooks import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS
 

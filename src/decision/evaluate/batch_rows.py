@@ -31,10 +31,10 @@ def wire_line(outcome: Outcome) -> dict[str, Any]:
 class AnswerTable:
     """The input's columns, then each question's, then the error."""
 
-    def __init__(self, original: Iterable[str], questions: Iterable[str], *, automate: bool) -> None:
+    def __init__(self, original: Iterable[str], questions: Iterable[str], *, automate: bool, cascade: bool) -> None:
         self.original = tuple(original)
         self._questions = tuple(questions)
-        self._kinds = _ANSWER_KINDS | (_AUTOMATE_KINDS if automate else {})
+        self._kinds = _ANSWER_KINDS | (_AUTOMATE_KINDS if automate else {}) | ({"model": str} if cascade else {})
         self.added = {f"{name}_{part}": kind for name in self._questions for part, kind in self._kinds.items()}
         self.added[ERROR_COLUMN] = str
         self.columns = (*self.original, *self.added)
@@ -63,6 +63,7 @@ def _parts(answer: Answer) -> Mapping[str, object]:
         "confidence": round(confidence, 6),
         "automate": answer.automate,
         "reason": answer.reason,
+        "model": answer.model,
     }
 
 

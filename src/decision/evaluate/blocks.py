@@ -26,6 +26,7 @@ class Decision:
     result: Scores | str  # Raw scores, or why there are none.
     gold: Gold | None = None
     unfamiliar: bool = False  # Far from the rows that a head was trained on.
+    escalated: bool = False  # A cascade's second model answered.
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,6 +43,7 @@ class Block:
     failed: Mask  # [rows]
     errors: tuple[str | None, ...]  # [rows]
     unfamiliar: Mask  # [rows]
+    escalated: Mask  # [rows]
 
     def __len__(self) -> int:
         return len(self.case)
@@ -67,12 +69,14 @@ class Block:
             self.failed[rows],
             tuple(self.errors[row] for row in np.arange(len(self))[rows].tolist()),
             self.unfamiliar[rows],
+            self.escalated[rows],
         )
 
     def decisions(self) -> Iterator[Decision]:
         for row, (case, error) in enumerate(zip(self.case.tolist(), self.errors, strict=True)):
             result = _score_rows(self.scores, row) if error is None else error
-            yield Decision(case, self.name, self.question, result, self._gold(row), bool(self.unfamiliar[row]))
+            marks = bool(self.unfamiliar[row]), bool(self.escalated[row])
+            yield Decision(case, self.name, self.question, result, self._gold(row), *marks)
 
     def _gold(self, row: int) -> Gold | None:
         if (option := int(self.gold[row])) == UNLABELLED:
@@ -125,6 +129,7 @@ def _block(decisions: Sequence[Decision]) -> Block:
         np.array([error is not None for error in errors]),
         errors,
         np.array([each.unfamiliar for each in decisions]),
+        np.array([each.escalated for each in decisions]),
     )
 
 

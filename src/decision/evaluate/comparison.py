@@ -10,6 +10,7 @@ from decision.core.scores import Floats
 from decision.core.values import Json
 from decision.evaluate.automation import automated
 from decision.evaluate.blocks import Mask
+from decision.evaluate.escalation import Escalation, escalation_of
 from decision.evaluate.intervals import Interval, mean_interval, share_interval
 from decision.evaluate.metrics import Metrics, known_mean, metrics_of
 from decision.evaluate.outcomes import Outcomes
@@ -86,6 +87,7 @@ class Comparison:
     max_probability_change: float | None
     crossings: tuple[Crossing, ...]
     labelled: LabelledChanges | None
+    escalation: Escalation | None
     changed: tuple[ChangedCase, ...]  # Right to wrong first, then by how sure the base was.
 
 
@@ -118,6 +120,7 @@ def compare_runs(base: Run, run: Run) -> Comparison:
         max_probability_change=float(moved.max()) if len(moved) else None,
         crossings=_crossings(pairs),
         labelled=_labelled_changes(pairs) if pairs.after.labelled.any() else None,
+        escalation=escalation_of(pairs),
         changed=_changed_cases(pairs),
     )
 

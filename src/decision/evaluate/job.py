@@ -44,7 +44,7 @@ def evaluate_cases(
 
     def decisions(index: int, case: Case, result: Result) -> list[Decision]:
         if isinstance(result, Scored):
-            return decisions_of(index, case, result.scores, result.unfamiliar)
+            return decisions_of(index, case, result.scores, result.unfamiliar, result.escalated)
         return decisions_of(index, case, dict.fromkeys(case.request.questions, str(result)))
 
     return assemble_run(measured, run_cases, map(decisions, count(), cases, results), decider.calibration)
@@ -74,11 +74,15 @@ def planned_run(
 
 
 def decisions_of(
-    index: int, case: Case, results: Mapping[str, Scores | str], unfamiliar: Collection[str] = ()
+    index: int,
+    case: Case,
+    results: Mapping[str, Scores | str],
+    unfamiliar: Collection[str] = (),
+    escalated: Collection[str] = (),
 ) -> list[Decision]:
     """``results`` has, by question name, the raw scores or why there are none."""
     return [
-        Decision(index, name, question, results[name], case.gold.get(name), name in unfamiliar)
+        Decision(index, name, question, results[name], case.gold.get(name), name in unfamiliar, name in escalated)
         for name, question in case.request.questions.items()
     ]
 
@@ -88,7 +92,8 @@ def assemble_run(
 ) -> Run:
     overlap = calibration.overlap(case.state_hash for case in cases) if calibration else 0
     blocks = make_blocks(chain.from_iterable(decisions))
-    return Run(info.model_copy(update={"calibration_overlap": overlap}), cases, blocks)
+    escalated = sum(int(block.escalated.sum()) for block in blocks) if info.provenance.cascade else None
+    return Run(info.model_copy(update={"calibration_overlap": overlap, "escalated": escalated}), cases, blocks)
 
 
 def spread(total: int, wanted: int) -> list[int]:

@@ -94,6 +94,7 @@ def _stored(scored: Scored) -> str:
         "tokens": scored.input_tokens,
         "warnings": [(each.code, each.message) for each in scored.warnings],
         "unfamiliar": sorted(scored.unfamiliar),
+        "escalated": sorted(scored.escalated),
     }
     return json.dumps({key: value for key, value in stored.items() if value != []}, separators=(",", ":"))
 
@@ -105,6 +106,7 @@ def _restored(text: str) -> Scored:
         stored["tokens"],
         tuple(Notice(*each) for each in stored.get("warnings", ())),
         frozenset(stored.get("unfamiliar", ())),
+        frozenset(stored.get("escalated", ())),
     )
 
 

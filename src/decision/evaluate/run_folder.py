@@ -65,6 +65,7 @@ class _DecisionLine(TypedDict):
     gold_distribution: NotRequired[list[Annotated[float, Field(ge=0, le=1)]]]
     gold_score: NotRequired[FiniteFloat]
     unfamiliar: NotRequired[bool]
+    escalated: NotRequired[bool]
 
 
 def is_run(path: Path) -> bool:
@@ -142,7 +143,7 @@ def _decision_line(decision: Decision) -> dict[str, object]:
     if gold:
         option = question.option_ids[gold.option]
         line |= {"gold": option, "gold_distribution": gold.distribution, "gold_score": gold.score}
-    return line | {"unfamiliar": decision.unfamiliar or None}
+    return line | {"unfamiliar": decision.unfamiliar or None, "escalated": decision.escalated or None}
 
 
 def _read_contents(info: RunInfo, folder: Path) -> Run:
@@ -167,7 +168,8 @@ def _read_contents(info: RunInfo, folder: Path) -> Run:
         seen.add(key)
         question = questions[line["question"]]
         result, gold = _result(line, question), _gold(line, question)
-        return Decision(line["case"], line["name"], question, result, gold, line.get("unfamiliar", False))
+        marks = line.get("unfamiliar", False), line.get("escalated", False)
+        return Decision(line["case"], line["name"], question, result, gold, *marks)
 
     return Run(info, cases, make_blocks(_read_lines(folder / _DECISIONS_FILE, _DecisionLine, decision)))
 

@@ -81,6 +81,7 @@ class RunInfo(_Stored):
     letter_mass: float | None = None  # The mean probability on the option letters, over a sample.
     calibration_overlap: int = 0  # Cases that the calibration in force was fitted on.
     order_sensitivity: OrderSensitivity | None = None
+    escalated: int | None = None  # The decisions that a cascade's second model answered.
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 import logging
 import os
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from decision.core.errors import DecisionError, InputError, quote, suggest
 from decision.core.seams import Scorer
 from decision.loading.adapters import adapted_scorer, merged_checkpoint
 from decision.loading.calibrations import calibrated_decider
+from decision.loading.cascade import cascade_decider
 from decision.loading.folder import open_checkpoint
 from decision.loading.local import prepare
 from decision.loading.mlx import mlx_scorer, runs_in_mlx
@@ -37,6 +39,9 @@ def load(model: str | os.PathLike[str] | None = None, **options: Any) -> Decider
 
 def build_decider(options: ModelOptions, *, retry: bool = True) -> Decider:
     """Without ``retry``, a server's passing fault fails its request at once."""
+    if options.cascade_to is not None:
+        return cascade_decider(options, partial(build_decider, retry=retry))
+    options.refuse(("cascade_below",), "one model, without --cascade-to")
     if options.model is None:
         logger.info("Using the starter model, %s. It is small: for real work, choose one with --model.", STARTER_MODEL)
     scorer, folder = _scorer(options, retry=retry)
@@ -49,7 +54,7 @@ def build_decider(options: ModelOptions, *, retry: bool = True) -> Decider:
 
 def runs_in_torch(options: ModelOptions) -> bool:
     """Whether the options name one local checkpoint that PyTorch runs in this process."""
-    if options.remote or options.gguf:
+    if options.remote or options.gguf or options.cascade_to is not None:
         return False
     try:
         return not runs_in_mlx(open_checkpoint(options), options)

@@ -37,6 +37,8 @@ def _obstacle(checkpoint: Checkpoint, options: ModelOptions) -> str | None:
         return "runs on --device auto, cpu or mps."
     if options.adapter is not None:
         return "takes no --adapter. Use the original checkpoint with --backend auto."
+    if options.deterministic:
+        return "has no --deterministic mode. Use the original checkpoint with --backend auto."
     if options.precision in RECIPES or saved_recipe(checkpoint) is not None:
         return "does not run FP8 or int8. Use --backend auto, or quantise for MLX with: mlx_lm.convert -q"
     if checkpoint.config.get("is_encoder_decoder") or not support.implements(checkpoint):

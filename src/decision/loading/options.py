@@ -13,6 +13,8 @@ from decision.core.limits import MAX_ROTATIONS
 
 STARTER_MODEL = "google/flan-t5-base"
 
+CASCADE_BELOW = 0.9
+
 REMOTE_ENGINES = ("openai", "openrouter", "typesafe", "llama", "vllm")
 REMOTE_OPTIONS = ("url", "extra_body", "connections", "request_timeout", "max_spend")
 
@@ -50,7 +52,7 @@ class ModelOptions:
         "auto takes bf16 only where it is native.",
         choices=("auto", "float32", "bf16", "fp8", "fp8-weight", "int8"),
     )
-    prompt: str = _option("auto", "FORMAT", "auto, startlux or plain. auto goes by the model's folder.")
+    prompt: str = _option("auto", "FORMAT", "auto, startlux, question-first or plain. auto goes by the model's folder.")
     rotations: int = _option(1, "N", "Average over up to N orders of the options. Default: 1.")
     adapter: str | None = _option(None, "DIR", "Heads or a LoRA adapter, as `decision train` writes them.")
     calibration: str | None = _option(
@@ -60,8 +62,14 @@ class ModelOptions:
     max_error: float | None = _option(
         None, "RATE", "Mark the answers that may be automated at this error level, which the calibration certifies."
     )
-    deterministic: bool = _option(False, "", "Give bit-identical reruns: nothing is cached or batched across requests.")
+    deterministic: bool = _option(False, "", "Give bit-identical reruns: each prompt is read alone, and nothing is cached.")
     allow_slow: bool = _option(False, "", "Run a hybrid model on CUDA without its fast kernels.")
+    cascade_to: str | None = _option(
+        None, "MODEL", "A second model for the questions that the first is unsure of, or a .toml file of its options."
+    )
+    cascade_below: float | None = _option(
+        None, "P", f"Pass on the answers with a lower probability. Default: {CASCADE_BELOW}."
+    )
     url: str | None = _option(None, "URL", "The server of a remote model. Keys come from the environment.")
     extra_body: str | None = _option(None, "JSON", "Fields to add to each request to the server.")
     connections: int | None = _option(None, "N", "How many requests the server gets at once.")
@@ -81,6 +89,7 @@ class ModelOptions:
                 raise InputError(f"{quote(value)} is not one of {', '.join(choices)}.", (option.name,))
         for name, expected, above, below in (
             ("max_error", "a fraction such as 0.05", 0, 1),
+            ("cascade_below", "a probability such as 0.8", 0, 1),
             ("rotations", f"1 to {MAX_ROTATIONS}", 0, MAX_ROTATIONS + 1),
             ("connections", f"1 to {_MOST_CONNECTIONS}", 0, _MOST_CONNECTIONS + 1),
             ("request_timeout", "seconds, more than 0 and less than a day", 0, 86_400),

@@ -41,6 +41,7 @@ def served_scorer(options: ModelOptions, *, retry: bool) -> Scorer:
             engine, name = options.remote
             build, inapplicable = _ENGINES[engine]
             options.refuse((*_ENGINE_OPTIONS, "device", *inapplicable), f"'{engine}:' models")
+            options.refuse(("deterministic",), "a server, whose own settings decide that (see docs/backends.md)")
             service = opened.enter_context(closing(Service(replace(find_endpoint(engine, options), retry=retry))))
             scorer = build(engine, name, service, options)
         else:
@@ -130,7 +131,10 @@ def _gguf(options: ModelOptions, opened: ExitStack, *, retry: bool) -> Scorer:
     files = gguf_files(path)
     refuse_unreadable(name, path.parent, {})
     server = opened.enter_context(closing(Server(files[0], on_cpu=options.device == "cpu")))
-    service = opened.enter_context(closing(Service(replace(with_limits(server.endpoint, options), retry=retry))))
+    endpoint = replace(with_limits(server.endpoint, options), retry=retry)
+    if options.deterministic:
+        endpoint = replace(endpoint, connections=1, extra_body={"cache_prompt": False})
+    service = opened.enter_context(closing(Service(endpoint)))
     tokenizer = ServerTokenizer(service, "")
     label_ids, readout, temperatures = letter_reading(name, path.parent, tokenizer, options)
     template = digest(tokenizer.template.source)

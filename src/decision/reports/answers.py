@@ -55,6 +55,8 @@ def _headline(name: str, answer: Answer) -> Text:
     notes = [f"expected level {answer.score:.2f}"] if isinstance(answer, ScoreAnswer) else []
     if not isinstance(answer, NoulAnswer):
         notes.append(f"confidence {answer.confidence:.2f}")
+    if answer.model:
+        notes.append(f"by {printable(answer.model)}")
     line = Text.assemble((f"{printable(name)}: ", "bold"), (_label(answer, answer.option), "bold green"))
     if notes:
         line.append(f"  ({', '.join(notes)})", "dim")

@@ -89,8 +89,12 @@ def _colours(series: Mapping[str, object]) -> list[str]:
     return [ORANGE, BLUE][-len(series) :]
 
 
-def _finish(axes: "Axes", series: Mapping[str, object]) -> None:
+def percent_axes(axes: "Axes") -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda share, _: f"{round(100 * share, 1):g}%")
+
+
+def _finish(axes: "Axes", series: Mapping[str, object]) -> None:
+    percent_axes(axes)
     if len(series) > 1:
         axes.legend(loc="upper left")

@@ -8,6 +8,7 @@ from decision.evaluate.comparison import CLEAR_MARGIN, PLAIN_THRESHOLD, Agreemen
 from decision.evaluate.runs import RunInfo
 from decision.reports.calibration import error_level
 from decision.reports.document import Cell, Document, Figure, Figures, Finding, Part, Section, Table, Tone
+from decision.reports.escalation import escalation_section
 from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range
 from decision.reports.text import excerpt
 
@@ -24,7 +25,10 @@ def comparison_document(comparison: Comparison, base: RunInfo, run: RunInfo, *, 
     subtitle = (
         f"{run.provenance.model} against {base.provenance.model}, {counted(comparison.paired, 'paired decision')}"
     )
-    return Document("Comparison", subtitle, [*_findings(comparison), *comparison_parts(comparison, cases=cases)])
+    parts = [*_findings(comparison), *comparison_parts(comparison, cases=cases)]
+    if comparison.escalation and comparison.labelled:
+        parts.append(escalation_section(comparison.escalation, comparison.labelled.accuracy))
+    return Document("Comparison", subtitle, parts)
 
 
 def comparison_parts(comparison: Comparison, *, cases: int) -> list[Part]:

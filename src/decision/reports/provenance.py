@@ -13,6 +13,7 @@ def model_facts(provenance: Provenance) -> list[tuple[str, str]]:
         "Weights hash": provenance.weights,
         "Quantisation": provenance.quantization,
         "Adapter": provenance.adapter,
+        "Cascade": provenance.cascade and str(provenance.cascade),
         "Prompt format": prompt,
         "Rotations": prompt and str(provenance.rotations),
         "Backend": ", ".join(filter(None, runtime)),
@@ -26,7 +27,7 @@ def run_facts(info: RunInfo) -> list[tuple[str, str]]:
         in_force.append(f"{len(info.temperatures.by_question)} by question")
     return [
         *model_facts(info.provenance),
-        ("Temperatures", ", ".join(in_force) or "none"),
+        ("Temperatures", ", ".join(in_force) or ("each model's own" if info.provenance.cascade else "none")),
         ("Data", ", ".join([info.data.name, *data_notes(info.data)])),
         *([("Data hash", info.data.hash)] if info.data.hash else []),
         ("Created", info.created),

@@ -22,8 +22,14 @@ def conclusions(summary: Summary) -> list[Finding]:
     """How good the model is."""
     if not summary.metrics.n:
         text = "No decision has a label, so accuracy is unknown. The run can still be compared with another."
-        return [Finding(text), *_steady_order(summary)]
-    return [*_accuracy(summary), *_calibration(summary), *_automation(summary), *_steady_order(summary)]
+        return [Finding(text), *_cascade(summary), *_steady_order(summary)]
+    return [
+        *_accuracy(summary),
+        *_cascade(summary),
+        *_calibration(summary),
+        *_automation(summary),
+        *_steady_order(summary),
+    ]
 
 
 def cautions(summary: Summary) -> list[Finding]:
@@ -38,6 +44,15 @@ def _accuracy(summary: Summary) -> Iterator[Finding]:
             f"{metrics.correct:,} of {counted(metrics.n, 'labelled decision')} right: {percent(metrics.accuracy)} "
             f"(95% interval {percent_range(interval)}), against {percent(baselines.best)} for {_guess(baselines)}."
         )
+
+
+def _cascade(summary: Summary) -> Iterator[Finding]:
+    info = summary.info
+    if (step := info.provenance.cascade) and info.escalated is not None and info.expected:
+        share = (
+            f"{info.escalated:,} of {counted(info.expected, 'decision')} ({percent(info.escalated / info.expected)})"
+        )
+        yield Finding(f"{step.to.model} answered {share}, with --cascade-below {step.below:g}.")
 
 
 def _guess(baselines: Baselines) -> str:

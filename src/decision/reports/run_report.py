@@ -65,6 +65,7 @@ def run_json(summary: Summary) -> dict[str, Any]:
         "conclusions": [finding.text for finding in conclusions(summary)],
         "warnings": [finding.text for finding in cautions(summary)],
         **{key: info[key] for key in ("data", "provenance", "temperatures", "letter_mass", "calibration_overlap")},
+        "escalated": info["escalated"],
         "order_sensitivity": (order := info["order_sensitivity"]) and order | {"flip_rate": _flip_rate(summary)},
         "throughput": _throughput(summary),
         **fields,

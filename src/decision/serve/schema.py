@@ -41,6 +41,7 @@ class SystemOneRequest(BaseModel):
 class _Answer(BaseModel):
     automate: bool | None = Field(None, description="With --max-error: whether the answer is certified.")
     reason: str | None = Field(None, description="Why `automate` is false.")
+    model: str | None = Field(None, description="With --cascade-to: the model that gave this answer.")
 
 
 class ChoiceAnswer(_Answer):

@@ -1,0 +1,72 @@
+"""Joining two models' Deciders into a cascade's."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from decision.core.calibration import read_calibration
+from decision.core.cascade import CascadeScorer, Member
+from decision.core.decider import Decider
+from decision.core.errors import InputError, located
+from decision.core.provenance import CascadeStep
+from decision.core.storage import read_object
+from decision.loading.calibrations import calibrated_decider, calibration_path
+from decision.loading.option_files import read_options
+from decision.loading.options import CASCADE_BELOW, REMOTE_OPTIONS, ModelOptions
+
+logger = logging.getLogger(__name__)
+
+_SHARED_OPTIONS = ("deterministic", "allow_slow")
+_NOT_FOR_THE_SECOND = ("cascade_to", "cascade_below", "max_error")
+
+
+def member_options(options: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
+    """Each model's own options. Those for a server go to the first model if it is on one, and else to the second."""
+    name = options.cascade_to or ""
+    own = {"model": name}
+    if name.lower().endswith(".toml"):
+        own = read_options(Path(name).expanduser())
+        with located(name):
+            if "model" not in own:
+                raise InputError('names no model. Add a line: model = "NAME"')
+            ModelOptions(**own).refuse(_NOT_FOR_THE_SECOND, "a cascade's second model")
+    moved = () if options.remote else REMOTE_OPTIONS
+    handed = {key: value for key in (*_SHARED_OPTIONS, *moved) if (value := getattr(options, key))}
+    second = ModelOptions(**{**own, **handed})
+    if not (second.remote or second.gguf or "device" in own):
+        second = replace(second, device=options.device)
+    return replace(options, **dict.fromkeys((*_NOT_FOR_THE_SECOND, *moved))), second
+
+
+def cascade_decider(options: ModelOptions, build: Callable[[ModelOptions], Decider]) -> Decider:
+    """``--calibration`` is the first model's, or else one that was fitted on a run of the whole cascade."""
+    first_options, second_options = member_options(options)
+    fitted = _calibrated_step(calibration_path(options, None))
+    if options.max_error is not None and fitted is None:
+        raise InputError(
+            "--max-error needs a calibration of the whole cascade, because one model's thresholds do not hold on the "
+            "questions that a cascade leaves it. Run decision eval with --cascade-to, and calibrate that run."
+        )
+    below = options.cascade_below or (fitted.below if fitted else CASCADE_BELOW)
+    with ExitStack() as opened:
+        first = opened.enter_context(build(replace(first_options, calibration="none") if fitted else first_options))
+        with located("--cascade-to"):
+            second = opened.enter_context(build(second_options))
+        scorer = CascadeScorer(
+            Member(first.scorer, fitted.first_temperatures if fitted else first.temperatures),
+            Member(second.scorer, second.temperatures),
+            below,
+        )
+        decider = calibrated_decider(scorer, options, None) if fitted else Decider(scorer)
+        opened.pop_all()
+    logger.info("Answers with a probability below %g go on to %s.", below, second.model)
+    return decider
+
+
+def _calibrated_step(path: Path | None) -> CascadeStep | None:
+    provenance = read_object(path).get("provenance") if path else None
+    if path and isinstance(provenance, dict) and provenance.get("cascade"):
+        return read_calibration(path).provenance.cascade
+    return None

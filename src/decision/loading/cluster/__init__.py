@@ -1,0 +1,1 @@
+"""One job over many machines, through Ray."""

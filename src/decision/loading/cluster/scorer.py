@@ -1,0 +1,79 @@
+"""A scorer that shares each batch among Ray workers. The job around it, with its order and resume, is the usual one."""
+
+import logging
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
+
+from decision.core.decider import Decider
+from decision.core.errors import DecisionError, InputError, ModelError
+from decision.core.provenance import Provenance
+from decision.core.requests import Request
+from decision.core.seams import Runtime, Scored, Scorer
+from decision.loading.cascade import member_options
+from decision.loading.cluster.connection import connected, lay_out
+from decision.loading.cluster.options import ClusterOptions
+from decision.loading.options import ModelOptions
+
+if TYPE_CHECKING:
+    from decision.loading.cluster.pool import Pool
+
+logger = logging.getLogger(__name__)
+
+_SHARES_A_WORKER = 2  # So that a fast worker can relieve a slow one.
+_TRIES_ALONE = 2
+
+
+def cluster_decider(options: ModelOptions, cluster: ClusterOptions) -> Decider:
+    if any(each.remote for each in (member_options(options) if options.cascade_to else (options,))):
+        raise InputError("--ray runs local models. For a model on a server, leave it out and raise --connections.")
+    with ExitStack() as opened:
+        opened.enter_context(connected(cluster))
+        import ray
+
+        from decision.loading.cluster.pool import Pool
+
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        layout = lay_out(cluster, nodes, on_cpu=options.device == "cpu")
+        logger.info("Ray workers: %d. CPUs each: %d. GPUs each: %g.", layout.workers, layout.cpus, layout.gpus)
+        pool = opened.enter_context(closing(Pool(options, layout)))
+        return Decider(ClusterScorer(pool, opened.pop_all()), pool.loaded.calibration, options.max_error)
+
+
+class ClusterScorer(Scorer):
+    def __init__(self, pool: "Pool", opened: ExitStack) -> None:
+        self._pool = pool
+        self._opened = opened
+        loaded = pool.loaded
+        self.name = loaded.name
+        self.temperatures = loaded.temperatures
+        self.trained_on = loaded.trained_on
+        self.members = loaded.members
+
+    @property
+    def provenance(self) -> Provenance:
+        return self._pool.loaded.provenance
+
+    def runtime(self) -> Runtime:
+        return self._pool.loaded.runtime
+
+    def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
+        size = max(1, math.ceil(len(requests) / (self._pool.size * _SHARES_A_WORKER)))
+        shares = [range(len(requests))[start : start + size] for start in range(0, len(requests), size)]
+        results: dict[int, Scored | DecisionError] = {}
+        for _ in range(1 + _TRIES_ALONE):
+            answers = self._pool.run("score", [[requests[index] for index in share] for share in shares])
+            for share, answer in zip(shares, answers, strict=True):
+                if answer is not None:
+                    results.update(zip(share, answer, strict=True))
+            # One at a time, so that a request which kills its worker takes no other with it.
+            shares = [range(index, index + 1) for index in range(len(requests)) if index not in results]
+        fatal = ModelError("each worker that took this request died, perhaps for lack of memory. Shorten the state.")
+        return [results.get(index, fatal) for index in range(len(requests))]
+
+    def letter_mass(self, requests: Sequence[Request]) -> list[float]:
+        return self._pool.run("letter_mass", [requests])[0] or []
+
+    def close(self) -> None:
+        self._opened.close()
