@@ -31,9 +31,9 @@ def _chart(escalation: Escalation, accuracy: Change) -> Chart:
         right = [accuracy.base, *(point.accuracy for point in escalation.curve), accuracy.run]
         axes.plot(shares, right, color=BLUE, linewidth=1.8, clip_on=False)
         if point := escalation.suggested:
+            axes.scatter(point.escalated, point.accuracy, 45, color=ORANGE, zorder=3, clip_on=False)
             label = f"--cascade-below {point.below:g}"
-            axes.scatter(point.escalated, point.accuracy, 45, color=ORANGE, zorder=3, clip_on=False, label=label)
-            axes.legend(loc="lower right")
+            axes.text(0.98, 0.03, label, color=ORANGE, horizontalalignment="right", transform=axes.transAxes)
         axes.set(xlim=(0, 1), xlabel="Decisions passed on, least confident first", ylabel="Accuracy")
         percent_axes(axes)
 

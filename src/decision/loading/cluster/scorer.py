@@ -34,7 +34,7 @@ def cluster_decider(options: ModelOptions, cluster: ClusterOptions) -> Decider:
 
         from decision.loading.cluster.pool import Pool
 
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         layout = lay_out(cluster, nodes, on_cpu=options.device == "cpu")
         logger.info("Ray workers: %d. CPUs each: %d. GPUs each: %g.", layout.workers, layout.cpus, layout.gpus)
         pool = opened.enter_context(closing(Pool(options, layout)))
