@@ -18,7 +18,7 @@ from tests.support.tables import QUESTIONS
 
 def test_a_result_comes_back_whole(tmp_path):
     wide = Scores(np.array([0.1, -2.0]), (Round(np.array([1.0, 2.0, 3.0]), (2, 1), np.array([1, 2])),), 0.001)
-    scored = Scored({"q": wide}, 7, (Notice("code", "message"),), frozenset({"q"}))
+    scored = Scored({"q": wide}, 7, (Notice("code", "message"),), frozenset({"q"}), frozenset({"r"}))
     with open_journal(tmp_path / "j") as first:
         first.bind(KeywordScorer().provenance, "j", "")
         first.keep([("key", scored)])

@@ -22,10 +22,12 @@ def check_model(options: ModelOptions, report: Callable[[int, int | None], None]
 
 def _other_checks(options: ModelOptions) -> Iterator[Check]:
     try:
-        with build_decider(replace(options, calibration="none")) as decider:
+        # A cascade's threshold applies after its first model's calibration, so loading it is that file's check.
+        with build_decider(options if options.cascade_to else replace(options, calibration="none")) as decider:
             runtime = decider.scorer.runtime()
             yield Check("engine", "pass", ", ".join(filter(None, (runtime.backend, runtime.device, runtime.precision))))
             yield from behaviour_checks(decider.scorer)
-            yield calibration_check(decider.scorer, options, Path(options.model or "").expanduser())
+            if not options.cascade_to:
+                yield calibration_check(decider.scorer, options, Path(options.model or "").expanduser())
     except DecisionError as error:
         yield failure("engine", error)
