@@ -196,3 +196,13 @@ def test_a_threshold_close_to_1_is_never_printed_as_1(cli):
 
 def test_a_stored_run_cannot_be_stripped_of_its_calibration(cli):
     assert "pass it to decision eval" in cli("compare", "base", "base", "--calibration", "none").stderr
+
+
+def test_the_next_command_has_the_settings_that_the_calibration_is_bound_to(cli):
+    settings = {"commit": "abc", "quantization": "int8 v1, emulated", "prompt": "question-first", "rotations": 3}
+    save("base", provenance=Provenance(model="a/b", **settings))
+    printed = calibrate(cli, "--model", "other").stderr
+    assert "--model a/b --revision abc --precision int8 --prompt question-first --rotations 3 --calibration" in printed
+    assert "the model other is not used" in printed
+    save("base", provenance=Provenance(model="answers.jsonl", verified=False))
+    assert "decision eval NEW_DATA --predictions FILE --calibration calibration.json" in calibrate(cli).stderr

@@ -310,7 +310,7 @@ def test_the_command_pipes(cli, keywords, source):
 @pytest.mark.parametrize(("texts", "code"), [(["a", "b"], 0), (["a", "FAIL"], 1), (["FAIL"], 4)])
 def test_the_exit_code_tells_some_failures_from_all(cli, keywords, texts, code):
     save_table("in.csv", [["Dept", "words"], *[["", text] for text in texts]])
-    flags = ["--questions", "q.json", "--state-column", "words", "--label", "team=Dept"]
+    flags = ["--questions", "q.json", "--state-column", "words", "--label", "team=Dept", "--rotations", "2"]
     result = cli("batch", "in.csv", *flags, "--out", "out.csv", "--json")
     assert (result.exit_code, json.loads(result.stdout)["failed"]) == (code, texts.count("FAIL"))
     assert (f"decision eval in.csv {' '.join(flags)}" in result.stderr) == (code == 0)

@@ -39,6 +39,7 @@ def batch(
 ) -> None:
     """Answer every row of a file. If it stops, run the same command again to resume."""
     from decision.cli import output
+    from decision.cli.next_steps import model_flags
     from decision.evaluate.batch import run_batch
 
     if as_json and out == "-":
@@ -66,8 +67,7 @@ def batch(
     if summary.failed:
         raise typer.Exit(exit_codes.MODEL_FAILED if summary.model_failures == summary.rows else exit_codes.FAILED)
     if options.max_error is None and source != "-":
-        model = ["--model", options.model] if options.model else []
-        command = shlex.join(["decision", "eval", source, *data_flags(data_options), *model])
+        command = shlex.join(["decision", "eval", source, *data_flags(data_options)]) + model_flags(options)
         output.next_step(command, "if some rows have labels, see how far to trust these answers")
 
 

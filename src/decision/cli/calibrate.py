@@ -48,7 +48,9 @@ def calibrate(
     """Fit temperatures, and certify which answers can be automated."""
     from decision.calibrate import fitting, startlux
     from decision.cli import output
+    from decision.cli.next_steps import model_flags, options_of
     from decision.core.calibration import write_calibration
+    from decision.evaluate.run_folder import is_run, read_run
     from decision.reports.calibration import calibration_document, calibration_json, report_path
     from decision.reports.files import write_document
     from decision.reports.terminal import to_terminal
@@ -59,7 +61,10 @@ def calibrate(
     report = report_path(out, report)
     config = startlux.find_config(write_config) if write_config else None
 
-    run = _run_of(source, data_options, options)
+    stored = is_run(Path(source))
+    run = read_run(Path(source)) if stored else _evaluate(source, data_options, options)
+    if stored and options.model not in (None, run.info.provenance.model):
+        output.warn(f"{source} is a run of {run.info.provenance.model}, so the model {options.model} is not used.")
     if config and run.info.provenance.cascade:
         raise InputError("--write-config takes one model's temperatures, and this run is of a cascade. Leave it out.")
     result = fitting.calibrate_run(run, levels, soft=soft_labels)
@@ -75,21 +80,17 @@ def calibrate(
         backup = startlux.write_config(config, result.calibration)
         output.note(f"Wrote the temperatures into {config}. The earlier file is {backup}.")
     certified = [each.max_error for each in result.calibration.thresholds if each.min_probability is not None]
-    model = ["--model", run.info.provenance.model] if run.info.provenance.verified else []
-    model += ["--adapter", options.adapter or "DIR"] if run.info.provenance.adapter else []
-    if step := run.info.provenance.cascade:
-        model += ["--cascade-to", step.to.model]
-    level = ["--max-error", f"{max(certified):g}"] if certified else []
-    words = ["decision", "batch", "INPUT", "--out", "OUTPUT", *model, "--calibration", str(out), *level]
-    output.next_step(shlex.join(words), "to use it")
+    if not run.info.provenance.verified and run.info.timings is None:  # Imported answers, which no model here repeats.
+        command = ["decision", "eval", "NEW_DATA", "--predictions", "FILE", "--calibration", str(out)]
+        output.next_step(shlex.join(command), "to check it on other rows")
+        return
+    model = options_of(run.info.provenance, options.adapter) if stored else options
+    model = replace(model, calibration=str(out), force_calibration=False, max_error=max(certified, default=None))
+    asked = f" --questions {shlex.quote(data_options.questions)}" if data_options.questions else ""
+    output.next_step(f"decision batch INPUT{asked} --out OUTPUT{model_flags(model, without=())}", "to use it")
 
 
-def _run_of(source: str, data_options: DataOptions, options: ModelOptions) -> "Run":
-    from decision.evaluate.run_folder import is_run, read_run
-
-    if is_run(Path(source)):
-        return read_run(Path(source))
-
+def _evaluate(source: str, data_options: DataOptions, options: ModelOptions) -> "Run":
     from decision.cli import output
     from decision.datasets.dataset import read_dataset
     from decision.evaluate.evaluation import Destination, evaluate_model

@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import fields
 
+from decision.core.provenance import Provenance
 from decision.loading.options import ModelOptions, UrlFromFile
 
 
@@ -17,3 +18,20 @@ def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ("max_error
         if value != option.default and option.name not in without and not isinstance(value, UrlFromFile):
             words += [f"--{option.name.replace('_', '-')}", *([] if value is True else [str(value)])]
     return "".join(f" {shlex.quote(word)}" for word in words)
+
+
+def options_of(provenance: Provenance, adapter: str | None) -> ModelOptions:
+    """The options that load a stored run's model again, as far as it records them. It has no adapter's path."""
+    from decision.backends.pytorch.quantized.recipes import RECIPES
+
+    recipe = (provenance.quantization or "").partition(" ")[0]
+    usual_prompt = "startlux" if provenance.template else "plain"
+    return ModelOptions(
+        model=provenance.model,
+        revision=provenance.commit,
+        precision=recipe if recipe in RECIPES else "auto",
+        prompt=provenance.prompt if provenance.prompt and provenance.prompt != usual_prompt else "auto",
+        rotations=provenance.rotations,
+        adapter=(adapter or "DIR") if provenance.adapter else None,
+        cascade_to=provenance.cascade.to.model if provenance.cascade else None,
+    )
