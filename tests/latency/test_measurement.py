@@ -1,5 +1,6 @@
 """Statistics and the time budget, on a clock that only the scorer moves."""
 
+import threading
 from itertools import chain, count, repeat
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from decision.core.decider import Decider
 from decision.core.errors import InputError, LimitError, ModelError
 from decision.evaluate.latency import machine, measurement
-from decision.evaluate.latency.measurement import Settings, measure_latency
+from decision.evaluate.latency.measurement import Settings, measure_latency, timed_model
 from decision.loading.options import ModelOptions
 from decision.reports.html import to_html
 from decision.reports.latency import cautions, latency_document, latency_json
@@ -43,7 +44,7 @@ def measure(monkeypatch):
     """Gives the result, and the seconds that passed after loading."""
     monkeypatch.setattr(machine, "runs_in_torch", lambda _: False)
 
-    def run(cost, report=lambda *_: None, **settings):
+    def run(cost, report=lambda *_: None, options=None, **settings):
         scorer = ClockedScorer(cost)
 
         def load(options, retry):
@@ -52,7 +53,7 @@ def measure(monkeypatch):
 
         monkeypatch.setattr(measurement, "build_decider", load)
         settings = Settings(**{"warmup": 20, "timed": 200, "budget": 1e6, **settings})
-        result = measure_latency(ModelOptions(), None, settings, report, clock=lambda: scorer.now)
+        result = measure_latency(options or ModelOptions(), None, settings, report, clock=lambda: scorer.now)
         return result, scorer.now - LOAD_SECONDS
 
     return run
@@ -125,6 +126,33 @@ def test_a_state_past_the_context_ends_its_sweep_and_fails_nothing(measure):
     result, _ = measure(lambda r: LimitError("too long.") if len(str(r[0].state)) > 2000 else 0.01, sweep=True)
     errors = [point.error for point in result.sweeps["state_words"]]
     assert (errors, result.failed) == ([None, None, "too long.", "a smaller one was not measured."], 0)
+
+
+@pytest.mark.parametrize(("second", "served"), [("folder", False), ("openai:m", True)])
+def test_a_cascade_gets_several_clients_only_if_neither_model_is_in_this_process(measure, second, served):
+    threads = set()
+
+    def cost(_):
+        threads.add(threading.current_thread())
+        return 0.01
+
+    result, _ = measure(cost, options=ModelOptions(model="llama:", cascade_to=second), timed=2, sweep=True)
+    clients = threads - {threading.current_thread()}
+    assert (bool(clients), result.load_ms is None) == (served, served)
+    assert all(each.daemon for each in clients)  # Or Ctrl-C would wait for their requests.
+
+
+def test_a_fault_on_a_clients_thread_is_raised(measure):
+    def cost(_):
+        return 0.01 if threading.current_thread() is threading.main_thread() else 1 / 0
+
+    with pytest.raises(ZeroDivisionError):
+        measure(cost, options=ModelOptions(model="llama:"), timed=2, sweep=True)
+
+
+def test_the_address_of_a_cascades_second_model_leaves_the_first_local():
+    options = ModelOptions(model="folder", cascade_to="openai:m", url="http://127.0.0.1:1", calibration="c.json")
+    assert timed_model(options) == options
 
 
 def test_a_failure_is_counted_and_never_timed(measure):

@@ -13,6 +13,7 @@ from decision.evaluate.latency.machine import describe_host, local_machine
 from decision.evaluate.latency.results import Latency, Machine, Timing
 from decision.evaluate.latency.stopwatch import WARMUP_SHARE, Clock, Stopwatch
 from decision.evaluate.latency.workloads import Axis, Workload, main_workloads, sweep_workloads
+from decision.loading.cascade import member_options
 from decision.loading.load import build_decider
 from decision.loading.options import ModelOptions
 
@@ -40,7 +41,7 @@ class Settings:
 
 def timed_model(options: ModelOptions) -> ModelOptions:
     """Here ``--url`` with no engine means a ``/v1/systemone`` server, which applies its own calibration."""
-    if options.url is None or options.remote:
+    if options.url is None or options.remote or options.cascade_to:
         return options
     return replace(options, model=f"typesafe:{options.model or ''}", calibration=None)
 
@@ -55,7 +56,9 @@ def measure_latency(
     """Time ``request``, or without one the built-in requests."""
     main = main_workloads(request)
     swept = sweep_workloads(main[0].request, options.connections) if settings.sweep else []
-    served = bool(options.remote or options.gguf)
+    models = member_options(options) if options.cascade_to else (options,)
+    # A model in this process takes one call at a time, so a cascade that has one cannot be given several clients.
+    served = all(each.remote or each.gguf for each in models)
     began = clock()
     with build_decider(options, retry=False) as decider:
         load_ms = 1000 * (clock() - began)
@@ -81,7 +84,7 @@ def measure_latency(
         url=options.url,
         served=served,
         machine=machine,
-        load_ms=None if options.remote else load_ms,
+        load_ms=None if all(each.remote for each in models) else load_ms,
         first_request_ms=first_request_ms,
         budget_seconds=settings.budget,
         timings=timings,

@@ -3,8 +3,8 @@
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from queue import SimpleQueue
 from typing import TypeAlias
 
 from decision.core.answers import Response
@@ -119,15 +119,11 @@ class Stopwatch:
         if clients == 1:
             client()  # On this thread, where an interrupt reaches it.
             return tally
-        pool = ThreadPoolExecutor(clients, thread_name_prefix="decision-latency")
         try:
-            for future in [pool.submit(client) for _ in range(clients)]:
-                future.result()
+            _run_together(client, clients)
         except BaseException:
             tally.stopped = True
             raise
-        finally:
-            pool.shutdown(wait=False)
         return tally
 
     def _fresh(self, request: Request) -> Request:
@@ -145,3 +141,22 @@ class Stopwatch:
         except DecisionError as error:
             results = [error] * len(requests)
         return results, self._clock() - start
+
+
+def _run_together(work: Callable[[], None], count: int) -> None:
+    """On daemon threads: Python would wait for an executor's at exit, and so for a silent server after Ctrl-C."""
+    endings: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def run() -> None:
+        try:
+            work()
+        except BaseException as error:
+            endings.put(error)
+        else:
+            endings.put(None)
+
+    for _ in range(count):
+        threading.Thread(target=run, name="decision-latency", daemon=True).start()
+    for _ in range(count):
+        if error := endings.get():
+            raise error
