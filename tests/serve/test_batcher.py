@@ -122,6 +122,15 @@ def test_a_request_cancelled_during_its_pass_leaves_the_rest_answered(bench):
     assert staying.result().answers["q0"].choice == "other"
 
 
+def test_after_a_failed_pass_a_cancelled_request_is_not_tried_alone(bench):
+    bench.submit("crash")
+    gone = bench.submit("gone")
+    bench.submit("other")
+    bench.during_pass = gone.cancel
+    bench.run()
+    assert bench.passes[1:] == [[("crash", 1)], [("other", 1)]]
+
+
 def test_the_backlog_follows_the_measured_speed(bench):
     bench.submit("a", cost=50)
     bench.run()

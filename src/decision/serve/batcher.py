@@ -8,7 +8,7 @@ as the long work would take itself.
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, InvalidStateError
+from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
@@ -74,7 +74,7 @@ class Batcher:
         """Run passes until ``close`` has been called and nothing is waiting."""
         while jobs := self._next_pass():
             tokens, started = sum(job.cost for job in jobs), perf_counter()
-            results = self._answer([job.part() for job in jobs])
+            results = self._answer(jobs)
             self._record(len(jobs), tokens, perf_counter() - started)
             for job, result in zip(jobs, results, strict=True):
                 with suppress(InvalidStateError):  # The client left during the pass.
@@ -115,14 +115,14 @@ class Batcher:
             self._clock += sum(job.cost for job in jobs)
             return jobs
 
-    def _answer(self, requests: Sequence[Request]) -> Sequence[Response | Exception]:
+    def _answer(self, jobs: Sequence[_Job]) -> Sequence[Response | Exception]:
         try:
-            return self._decider.answer(requests)
+            return self._decider.answer([job.part() for job in jobs])
         except Exception as error:
-            if len(requests) == 1:
+            if len(jobs) == 1:
                 return [error]
         # One request may have caused it, and must not take its neighbours with it.
-        return [self._answer([request])[0] for request in requests]
+        return [CancelledError() if job.future.cancelled() else self._answer([job])[0] for job in jobs]
 
     def _record(self, requests: int, tokens: int, seconds: float) -> None:
         with self._changed:
