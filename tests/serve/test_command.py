@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from decision.core.decider import Decider
+from decision.core.errors import ModelError
 from decision.serve.limits import Limits
 from tests.support.data import ROOT
 from tests.support.scorers import KeywordScorer
@@ -85,6 +86,16 @@ def test_flags_and_the_key_reach_the_model_and_the_server(cli, monkeypatch):
     assert (got["options"].calibration, got["options"].max_error) == ("c.json", 0.05)
     assert (got["limits"], got["key"]) == (Limits(**limits), "s3cret")
     assert "s3cret" not in result.output
+
+
+def test_a_model_that_cannot_answer_is_never_served(cli, monkeypatch):
+    scorer = KeywordScorer()
+    scorer.score = lambda requests: [ModelError("a logit is not finite.")]
+    monkeypatch.setattr("decision.loading.load.build_decider", lambda options: Decider(scorer))
+    monkeypatch.setattr("decision.serve.server.Server.run", lambda server: None)
+    result = cli("serve", "--port", 0)
+    assert result.exit_code == 4
+    assert "not finite" in result.stderr
 
 
 def test_a_port_in_use_is_reported_before_the_model_loads(cli):

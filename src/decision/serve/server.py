@@ -11,7 +11,6 @@ import uvicorn
 
 from decision.core.decider import Decider
 from decision.core.errors import InputError, quote
-from decision.core.requests import make_request
 from decision.serve.access import access_at
 from decision.serve.app import create_app
 from decision.serve.batcher import Batcher
@@ -100,8 +99,8 @@ def serve_until_signal(
     decider: Decider, listener: socket.socket, limits: Limits, key: str | None, ready: Callable[[str], None]
 ) -> None:
     """``ready`` is given the server's URL. SIGTERM or Ctrl-C stops it in good order, and a second stops it at once."""
-    # A first pass may compile kernels for longer than a client would wait.
-    decider.answer([make_request("The server has started.", {"ready": {"type": "noul", "instructions": "Ready?"}})])
+    # A first pass may compile kernels for longer than a client would wait. If it fails, /health must not say ok.
+    decider.decide("The server has started.", {"ready": {"type": "noul", "instructions": "Ready?"}})
     server = Server(decider, listener, limits, key)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
