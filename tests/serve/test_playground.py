@@ -6,6 +6,8 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from decision.core.cascade import CascadeScorer, Member
+from decision.core.scores import Temperatures
 from tests.support.scorers import KeywordScorer
 from tests.support.servers import PATIENCE
 
@@ -34,7 +36,7 @@ def visit(browser):
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message))
         page.on("request", lambda request: request.url.startswith(f"{server.url}/") or faults.append(request))
         page.goto(server.url)
-        expect(page.locator("#model")).to_have_text("keywords")
+        expect(page.locator("#model")).to_contain_text("keywords")
         return page
 
     yield visit
@@ -63,6 +65,15 @@ def test_build_a_question_and_see_its_probabilities(visit, client):
     expect(page.locator("#answers")).to_have_class("stale")
     page.get_by_role("button", name="Decide").click()
     expect(page.get_by_role("alert")).to_contain_text("'twice' appears twice")
+
+
+def test_a_cascades_answers_name_their_model(visit, serve):
+    second = KeywordScorer()
+    second.name = "larger"
+    page = visit(serve(CascadeScorer(Member(KeywordScorer(), Temperatures()), Member(second, Temperatures()), 0.9)))
+    page.get_by_label("State").fill("billing billing")
+    page.get_by_role("button", name="Decide").click()
+    expect(page.locator(".answer .hint")).to_contain_text(["by keywords", "by larger", "by larger"])
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,7 @@ function answerCard(question, answer) {
   const notes = [];
   if ("score" in answer) notes.push(`score ${answer.score.toFixed(2)} of ${rows.length - 1}`);
   if ("confidence" in answer) notes.push(`confidence ${answer.confidence.toFixed(2)}`);
+  if ("model" in answer) notes.push(`by ${answer.model}`);
   $(".name", card).textContent = question.name;
   $(".verdict", card).textContent = top[0];
   $(".hint", card).textContent = notes.join(" · ");
