@@ -10,12 +10,13 @@ import torch
 from decision import Choice, InputError, Noul, load
 from decision.backends.pytorch.fast import tree_pass, visibility
 from decision.backends.pytorch.fast.tuning import Tuning
+from decision.backends.pytorch.hardware import Placement
 from tests.support.mixes import largest_gap, request_mix
 from tests.support.models import CAUSAL_FAMILIES, SMOL, tiny_model
 
 TOLERANCE = 1e-4
 CRAMPED = Tuning(pass_tokens=37, pass_nodes=3, cache_bytes=150_000, block_rows=9, group_waste=200, far_tokens=12)
-AS_ON_A_GPU = replace(Tuning.for_device(torch.device("cuda")), graphs=False)
+AS_ON_A_GPU = replace(Tuning.for_device(Placement(torch.device("cuda"), "bf16")), pass_tokens=24, graphs=False)
 LLAMA3_ROPE = {
     "rope_type": "llama3",
     "rope_theta": 5e5,

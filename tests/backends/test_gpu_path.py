@@ -17,11 +17,14 @@ from decision import ModelError, load
 from decision.backends.pytorch.fast import engine as engine_module
 from decision.backends.pytorch.fast.architecture import DeltaSizes
 from decision.backends.pytorch.fast.fan_pass import Bucket, pack
-from decision.backends.pytorch.fast.scan import FusedKernels, TorchKernels
+from decision.backends.pytorch.fast.scan import FusedKernels, TorchKernels, fused_kernels
+from decision.backends.pytorch.fast.tree import PrefixTree
 from decision.backends.pytorch.fast.tuning import Tuning
+from decision.backends.pytorch.fast.visibility import plan_attention
+from decision.backends.pytorch.hardware import Placement
 from tests.support.models import tiny_model
 
-CUDA = torch.device("cuda")
+CUDA = Placement(torch.device("cuda"), "bf16")
 SIZES = DeltaSizes(key_heads=2, value_heads=4, key_width=8, value_width=8, kernel=4)
 
 
@@ -112,6 +115,13 @@ def test_graphs_that_disagree_are_dropped_at_start_up(with_graphs, caplog, recor
     assert not engine.graphs.recorded
 
 
+def test_a_long_state_and_its_questions_need_no_mask_on_a_gpu():
+    tuning, tree = Tuning.for_device(CUDA), PrefixTree(0, 4096, recurrent=False)
+    nodes = tree.pending([tree.add(sequence) for sequence in fan(random.Random(4), 32_000, [40, 20, 30])])
+    groups = plan_attention([(node, len(node)) for node in nodes[-4:]], tuning, lambda node: False, torch.empty(0))
+    assert [[block.mask for block in group.blocks] for group in groups] == [[None]] * 3
+
+
 def test_deterministic_runs_keep_no_cache_and_no_graphs():
     tuning = Tuning.for_device(CUDA, deterministic=True)
     assert (tuning.cache_bytes, tuning.graphs) == (0, False)
@@ -120,8 +130,8 @@ def test_deterministic_runs_keep_no_cache_and_no_graphs():
 def test_without_its_kernels_a_hybrid_model_refuses_a_gpu(monkeypatch):
     monkeypatch.setitem(sys.modules, "causal_conv1d", None)
     with pytest.raises(ModelError, match=r"causal_conv1d.*pip install '\.\[cuda\]'.*--allow-slow"):
-        engine_module.choose_kernels(SIZES, CUDA, allow_slow=False)
-    assert isinstance(engine_module.choose_kernels(SIZES, CUDA, allow_slow=True), TorchKernels)
+        fused_kernels(CUDA.device, allow_slow=False)
+    assert fused_kernels(CUDA.device, allow_slow=True) is None
 
 
 def test_the_fused_kernels_are_called_as_their_libraries_define_them(monkeypatch):
@@ -143,6 +153,5 @@ def test_the_fused_kernels_are_called_as_their_libraries_define_them(monkeypatch
     torch.manual_seed(0)
     rates = torch.stack([torch.rand(3, 70, 4), -torch.rand(3, 70, 4) / 9], dim=2)
     arguments = torch.randn(3, 73, SIZES.channels), torch.randn(SIZES.channels, 4), rates, torch.randn(3, 4, 8, 8)
-    fused = engine_module.choose_kernels(SIZES, CUDA, allow_slow=False)
-    assert isinstance(fused, FusedKernels)
+    fused = FusedKernels(SIZES, *fused_kernels(CUDA.device, allow_slow=False))
     torch.testing.assert_close(fused(*arguments), TorchKernels(SIZES)(*arguments), atol=1e-4, rtol=1e-4)

@@ -11,7 +11,7 @@ from decision.backends.checkpoint import Context
 from decision.backends.text.sharing import encode_sharing
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.core.errors import LimitError
-from decision.core.formats import find_format
+from decision.core.formats import FORMATS
 from decision.core.prompts import LETTERS
 from decision.loading.options import STARTER_MODEL
 from tests.support.models import CHAT_TEMPLATE, SMOL, byte_tokenizer, unigram_tokenizer
@@ -21,7 +21,7 @@ ROOMY = Context(4096, 4096)
 
 def prompt(state, name="startlux", question=None):
     question = question or Noul()
-    return find_format(name).render(state, question, question.options)
+    return FORMATS[name].render(state, question, question.options)
 
 
 def sentencepiece_like():

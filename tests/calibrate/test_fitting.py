@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from decision import Choice, InputError, Noul
 from decision.calibrate.fitting import calibrate_run
-from decision.core.formats import find_format
+from decision.core.formats import FORMATS
 from decision.core.readout import Readout
 from decision.core.scores import Scores, probabilities
 from decision.datasets.cases import Gold
@@ -88,7 +88,7 @@ def test_a_wide_choice_is_calibrated_inside_every_round():
     question, random = Choice(criteria=[f"option {at}" for at in range(40)]), np.random.default_rng(0)
 
     def read(logits):
-        steps = Readout(find_format("plain"), max_labels=26).steps("", question)
+        steps = Readout(FORMATS["plain"], max_labels=26).steps("", question)
         next(steps)
         steps.send(np.split(logits, 2))
         with pytest.raises(StopIteration) as end:

@@ -58,6 +58,7 @@ def test_a_long_list_shows_its_top_and_the_rest(ask):
     ("arguments", "message"),
     [
         (["s"], "no question was given"),
+        (["--choice", TEAM], "no state was given"),
         (["s", "--choice", "Which team?"], "expected NAME=QUESTION|OPTION,OPTION"),
         (["s", "--choice", "t=Which team?"], "no '|' before its options"),
         (["s", "--choice", "t=Which?|a,,b"], "an option is blank"),

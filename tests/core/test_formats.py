@@ -1,15 +1,17 @@
 import json
+from dataclasses import fields
 
 import pytest
 
-from decision import Choice, InputError, Noul, Score
-from decision.core.formats import find_format
+from decision import Choice, Noul, Score
+from decision.core.formats import FORMATS
 from decision.core.questions import parse_question
+from decision.loading.options import ModelOptions
 from tests.support.data import outside_data
 
 
 def render(name, state, question):
-    chosen = find_format(name)
+    chosen = FORMATS[name]
     return chosen.render(chosen.render_state(state), question, question.options)
 
 
@@ -52,11 +54,11 @@ def test_ids_are_hidden_only_when_all_are_bare_and_described(question, lines):
 
 @pytest.mark.parametrize("state", [None, {}, [], " \n"])
 def test_a_blank_state(state):
-    assert find_format("startlux").render_state(state) == "(none)"
+    assert FORMATS["startlux"].render_state(state) == "(none)"
 
 
 def test_arrays_of_eight_are_indexed_at_any_depth():
-    shown = json.loads(find_format("startlux").render_state({"short": [0] * 7, "deep": [[{"k": 1}] + [0] * 7]}))
+    shown = json.loads(FORMATS["startlux"].render_state({"short": [0] * 7, "deep": [[{"k": 1}] + [0] * 7]}))
     assert shown["short"] == [0] * 7
     assert list(shown["deep"][0][0].items()) == [("_index", 0), ("k", 1)]
     assert shown["deep"][0][7] == {"_index": 7, "value": 0}
@@ -71,6 +73,6 @@ def test_the_plain_format_writes_json_without_braces():
     )
 
 
-def test_an_unknown_format_suggests_the_nearest():
-    with pytest.raises(InputError, match="Did you mean 'startlux'"):
-        find_format("starlux")
+def test_every_format_can_be_chosen():
+    (option,) = (each for each in fields(ModelOptions) if each.name == "prompt")
+    assert option.metadata["choices"] == ("auto", *FORMATS)

@@ -14,6 +14,7 @@ from decision.core.values import parse_json
         ({"type": "bool", "instructions": "Q"}, Noul(instructions="Q")),
         ({"type": "noul", "criteria": {True: "so"}}, Noul(criteria={"true": "so"})),
         ({"type": "score", "criteria": {"10": "c", "2": "b", "-1": "a"}}, Score(criteria=["a", "b", "c"])),
+        ({"type": "score", "criteria": {"low": None, "high": "now"}}, Score(criteria=["low", "now"])),
         ({"type": "score", "criteria": {"z": "a", "1": "b"}}, Score(criteria=["a", "b"])),
     ],
 )

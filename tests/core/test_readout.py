@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from decision import Choice, Decider, InputError, ModelError, Noul, Score
 from decision.core.errors import LimitError
-from decision.core.formats import find_format
+from decision.core.formats import FORMATS
 from decision.core.letters import LetterScorer
 from decision.core.provenance import Provenance, WideChoice
 from decision.core.readout import Readout, group_sizes
@@ -39,7 +39,7 @@ class MeritBackend(Backend):
 
 
 def decider(backend, temperatures=None, **readout):
-    settings = Readout(**{"format": find_format("startlux"), "max_labels": backend.max_labels, **readout})
+    settings = Readout(**{"format": FORMATS["startlux"], "max_labels": backend.max_labels, **readout})
     return Decider(
         LetterScorer("m", backend, settings, Temperatures(temperatures or {}), lambda: Provenance(model="m"))
     )
@@ -167,6 +167,6 @@ def test_a_closed_decider_says_so():
     ids=["repeated keys", "repeated state"],
 )
 def test_a_small_request_that_would_render_to_gigabytes_is_refused_alone(name, state, questions):
-    model = decider(MeritBackend({"yes": 1.0, "no": 0.0}), format=find_format(name))
+    model = decider(MeritBackend({"yes": 1.0, "no": 0.0}), format=FORMATS[name])
     refused, answered = model.decide_batch([(state, questions), ("s", {"q": Noul()})], return_errors=True)
     assert (type(refused), refused.path, answered.answers["q"].option) == (LimitError, ("state",), "yes")

@@ -133,6 +133,7 @@ def test_a_models_own_code_never_runs_unasked(folder, tmp_path):
     ("options", "message"),
     [
         ({"model": "./absent"}, "no such folder"),
+        ({"model": "~nobody-by-this-name/x"}, "no such folder"),
         ({"rotation": 2}, "Did you mean 'rotations'"),
         ({"rotations": 0}, "rotations: expected 1 to 26"),
         ({"rotations": "2"}, "rotations: expected a whole number"),
@@ -190,3 +191,21 @@ def test_a_trained_checkpoint_takes_no_other_prompt(folder):
     edit_json(folder / "decision_config.json")
     with pytest.raises(InputError, match="trained on the startlux prompt"):
         load(folder, prompt="question-first")
+
+
+@pytest.mark.parametrize("backend", ["fast", "reference"])
+def test_a_config_that_does_not_fit_the_weights_is_refused(folder, backend):
+    edit_json(folder / "config.json", num_key_value_heads=1)
+    with pytest.raises(ModelError, match=r"k_proj.*Use the config that came with the weights"):
+        load(folder, backend=backend)
+
+
+def test_a_config_may_hold_infinity_as_some_published_ones_do(folder):
+    edit_json(folder / "config.json", time_step_limit=[0.0, float("inf")])
+    assert load(folder).scorer.provenance.config != load(tiny_model()).scorer.provenance.config
+
+
+def test_a_missing_vocabulary_is_named(folder):
+    (folder / "tokenizer.json").unlink()
+    with pytest.raises(ModelError, match="has no tokenizer files"):
+        load(folder)

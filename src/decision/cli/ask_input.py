@@ -30,6 +30,8 @@ def gather_request(
         raise InputError("standard input cannot hold both the state and the questions. Use --request -.")
     questions = _questions(flags, questions_file)
     text = read_text("-").removesuffix("\n") if state is None or state == "-" else state
+    if state is None and not text.strip():
+        raise InputError("no state was given, and standard input is empty. Put the text first, or pipe it in.")
     return make_request(_text_or_json(text), questions)
 
 

@@ -8,7 +8,6 @@ import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
@@ -93,8 +92,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _name in COMMANDS:
-    if find_spec(f"decision.cli.{_name}"):
-        app.command(_name, cls=RayCommand)(_guarded(getattr(import_module(f"decision.cli.{_name}"), _name)))
+    app.command(_name, cls=RayCommand)(_guarded(getattr(import_module(f"decision.cli.{_name}"), _name)))
 
 
 def main() -> None:

@@ -131,8 +131,10 @@ class Score(_Question):
         if len(criteria) > MAX_LEVELS:
             raise InputError(f"a score has at most {MAX_LEVELS} levels, not {len(criteria)}. Merge some.")
         if isinstance(criteria, Mapping):
-            keys = sorted(criteria, key=float) if all(map(_is_number, criteria)) else list(criteria)
-            criteria = [criteria[key] for key in keys]
+            if all(map(_is_number, criteria)):
+                criteria = [criteria[key] for key in sorted(criteria, key=float)]
+            else:  # Written like a choice, a level with no description is known only by its key.
+                criteria = [key if level in (None, "") else level for key, level in criteria.items()]
         return plain_json(criteria)
 
     def _entries(self) -> list[tuple[str, Json]]:

@@ -46,11 +46,11 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", newline="\n")
 
 
-def read_object(path: Path) -> dict[str, Any]:
-    """The JSON object in a file that a program wrote."""
+def read_object(path: Path, *, strict: bool = True) -> dict[str, Any]:
+    """The JSON object in a file that a program wrote. Not ``strict``, it may hold Infinity and repeated keys."""
     with located(str(path)):
         try:
-            stored = parse_json(path.read_text(encoding="utf-8-sig"))
+            stored = parse_json(path.read_text(encoding="utf-8-sig"), strict=strict)
         except OSError as error:
             raise InputError(f"cannot be read: {error.strerror}.") from None
         except UnicodeDecodeError:

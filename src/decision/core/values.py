@@ -32,10 +32,10 @@ def _refuse_constant(name: str) -> NoReturn:
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
 
 
-def parse_json(text: str) -> Any:
-    """Parse JSON, refusing the repeated keys and NaN that ``json.loads`` lets through."""
+def parse_json(text: str, *, strict: bool = True) -> Any:
+    """Parse JSON, and if ``strict`` refuse the repeated keys and NaN that ``json.loads`` lets through."""
     try:
-        return _DECODER.decode(text)
+        return _DECODER.decode(text) if strict else json.loads(text)
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text.rstrip() else ""
         raise InputError(f"not valid JSON: {error.msg.removesuffix(' at')} at {line}column {error.colno}.") from None

@@ -13,6 +13,7 @@ from safetensors.numpy import load, save
 
 from decision.core.errors import InputError, quote
 from decision.core.heads import Head
+from decision.core.paths import user_path
 from decision.core.provenance import Provenance
 from decision.core.storage import read_object, read_stored, replacing, write_text
 from decision.core.values import digest
@@ -61,7 +62,7 @@ class Adapter:
 
 
 def open_adapter(name: str) -> Adapter:
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     if not name.strip() or not folder.is_dir():
         cause = "is a file" if folder.is_file() else "does not exist"
         raise InputError(

@@ -6,6 +6,7 @@ from pathlib import Path
 from decision.core.calibration import Calibration
 from decision.core.decider import Decider
 from decision.core.errors import InputError, located
+from decision.core.paths import user_path
 from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
 from decision.core.storage import check_format, read_object, validate
@@ -21,9 +22,9 @@ _REMEDY = "Calibrate again, or pass --calibration none or --force-calibration."
 
 def calibration_path(options: ModelOptions, folder: Path | None) -> Path | None:
     if options.calibration is not None:
-        return None if options.calibration == "none" else Path(options.calibration).expanduser()
+        return None if options.calibration == "none" else user_path(options.calibration)
     if options.adapter is not None:  # The file in the model's folder was fitted without it.
-        folder = Path(options.adapter).expanduser()
+        folder = user_path(options.adapter)
     return folder / FILE_NAME if folder and (folder / FILE_NAME).is_file() else None
 
 

@@ -10,6 +10,7 @@ from decision.core.calibration import read_calibration
 from decision.core.cascade import CascadeScorer, Member
 from decision.core.decider import Decider
 from decision.core.errors import InputError, located
+from decision.core.paths import user_path
 from decision.core.provenance import CascadeStep
 from decision.core.storage import read_object
 from decision.loading.calibrations import calibrated_decider, calibration_path
@@ -27,7 +28,7 @@ def member_options(options: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
     name = options.cascade_to or ""
     own = {"model": name}
     if name.lower().endswith(".toml"):
-        own = read_options(Path(name).expanduser())
+        own = read_options(user_path(name))
         with located(name):
             if "model" not in own:
                 raise InputError('names no model. Add a line: model = "NAME"')

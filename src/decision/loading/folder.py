@@ -4,19 +4,20 @@ from pathlib import Path
 
 from decision.backends.checkpoint import Checkpoint, first_line
 from decision.core.errors import InputError, ModelError
+from decision.core.paths import user_path
 from decision.core.storage import read_object
 from decision.loading import hub
 from decision.loading.options import STARTER_MODEL, ModelOptions
 from decision.loading.recognise import refuse_unreadable
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-_TOKENIZERS = ("tokenizer.json", "tokenizer_config.json", "tokenizer.model", "spiece.model", "vocab.json")
+_TOKENIZERS = ("tokenizer.json", "vocab.json", "vocab.txt")
 _LFS_POINTER = b"version https://git-lfs"
 
 
 def open_checkpoint(options: ModelOptions) -> Checkpoint:
     name = STARTER_MODEL if options.model is None else options.model
-    folder, commit = Path(name).expanduser(), None
+    folder, commit = user_path(name), None
     if not name.strip():
         raise InputError("the name is blank. Give a folder or a hub id.", ("model",))
     if folder.is_file():
@@ -32,11 +33,11 @@ def open_checkpoint(options: ModelOptions) -> Checkpoint:
     for path in sorted(folder.iterdir()):
         if path.suffix in (".json", ".model", ".jinja"):
             _refuse_pointer(path)
-    config = read_object(folder / "config.json") if (folder / "config.json").is_file() else {}
+    config = read_object(folder / "config.json", strict=False) if (folder / "config.json").is_file() else {}
     refuse_unreadable(name, folder, config)
     if not config:
         raise InputError(f"{name} has no config.json. Give a model folder in the Hugging Face layout.")
-    if not any((folder / file).is_file() for file in _TOKENIZERS):
+    if not _has_tokenizer(folder):
         raise ModelError(f"{name} has no tokenizer files. Copy tokenizer.json and tokenizer_config.json into it.")
     files = _weight_files(name, folder, commit)
     for path in files:
@@ -44,8 +45,18 @@ def open_checkpoint(options: ModelOptions) -> Checkpoint:
     return Checkpoint(name, folder, config, files, commit, options.trust_remote_code)
 
 
+def _has_tokenizer(folder: Path) -> bool:
+    if any((folder / file).is_file() for file in _TOKENIZERS) or any(folder.glob("*.model")):
+        return True
+    settings = folder / "tokenizer_config.json"  # Enough for ByT5, which has no vocabulary, and for a model's own code.
+    stored = read_object(settings, strict=False) if settings.is_file() else {}
+    return "auto_map" in stored or stored.get("tokenizer_class") == "ByT5Tokenizer"
+
+
 def _weight_files(name: str, folder: Path, commit: str | None) -> tuple[Path, ...]:
-    for single in _WEIGHTS:
+    # Weights that are already here come first, so that a cached model needs no network.
+    pickled_only = any(folder.glob("pytorch_model*.bin")) and not any(folder.glob("*.safetensors"))
+    for single in _WEIGHTS[::-1] if pickled_only else _WEIGHTS:
         index = folder / f"{single}.index.json"
         if (folder / single).is_file():
             return (folder / single,)

@@ -10,7 +10,7 @@ from decision.backends.isolated import IsolatedBackend
 from decision.backends.local import LocalBackend
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.core.errors import InputError, ModelError
-from decision.core.formats import find_format
+from decision.core.formats import FORMATS
 from decision.core.letters import LetterScorer
 from decision.core.prompts import LETTERS, PromptFormat
 from decision.core.questions import Noul
@@ -67,15 +67,17 @@ def letter_reading(
         remedy = "Copy chat_template.jinja from the published checkpoint."
         raise ModelError(f"{name} has a {DECISION_CONFIG} but no chat template. {remedy}")
     own_format = "startlux" if tokenizer.template.present else "plain"
-    prompt_format = find_format(own_format if options.prompt == "auto" else options.prompt)
+    prompt_format = FORMATS[own_format if options.prompt == "auto" else options.prompt]
     if trained and prompt_format.name != own_format:
         raise InputError(
             f"{name} was trained on the {own_format} prompt, and answers well under no other.", ("prompt",)
         )
+    if prompt_format.name == "question-first" and tokenizer.encoder_decoder:
+        raise InputError(f"{name} reads in both directions, so question-first would share nothing.", ("prompt",))
     settings = trained or DecisionConfig()
     label_ids = _label_ids(name, tokenizer, prompt_format, settings.letter_token_ids)
     readout = Readout(prompt_format, len(label_ids), options.rotations, settings.wide_choice, settings.letter_bias)
-    return label_ids, readout, Temperatures(settings.temperature_by_type)
+    return label_ids, readout, Temperatures({str(kind): t for kind, t in settings.temperature_by_type.items()})
 
 
 def _label_ids(

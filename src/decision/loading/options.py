@@ -10,6 +10,7 @@ from typing import Any
 
 from decision.core.errors import InputError, quote
 from decision.core.limits import MAX_ROTATIONS
+from decision.core.paths import user_path
 
 STARTER_MODEL = "google/flan-t5-base"
 
@@ -52,7 +53,9 @@ class ModelOptions:
         "auto takes bf16 only where it is native.",
         choices=("auto", "float32", "bf16", "fp8", "fp8-weight", "int8"),
     )
-    prompt: str = _option("auto", "FORMAT", "auto, startlux, question-first or plain. auto goes by the model's folder.")
+    prompt: str = _option(
+        "auto", "FORMAT", "auto goes by the model's folder.", choices=("auto", "startlux", "plain", "question-first")
+    )
     rotations: int = _option(1, "N", "Average over up to N orders of the options. Default: 1.")
     adapter: str | None = _option(None, "DIR", "Heads or a LoRA adapter, as `decision train` writes them.")
     calibration: str | None = _option(
@@ -62,7 +65,9 @@ class ModelOptions:
     max_error: float | None = _option(
         None, "RATE", "Mark the answers that may be automated at this error level, which the calibration certifies."
     )
-    deterministic: bool = _option(False, "", "Give bit-identical reruns: each prompt is read alone, and nothing is cached.")
+    deterministic: bool = _option(
+        False, "", "Give bit-identical reruns: each prompt is read alone, and nothing is cached."
+    )
     allow_slow: bool = _option(False, "", "Run a hybrid model on CUDA without its fast kernels.")
     cascade_to: str | None = _option(
         None, "MODEL", "A second model for the questions that the first is unsure of, or a .toml file of its options."
@@ -107,7 +112,7 @@ class ModelOptions:
     @property
     def gguf(self) -> Path | None:
         """The model's path, if it is a file for a llama-server of our own."""
-        path = Path(self.model or "").expanduser()
+        path = user_path(self.model or "")
         return path if not self.remote and path.suffix.lower() == ".gguf" and not path.is_dir() else None
 
     def refuse(self, names: tuple[str, ...], subject: str) -> None:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from decision.core.calibration import Temperature
 from decision.core.errors import InputError, located
 from decision.core.provenance import WideChoice
+from decision.core.questions import QuestionType
 from decision.core.storage import read_object, validate
 
 DECISION_CONFIG = "decision_config.json"
@@ -25,7 +26,7 @@ class DecisionConfig(BaseModel):
     """``decision_config.json``. Its other keys are informative."""
 
     letter_token_ids: Annotated[tuple[int, ...], Field(min_length=26, max_length=26)] | None = None
-    temperature_by_type: dict[str, Temperature] = {}
+    temperature_by_type: dict[QuestionType, Temperature] = {}
     wide_choice: WideChoice = WideChoice()
     letter_bias: Annotated[tuple[_Bias, ...], Field(min_length=26, max_length=26)] | None = None
     prompt_attention: str | None = None
@@ -56,9 +57,8 @@ def _unreadable_kind(folder: Path, config: Mapping[str, Any]) -> str | None:
     attention = [trained and trained.prompt_attention, *(section.get("jev_prompt_attention") for section in sections)]
     if found := next((each for each in attention if each not in (None, "causal")), None):
         return f'a checkpoint with {found} prompt attention, as StartLux\'s "Instant" models have'
-    if any(
-        section.get("is_causal") is False or section.get("use_bidirectional_attention") is True for section in sections
-    ):
+    both_ways = any(section.get("use_bidirectional_attention") in (True, "all") for section in sections)
+    if both_ways or any(section.get("is_causal") is False for section in sections):
         return "a checkpoint with bidirectional attention"
     if found := next((str(a) for a in config.get("architectures") or () if str(a).endswith(_NOT_GENERATIVE)), None):
         return f"a {found}, not a causal or encoder-decoder language model"

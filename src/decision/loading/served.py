@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 from typing import Any
 
 from decision.backends.checkpoint import Checkpoint, Context, context_of
@@ -16,8 +16,9 @@ from decision.backends.remote.systemone import SystemOneScorer
 from decision.backends.remote.vllm import VllmBackend, find_model
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.core.errors import DecisionError, InputError
-from decision.core.formats import find_format
+from decision.core.formats import FORMATS
 from decision.core.letters import LetterScorer
+from decision.core.paths import user_path
 from decision.core.provenance import Provenance
 from decision.core.questions import Noul
 from decision.core.readout import Readout
@@ -68,7 +69,7 @@ def _chat(engine: str, name: str, service: Service, options: ModelOptions) -> Sc
         if at and not provider.startswith("preset/"):
             fields["model"], pin = model, f"@{provider}"
             fields["provider"] |= {"only": [provider], "allow_fallbacks": False}
-    prompt_format = find_format("startlux" if options.prompt == "auto" else options.prompt)
+    prompt_format = FORMATS["startlux" if options.prompt == "auto" else options.prompt]
     question = Noul(instructions="Did the parcel arrive?")
     probe = prompt_format.render("The parcel arrived.", question, question.options)
     backend = ChatBackend(service, engine, fields, probe, options.max_spend)
@@ -101,7 +102,7 @@ def _vllm(engine: str, name: str, service: Service, options: ModelOptions) -> Sc
 
 
 def _without_weights(name: str, options: ModelOptions) -> Checkpoint:
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     if not folder.is_dir():
         folder = hub.fetch_settings(name, options.revision, with_code=options.trust_remote_code)
     config = read_object(folder / "config.json")
@@ -110,7 +111,7 @@ def _without_weights(name: str, options: ModelOptions) -> Checkpoint:
 
 
 def _llama(engine: str, name: str, service: Service, options: ModelOptions) -> Scorer:
-    path = Path(name).expanduser()
+    path = user_path(name)
     folder = path.parent if path.is_file() else path if name and path.is_dir() else None
     if folder:
         refuse_unreadable(name, folder, {})

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_union
 from sklearn.svm import LinearSVC
 
-from decision.core.formats import find_format
+from decision.core.formats import FORMATS
 from decision.core.scores import Indices
 from decision.train.linear import folds, quietly_fit
 from decision.train.rows import Task
@@ -38,7 +38,7 @@ class Tfidf:
 
 
 def _texts(task: Task) -> Sequence[str]:
-    return [find_format("plain").render_state(case.request.state) for case in task.rows.cases]
+    return [FORMATS["plain"].render_state(case.request.state) for case in task.rows.cases]
 
 
 def _answers(features: Any, labels: Indices, asked: Any) -> Indices:

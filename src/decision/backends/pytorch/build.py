@@ -11,6 +11,7 @@ from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import Engine
 from decision.backends.pytorch.fast.architecture import unsupported_feature
 from decision.backends.pytorch.fast.engine import FastEngine
+from decision.backends.pytorch.fast.scan import fused_kernels
 from decision.backends.pytorch.hardware import Placement, choose_placement, release_memory, respect_cpu_quota
 from decision.backends.pytorch.linear import replace_linears
 from decision.backends.pytorch.quantized.fp8 import require_torchao
@@ -59,6 +60,8 @@ class EnginePlan:
             return FastEngine(
                 weights, self.config, label_ids, deterministic=self.deterministic, allow_slow=self.allow_slow
             )
+        if self.obstacle and "linear_attention" in (getattr(self.config.get_text_config(), "layer_types", None) or ()):
+            fused_kernels(self.placement.device, allow_slow=self.allow_slow)  # transformers needs them just as much.
         if self.quantized:
             model = load_quantized_model(QuantizedWeights(self.checkpoint, self.placement, self.quantized), self.config)
         else:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 
 import torch
@@ -28,11 +28,16 @@ _PACKAGES = {"fla": "flash-linear-attention", "causal_conv1d": "causal-conv1d"}
 
 def attention_kernels(torch_version: str) -> list[SDPBackend]:
     """Before 2.14.1 the memory-efficient kernel is wrong for masked attention over expanded keys (pytorch#191937)."""
-    kernels = [SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH]
+    kernels = [SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]
     return [*kernels, SDPBackend.EFFICIENT_ATTENTION] if Version(torch_version) >= Version("2.14.1") else kernels
 
 
 _ATTENTION_KERNELS = attention_kernels(torch.__version__)
+
+
+def fixed_shapes() -> AbstractContextManager[object]:
+    """Also allow cuDNN's attention, which is fused under a mask too, but takes a long time to plan each new shape."""
+    return sdpa_kernel([*_ATTENTION_KERNELS, SDPBackend.CUDNN_ATTENTION])
 
 
 @contextmanager

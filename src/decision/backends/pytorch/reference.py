@@ -25,6 +25,9 @@ def auto_class(checkpoint: Checkpoint, config: Any) -> Any:
 
 def require_whole(checkpoint: Checkpoint, report: Mapping[str, Any]) -> None:
     """transformers fills missing weights with random numbers and carries on. ``report`` is its loading info."""
+    if misfits := sorted(name for name, *_ in report["mismatched_keys"]):
+        remedy = "Use the config that came with the weights."
+        raise ModelError(f"{checkpoint.name}: {misfits[0]} is not of the size that its config.json means. {remedy}")
     if missing := sorted(report["missing_keys"]):
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         raise ModelError(f"{checkpoint.name}: its weights lack {missing[0]}{more}. Download or save it again.")
@@ -39,6 +42,7 @@ def load_model(checkpoint: Checkpoint, config: Any, placement: Placement, loader
             dtype=placement.dtype,
             trust_remote_code=checkpoint.trust_remote_code,
             output_loading_info=True,
+            ignore_mismatched_sizes=True,  # Refused below, by name.
         )
         require_whole(checkpoint, report)
         return model.to(placement.device).eval()

@@ -15,13 +15,19 @@ from tokenizers import Tokenizer
 
 # Qwen's <think> and <tool_call> are added tokens that are not marked special. Added runs of spaces are plain text.
 _MARKUP = re.compile(r"<.+>|\[.+\]")
+# So are the HTML tags that Gemma adds.
+_HTML = re.compile(r"</?(table|caption|thead|tbody|tfoot|t[rhd]|h[1-6]|blockquote|strong|em|[biu]|su[bp]|code)>")
+
+
+def _is_markup(text: str) -> bool:
+    return bool(_MARKUP.fullmatch(text)) and not _HTML.fullmatch(text)
 
 
 class ControlTokens:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         added = tokenizer.added_tokens_decoder
-        names = {id_: t.content for id_, t in added.items() if t.special or _MARKUP.fullmatch(t.content)}
+        names = {id_: t.content for id_, t in added.items() if t.special or _is_markup(t.content)}
         self.ids = frozenset(names)
         secret = secrets.token_hex(8)
         self._aliases = {name: f"<{secret}{id_}>" for id_, name in names.items()}

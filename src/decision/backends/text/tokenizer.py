@@ -28,7 +28,7 @@ class PromptTokenizer:
         self.context = context
         self.template = ChatTemplate(tokenizer)
         self.control = ControlTokens(tokenizer)
-        self._encoder_decoder = encoder_decoder
+        self.encoder_decoder = encoder_decoder
         self._add_special = not self.template.present  # A template writes its own start token.
         self._unknown = tokenizer.unk_token_id
         self._rust = getattr(tokenizer, "backend_tokenizer", None)
@@ -65,7 +65,7 @@ class PromptTokenizer:
 
         Stops before the first label that is not one token of its own.
         """
-        if self._encoder_decoder:
+        if self.encoder_decoder:
             before, lead = "", ""  # The decoder starts a text of its own.
         else:
             before = self.text(prompt)

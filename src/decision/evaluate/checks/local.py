@@ -21,7 +21,6 @@ from decision.loading.recognise import DECISION_CONFIG, UnsupportedModelError
 if TYPE_CHECKING:
     from decision.backends.pytorch.build import EnginePlan
 
-_WORKING_BYTES = 2**30  # The prefix cache and one pass's activations.
 _EXACT_TOLERANCE = 1e-3
 _ROUNDED_TOLERANCE = 0.1  # For bf16 and quantised layers, whose rounding depends on the order of the sums.
 
@@ -81,6 +80,7 @@ def _prompt_checks(model: LocalModel) -> Iterator[Check]:
 
 def _machine_checks(plan: "EnginePlan") -> Iterator[Check]:
     from decision.backends.pytorch import hardware
+    from decision.backends.pytorch.fast.tuning import Tuning
 
     device, precision = plan.placement.device, plan.placement.precision
     yield Check("device", "pass", hardware.describe_device(device))
@@ -89,10 +89,11 @@ def _machine_checks(plan: "EnginePlan") -> Iterator[Check]:
     remedy = "It is several times slower than float32. Use --precision auto."
     yield judge("precision", not emulated, detail + ", which is not native here" * emulated, remedy)
     weights, free = plan.weight_bytes(), hardware.free_memory(device)
+    needed = weights + 2 * Tuning.for_device(plan.placement).cache_bytes  # The cache, and as much again for a pass.
     yield judge(
         "memory",
-        weights + _WORKING_BYTES <= free,
-        f"needs about {_bytes(weights + _WORKING_BYTES)} ({_bytes(weights)} of weights); {_bytes(free)} is free",
+        needed <= free,
+        f"needs about {_bytes(needed)} ({_bytes(weights)} of weights); {_bytes(free)} is free",
         "Free some memory, or use a smaller model or a smaller --precision.",
         otherwise="fail" if weights > free else "warn",
     )

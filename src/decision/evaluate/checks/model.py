@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from decision.core.errors import DecisionError
+from decision.core.paths import user_path
 from decision.evaluate.checks.behaviour import behaviour_checks, calibration_check
 from decision.evaluate.checks.local import local_checks
 from decision.evaluate.checks.results import Check, ModelCheck, failure
@@ -28,6 +28,6 @@ def _other_checks(options: ModelOptions) -> Iterator[Check]:
             yield Check("engine", "pass", ", ".join(filter(None, (runtime.backend, runtime.device, runtime.precision))))
             yield from behaviour_checks(decider.scorer)
             if not options.cascade_to:
-                yield calibration_check(decider.scorer, options, Path(options.model or "").expanduser())
+                yield calibration_check(decider.scorer, options, user_path(options.model or ""))
     except DecisionError as error:
         yield failure("engine", error)

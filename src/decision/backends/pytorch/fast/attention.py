@@ -7,6 +7,7 @@ from decision.backends.pytorch.fast.architecture import Architecture
 from decision.backends.pytorch.fast.norms import rms_norm, rotate_
 from decision.backends.pytorch.fast.passes import Pass
 from decision.backends.pytorch.weights import Weights
+from decision.core.errors import ModelError
 
 
 class Attention:
@@ -15,6 +16,13 @@ class Attention:
         self._architecture = architecture
         self._slot = slot
         query, key, value = (f"{prefix}.{part}_proj" for part in "qkv")
+        # The outputs are cut apart by the config's sizes, so with other sizes they would be misread, not refused.
+        heads = {query: architecture.heads * (1 + architecture.gated_attention), key: architecture.kv_heads}
+        for name, count in heads.items():
+            expected = count * architecture.head_width
+            if f"{name}.weight" in weights and (found := weights.shape(f"{name}.weight")[0]) != expected:
+                sizes = f"{name} has {found} outputs, and its config.json means {expected}"
+                raise ModelError(f"{weights.checkpoint.name}: {sizes}. Use the config that came with the weights.")
         bias = architecture.qkv_bias
         self._answers_query = weights.linear([query], bias=bias) if last else None
         self._inputs = weights.linear([key, value] if last else [query, key, value], bias=bias)

@@ -11,18 +11,17 @@ import torch
 from torch import Tensor
 
 from decision.backends.local import Logits
-from decision.backends.pytorch.fast.architecture import Architecture, DeltaSizes
+from decision.backends.pytorch.fast.architecture import Architecture
 from decision.backends.pytorch.fast.fan_pass import FanPass
 from decision.backends.pytorch.fast.graphs import CudaRecorder, Graphs
 from decision.backends.pytorch.fast.model import Decoder
-from decision.backends.pytorch.fast.scan import FusedKernels, Kernels, TorchKernels
+from decision.backends.pytorch.fast.scan import FusedKernels, Kernels, TorchKernels, fused_kernels
 from decision.backends.pytorch.fast.tree import Node, PrefixTree
 from decision.backends.pytorch.fast.tree_pass import TreePass
 from decision.backends.pytorch.fast.tuning import Tuning
 from decision.backends.pytorch.hardware import release_memory
 from decision.backends.pytorch.kernels import inference
 from decision.backends.pytorch.weights import Weights
-from decision.core.errors import ModelError, missing_extra
 from decision.core.seams import Runtime
 
 _HEAD_ROWS = 8192  # Of the output matrix, converted to float32 at a time.
@@ -41,9 +40,13 @@ class FastEngine:
     ) -> None:
         placement, device = weights.placement, weights.placement.device
         self._weights = weights
-        self._tuning = tuning = Tuning.for_device(device, deterministic=deterministic)
         self._architecture = architecture = Architecture.of(config)
-        kernels = choose_kernels(architecture.delta, device, allow_slow=allow_slow) if architecture.delta else None
+        experts = architecture.experts is not None
+        self._tuning = tuning = Tuning.for_device(placement, experts=experts, deterministic=deterministic)
+        kernels: Kernels | None = None
+        if sizes := architecture.delta:
+            fused = fused_kernels(device, allow_slow=allow_slow)
+            kernels = FusedKernels(sizes, *fused) if fused else TorchKernels(sizes)
         self._decoder = Decoder(weights, config, kernels)
         # Float32, because bf16 rounding can tie close options.
         self._label_rows = weights.stored(self._decoder.head_name)[list(label_ids)].to(device, torch.float32)
@@ -126,14 +129,3 @@ class FastEngine:
             taken.append(node)
             tokens += len(node)
         yield taken
-
-
-def choose_kernels(sizes: DeltaSizes, device: torch.device, *, allow_slow: bool) -> Kernels:
-    if device.type == "cuda":
-        try:
-            return FusedKernels(sizes)
-        except ImportError as error:
-            if not allow_slow:
-                needs = missing_extra("cuda", "A hybrid model on a GPU")
-                raise ModelError(f"{error}. {needs}. To run many times slower instead, pass --allow-slow.") from error
-    return TorchKernels(sizes)

@@ -10,13 +10,17 @@ from torch import Tensor
 from decision.backends.checkpoint import first_line
 from decision.backends.pytorch.fast.fan_pass import Bucket, FanPass, pack
 from decision.backends.pytorch.hardware import Placement
+from decision.backends.pytorch.kernels import fixed_shapes
 
 logger = logging.getLogger(__name__)
 
 Forward: TypeAlias = Callable[[Tensor], Tensor]  # From a bucket's packed input to label logits.
 
 _MOST_GRAPHS = 96
-_MOST_DISAGREEMENT = 0.02  # In probability.
+# In probability. A replay runs the very kernels of its unrecorded pass. The tree's pass sums in another order, which
+# in bf16 moves a probability by 0.02 by itself.
+_MOST_FROM_UNRECORDED = 0.02
+_MOST_FROM_TREE = 0.1
 
 
 class Recorder(Protocol):
@@ -78,17 +82,24 @@ class Graphs:
         self._seen.add(bucket)
         return expected
 
-    def _record(self, bucket: Bucket, tokens: Tensor, expected: Tensor) -> None:
+    def _record(self, bucket: Bucket, tokens: Tensor, from_tree: Tensor) -> None:
+        def forward(packed: Tensor) -> Tensor:
+            with fixed_shapes():
+                return self._fixed(FanPass(bucket, packed, self._placement.dtype))
+
         try:
-            replay = self._recorder(lambda packed: self._fixed(FanPass(bucket, packed, self._placement.dtype)), tokens)
-            gap = float((replay(tokens).softmax(1) - expected.softmax(1)).abs().max())
+            unrecorded = forward(tokens.to(self._placement.device)).cpu()
+            replay = self._recorder(forward, tokens)
+            replayed = replay(tokens).softmax(1)
         except RuntimeError as error:
             self._drop(f"recording one failed: {first_line(error)}")
             return
-        if gap <= _MOST_DISAGREEMENT:
-            self.recorded[bucket] = replay
-        else:
-            self._drop(f"one differed from the eager path by {gap:.3f} in probability.")
+        for expected, limit in ((unrecorded, _MOST_FROM_UNRECORDED), (from_tree, _MOST_FROM_TREE)):
+            gap = float((replayed - expected.softmax(1)).abs().max())
+            if not gap <= limit:  # NaN too.
+                self._drop(f"one differed from the eager path by {gap:.3f} in probability.")
+                return
+        self.recorded[bucket] = replay
 
     def _drop(self, cause: str) -> None:
         logger.warning("CUDA graphs are off, so small requests will be slower: %s", cause)

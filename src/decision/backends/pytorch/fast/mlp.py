@@ -25,7 +25,7 @@ class GatedMlp:
 
 
 class Experts:
-    """Rows are sorted by expert for two grouped products. No shape depends on the routing, so a graph can record it."""
+    """Rows are sorted by expert for two grouped products. No shape depends on the routing."""
 
     def __init__(self, weights: Weights, prefix: str, sizes: ExpertSizes) -> None:
         self._sizes = sizes

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from decision.backends.checkpoint import first_line
 from decision.backends.pytorch.fast.architecture import DeltaSizes
+from decision.core.errors import ModelError, missing_extra
 
 # The last inputs [runs, kernel - 1, channels], and the recurrent state [runs, heads, key width, value width].
 States: TypeAlias = tuple[Tensor, Tensor]
@@ -111,15 +112,9 @@ def delta_rule(
 class FusedKernels:
     """causal-conv1d and flash-linear-attention, which need CUDA."""
 
-    def __init__(self, sizes: DeltaSizes) -> None:
-        """Raises ImportError, with the cause, when either does not load."""
-        try:
-            from causal_conv1d import causal_conv1d_fn
-            from fla.ops.gated_delta_rule import chunk_gated_delta_rule
-        except Exception as error:  # A build for another torch or Triton fails in many ways.
-            raise ImportError(first_line(error)) from error
-        self._convolve: Any = causal_conv1d_fn
-        self._delta_rule: Any = chunk_gated_delta_rule
+    def __init__(self, sizes: DeltaSizes, convolve: Any, chunked_delta_rule: Any) -> None:
+        self._convolve = convolve
+        self._delta_rule = chunked_delta_rule
         self._sizes = sizes
 
     def __call__(self, window: Tensor, taps: Tensor, rates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
@@ -136,3 +131,18 @@ class FusedKernels:
             use_qk_l2norm_in_kernel=True,
         )
         return out, state
+
+
+def fused_kernels(device: torch.device, *, allow_slow: bool) -> tuple[Any, Any] | None:
+    """The two functions for ``FusedKernels``, or None where a hybrid model may run without them."""
+    if device.type != "cuda":
+        return None
+    try:
+        from causal_conv1d import causal_conv1d_fn
+        from fla.ops.gated_delta_rule import chunk_gated_delta_rule
+    except Exception as error:  # A build for another torch or Triton fails in many ways.
+        if allow_slow:
+            return None
+        needs = missing_extra("cuda", "A hybrid model on a GPU")
+        raise ModelError(f"{first_line(error)}. {needs}. To run many times slower, pass --allow-slow.") from error
+    return causal_conv1d_fn, chunk_gated_delta_rule

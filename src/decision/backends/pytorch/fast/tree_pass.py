@@ -97,7 +97,7 @@ class TreePass:
             before = [self._states_before(node, slot) or scan.first_states() for node in wave]
             tails, states = (_joined(parts) for parts in zip(*before, strict=True))
             out, after = scan(self._padded(inputs, wave), self._padded(rates, wave), (tails, states), lengths)
-            for index, node in enumerate(wave):
+            for index, node in enumerate(dict.fromkeys(wave)):
                 outputs[node] = out[index, : len(node)]
                 if node in self._states:
                     tail, state = (part if len(wave) == 1 else part[index, None].clone() for part in after)
@@ -115,10 +115,10 @@ class TreePass:
         depths: dict[Node | None, int] = {}
         for index, node in enumerate(self._rows):
             depths[node] = depths.get(node.parent, 0) + 1
-            waves[(depths[node], max(len(node), 64).bit_length()) if self._tuning.pad_waves else (index, 0)].append(
-                node
-            )
-        ordered = (waves[key] for key in sorted(waves))
+            length_class = max(len(node), 64).bit_length()
+            waves[(depths[node], length_class) if self._tuning.pad_waves else (index, 0)].append(node)
+        # The fused kernels compile for each number of runs, so repeats fill a wave up to a power of two.
+        ordered = [(wave * 2)[: 1 << (len(wave) - 1).bit_length()] for _, wave in sorted(waves.items())]
         return [(wave, self.tokens.new_tensor([len(node) for node in wave])) for wave in ordered]
 
     @cached_property

@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from decision.backends.pytorch.hardware import Placement
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -15,15 +17,19 @@ class Tuning:
     block_rows: int = 128  # Queries in one attention call. Each call stops at its last query's key.
     group_waste: int = 8192  # Masked-out query-key pairs that cost as much as gathering keys for another group.
     far_tokens: int | None = 256  # Ancestors this long are read in place and unmasked. Only the CPU kernel can.
+    unmasked_lines: bool = False  # Read a single line of descent with no mask, as CUDA's flash kernel can in bf16.
     pad_waves: bool = False  # Scan the linear layers over many padded nodes at once.
     graphs: bool = False
 
     @classmethod
-    def for_device(cls, device: torch.device, *, deterministic: bool = False) -> "Tuning":
-        tuning = cls()
+    def for_device(cls, placement: Placement, *, experts: bool = False, deterministic: bool = False) -> "Tuning":
+        tuning, device, bf16 = cls(), placement.device, placement.precision == "bf16"
         if device.type != "cpu":
             tuning = cls(block_rows=1024, group_waste=2**19, far_tokens=None, pad_waves=True)
         if device.type == "cuda":
-            tuning = replace(tuning, pass_tokens=4096, pass_nodes=64, cache_bytes=2 * 2**30, graphs=True)
+            # Anywhere else, grouped_mm reads its offsets back to the host, which no graph can record.
+            graphs = not experts or (bf16 and torch.cuda.get_device_capability(device)[0] in (9, 10))
+            tuning = replace(tuning, pass_tokens=4096, pass_nodes=64, cache_bytes=2 * 2**30)
+            tuning = replace(tuning, unmasked_lines=bf16, graphs=graphs)
         # Both make the order of a sum depend on earlier requests.
         return replace(tuning, cache_bytes=0, graphs=False) if deterministic else tuning

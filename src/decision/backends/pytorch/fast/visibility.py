@@ -45,7 +45,9 @@ def plan_attention(
         path = node.path()
         far = [each for each in path if is_far(each)]
         group = groups[-1] if groups and groups[-1].far == far else None
-        if group is None or _hidden(group, path) * max(count, _FEWEST_ROWS) > tuning.group_waste:
+        # Deep in a long state a mask would be large, so there each branch is a line of its own.
+        allowed = 0 if tuning.unmasked_lines and node.start + len(node) > tuning.pass_tokens else tuning.group_waste
+        if group is None or _hidden(group, path) * max(count, _FEWEST_ROWS) > allowed:
             groups.append(group := Group(far))
         for each in path:
             if each not in group.columns and not is_far(each):
@@ -53,7 +55,7 @@ def plan_attention(
                 group.width += len(each)
         group.members.append((node, count))
     for group in groups:
-        group.blocks = _blocks(group, tuning.block_rows, like)
+        group.blocks = _blocks(group, tuning, like)
     return groups
 
 
@@ -61,7 +63,7 @@ def _hidden(group: Group, path: list[Node]) -> int:
     return group.width - sum(len(each) for each in path if each in group.columns)
 
 
-def _blocks(group: Group, block_rows: int, like: Tensor) -> list[Block]:
+def _blocks(group: Group, tuning: Tuning, like: Tensor) -> list[Block]:
     columns, members = group.columns, group.members
     own = torch.cat([torch.arange(columns[node] + len(node) - n, columns[node] + len(node)) for node, n in members])
     related = torch.zeros(len(members), group.width, dtype=torch.bool)
@@ -69,13 +71,12 @@ def _blocks(group: Group, block_rows: int, like: Tensor) -> list[Block]:
         for each in node.path():
             if each in columns:
                 row[columns[each] : columns[each] + len(each)] = True
-    # CUDA's flash kernel reads a single line of descent, however long, with no mask at all.
-    if like.is_cuda and bool(related[-1].all()) and int(own[0]) + len(own) == group.width:
+    if tuning.unmasked_lines and bool(related[-1].all()) and int(own[0]) + len(own) == group.width:
         return [Block(slice(0, len(own)), group.width, None)]
     member_of_row = torch.repeat_interleave(torch.tensor([count for _, count in members])).to(like.device)
     related, own_here = related.to(like.device), own.to(like.device)
     blocks = []
-    for indices in torch.arange(len(own)).tensor_split(-(-len(own) // block_rows)):
+    for indices in torch.arange(len(own)).tensor_split(-(-len(own) // tuning.block_rows)):
         rows = slice(int(indices[0]), int(indices[-1]) + 1)
         keys = int(own[rows.stop - 1]) + 1  # Ancestors come first, so no row looks past its own column.
         earlier = torch.arange(keys, device=like.device) <= own_here[rows, None]
