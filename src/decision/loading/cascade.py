@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from decision.core.calibration import read_calibration
 from decision.core.cascade import CascadeScorer, Member
@@ -26,7 +27,7 @@ _NOT_FOR_THE_SECOND = ("cascade_to", "cascade_below", "max_error")
 def member_options(options: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
     """Each model's own options. Those for a server go to the first model if it is on one, and else to the second."""
     name = options.cascade_to or ""
-    own = {"model": name}
+    own: dict[str, Any] = {"model": name}
     if name.lower().endswith(".toml"):
         own = read_options(user_path(name))
         with located(name):
@@ -38,7 +39,8 @@ def member_options(options: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
     second = ModelOptions(**{**own, **handed})
     if not (second.remote or second.gguf or "device" in own):
         second = replace(second, device=options.device)
-    return replace(options, **dict.fromkeys((*_NOT_FOR_THE_SECOND, *moved))), second
+    cleared: dict[str, Any] = dict.fromkeys((*_NOT_FOR_THE_SECOND, *moved))
+    return replace(options, **cleared), second
 
 
 def cascade_decider(options: ModelOptions, build: Callable[[ModelOptions], Decider]) -> Decider:

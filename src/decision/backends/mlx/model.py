@@ -34,7 +34,7 @@ def load(checkpoint: Checkpoint, label_ids: Sequence[int], dtype: mx.Dtype | Non
         checkpoint.folder,
         lazy=True,
         model_config={"model_type": kind, **_older_rope_settings(checkpoint)},
-        **({"trust_remote_code": True} if checkpoint.trust_remote_code else {}),  # type: ignore[arg-type]
+        **({"trust_remote_code": True} if checkpoint.trust_remote_code else {}),
     )
     if dtype is not None:
         _cast(whole, dtype)

@@ -46,7 +46,7 @@ class Pool:
         except BaseException:
             self.close()
             raise
-        self.loaded = self._first
+        self.loaded: Loaded = self._first
 
     def run(self, method: str, tasks: Sequence[Sequence[Request]]) -> list[Any]:
         """Each task's result, or None where its worker did."""
