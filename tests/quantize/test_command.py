@@ -103,7 +103,7 @@ def test_a_baseline_stands_in_for_the_base_only_if_it_is_the_same_model_and_data
     found = json.loads(quantize("--int8", "--baseline", "base", "--json").stdout)
     assert (found["decisions"], found["runs"]["before"], found["speedup"]) == (9, "base", None)
     assert "weights was" in cli("quantize", tiny_model(seed=1), "--int8", "--baseline", "base").stderr
-    assert "are not these" in quantize("--int8", "--baseline", "base", "--data", write_cases(["a"])).stderr
+    assert "none of these cases" in quantize("--int8", "--baseline", "base", "--data", write_cases(["a"])).stderr
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,8 @@ from decision.backends.pytorch.quantized.recipes import RECIPES
 from decision.backends.pytorch.quantized.survey import Survey, survey_layers
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
 from decision.core.errors import InputError, ModelError, quote
+from decision.core.requests import Request
+from decision.core.values import digest
 from decision.evaluate.comparison import CLEAR_MARGIN, agreement_of, compare_runs
 from decision.evaluate.job import Report
 from decision.evaluate.pairing import Pairs, pair_runs
@@ -114,13 +116,21 @@ def _check_places(settings: Settings, options: ModelOptions) -> Path:
 
 
 def _cases_in(baseline: Run, selection: Selection) -> Selection:
-    if baseline.info.data.hash != selection.source.hash:
-        name = quote(baseline.info.data.name)
-        raise InputError(f"--baseline ran on {name}, whose cases or labels are not these. Pass its data as --data.")
-    known = {case.id for case in baseline.cases}
-    cases = [case for case in selection.cases if case.id in known]
+    """The cases whose state the baseline was asked the very same questions about."""
+    known = {
+        (baseline.cases[case].state_hash, block.name, block.question.fingerprint)
+        for block in baseline.blocks
+        for case in block.case.tolist()
+    }
+
+    def is_known(request: Request) -> bool:
+        state = digest(request.state)
+        return all((state, name, question.fingerprint) in known for name, question in request.questions.items())
+
+    cases = [case for case in selection.cases if is_known(case.request)]
     if not cases:
-        raise InputError("--baseline has none of these cases' ids. Leave it out, or raise --limit.")
+        name = quote(baseline.info.data.name)
+        raise InputError(f"--baseline ran on {name}, and has none of these cases. Pass its data as --data.")
     if left_out := len(selection.cases) - len(cases):
         logger.info("Skipped %s of the rows: the baseline does not have them.", f"{left_out:,}")
     return replace(selection, cases=cases)

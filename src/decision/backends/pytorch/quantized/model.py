@@ -19,7 +19,8 @@ def load_quantized_model(weights: QuantizedWeights, config: Any) -> Any:
     checkpoint, placement = weights.checkpoint, weights.placement
     survey = survey_layers(weights, config)
     warn_if_mostly_kept(weights, survey)
-    tensors = {name: weights.stored(name) for name in unconverted_tensors(weights, survey)}
+    # Copies, because a product's last bits depend on its weights' alignment, and so on their place in the file.
+    tensors = {name: weights.stored(name).clone() for name in unconverted_tensors(weights, survey)}
     for layer in survey.converted:  # Stand-ins that take no memory.
         tensors[f"{layer}.weight"] = torch.zeros((), dtype=placement.dtype).expand(weights.matrix_shape(layer))
     transformers.logging.disable_progress_bar()
