@@ -7,7 +7,9 @@ import torch
 
 from decision.backends.pytorch.build import EnginePlan
 from decision.backends.pytorch.quantized.int8 import has_int8_kernels
+from decision.core.decider import Decider
 from decision.datasets.examples import example_path
+from decision.evaluate import journal
 from decision.evaluate.comparison import compare_runs
 from decision.evaluate.run_folder import read_run
 from tests.support.models import tiny_model
@@ -59,7 +61,15 @@ def test_one_model_is_in_memory_at_a_time(quantize, monkeypatch):
     assert alive_at_each_load == [0, 0, 0]
 
 
-def test_unlabelled_cases_are_studied_and_their_text_stays_text(quantize):
+def test_the_noise_floor_comes_from_a_real_batch_however_slow_the_model(quantize, monkeypatch):
+    sizes, score = [], Decider.score
+    monkeypatch.setattr(journal, "_WINDOW_SECONDS", 0)
+    monkeypatch.setattr(Decider, "score", lambda self, requests: sizes.append(len(requests)) or score(self, requests))
+    assert quantize("--int8").exit_code == 0
+    assert sizes[:5] == [1, 1, 1, 1, 4]
+
+
+def test_unlabelled_cases_are_studied_and_their_text_can_be_left_out(quantize):
     result = quantize("--int8", "--data", write_cases(["<script>secret</script>", "b"]), "--no-text")
     assert result.exit_code == 0
     assert "Accuracy" not in result.stdout

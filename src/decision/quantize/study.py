@@ -63,23 +63,23 @@ def run_study(options: ModelOptions, selection: Selection, settings: Settings, p
 
     with progress(base.plan.placement.precision) as report:
         before = run_trial(base, selection, report, baseline=baseline)
-    base_run, base_folder = baseline or before.run, settings.baseline or folder / "base"
-    _require_answers(base_run, base)
+    base_folder = settings.baseline or folder / "base"
+    _require_answers(before.run, base)
     if not baseline:
-        write_run(base_run, base_folder)
+        write_run(before.run, base_folder)
     with progress(settings.recipe) as report:
         after = run_trial(quantized, selection, report)
     write_run(after.run, folder / "quantized")
 
-    runs = _under(before.in_force, base_run), _under(before.in_force, after.run)
+    runs = _under(before.in_force, before.run), _under(before.in_force, after.run)
     pairs, timed = pair_runs(*runs), not (baseline or plan.quantized.emulated)
     study = Study(
         recipe=settings.recipe,
         emulated=plan.quantized.emulated,
         hardware=describe_device(plan.placement.device),
         folder=folder,
-        base=_measured(base, before, base_run.info, base_folder, timed=timed),
-        quantized=_measured(quantized, after, after.run.info, folder / "quantized", timed=timed),
+        base=_measured(base, before, base_folder, timed=timed),
+        quantized=_measured(quantized, after, folder / "quantized", timed=timed),
         comparison=compare_runs(*runs),
         margins=_margin_bands(pairs),
         calibrated=base.options.calibration != "none",
@@ -148,11 +148,11 @@ def _under(in_force: RunInfo, run: Run) -> Run:
     return replace(run, info=run.info.model_copy(update=changes))
 
 
-def _measured(side: Side, trial: Trial, info: RunInfo, folder: Path, *, timed: bool) -> Measured:
+def _measured(side: Side, trial: Trial, folder: Path, *, timed: bool) -> Measured:
     timings = trial.run.info.timings
     speed = timings.decisions / timings.seconds if timed and timings and timings.seconds else None
-    batching = compare_runs(trial.alone, trial.run)
-    return Measured(info, folder, side.plan.weight_bytes(), trial.peak_bytes, speed, batching)
+    batching = compare_runs(trial.alone, trial.together)
+    return Measured(trial.run.info, folder, side.plan.weight_bytes(), trial.peak_bytes, speed, batching)
 
 
 def _margin_bands(pairs: Pairs) -> tuple[MarginBand, ...]:

@@ -11,8 +11,9 @@ from decision.core.adapted import AdaptedScorer
 from decision.core.decider import Decider
 from decision.core.errors import InputError
 from decision.core.letters import LetterScorer
+from decision.core.seams import Scored
 from decision.datasets.cases import Case
-from decision.evaluate.job import Report, evaluate_cases, planned_run, spread
+from decision.evaluate.job import Report, assemble_run, decisions_of, evaluate_cases, planned_run, spread
 from decision.evaluate.runs import Run, RunInfo
 from decision.evaluate.selection import Selection
 from decision.loading.adapters import merged_checkpoint
@@ -34,8 +35,9 @@ class Side:
 
 @dataclass(frozen=True)
 class Trial:
-    run: Run  # In batches.
+    run: Run
     alone: Run  # A sample, one request at a time.
+    together: Run  # The same sample, in one batch.
     in_force: RunInfo  # With the temperatures and thresholds for all the data.
     peak_bytes: int
 
@@ -59,24 +61,25 @@ def plan_sides(options: ModelOptions, recipe: Recipe) -> tuple[Side, Side]:
 
 def run_trial(side: Side, selection: Selection, report: Report, *, baseline: Run | None = None) -> Trial:
     """With a ``baseline``, which must be this model's, only the sample is answered."""
-    sample = sample_of(selection)
-    cases, source = sample if baseline else selection.cases, selection.source
-    total = len(sample) + len(cases)
+    cases, source, sample = selection.cases, selection.source, sample_of(selection)
+    total = 2 * len(sample) + (0 if baseline else len(cases))
     with PeakMemory(side.plan.placement.device) as peak, build_decider(side.options) as decider:
         provenance = decider.scorer.provenance
         if baseline:
             baseline.info.provenance.require_same(provenance, "--baseline", "Leave it out, or name this model's run.")
         alone = answer_alone(decider, selection, lambda done, _: report(done, total))  # It also warms the model up.
         _forget_prefixes(decider)
-        run = evaluate_cases(
+        together = _answer_together(decider, sample, alone)
+        _forget_prefixes(decider)
+        run = baseline or evaluate_cases(
             decider,
             cases,
             source,
             keep_text=selection.keep_text,
-            report=lambda done, _: report(len(sample) + done, total),
+            report=lambda done, _: report(2 * len(sample) + done, total),
         )
-        in_force = planned_run(selection.cases, source, provenance, decider.temperatures, decider.calibration)
-    return Trial(run, alone, in_force, peak.bytes)
+        in_force = planned_run(cases, source, provenance, decider.temperatures, decider.calibration)
+    return Trial(run, alone, together, in_force, peak.bytes)
 
 
 def sample_of(selection: Selection) -> Sequence[Case]:
@@ -89,8 +92,17 @@ def answer_alone(decider: Decider, selection: Selection, report: Report) -> Run:
     return evaluate_cases(decider, sample, selection.source, timed=len(sample), report=report)
 
 
+def _answer_together(decider: Decider, sample: Sequence[Case], alone: Run) -> Run:
+    """In one batch. An evaluation sizes its own by the model's speed, and a slow model's would hold one request."""
+    decisions = []
+    for index, (case, result) in enumerate(zip(sample, decider.score([case.request for case in sample]), strict=True)):
+        scores = result.scores if isinstance(result, Scored) else dict.fromkeys(case.request.questions, str(result))
+        decisions.append(decisions_of(index, case, scores))
+    return assemble_run(alone.info, alone.cases, decisions, None)
+
+
 def _forget_prefixes(decider: Decider) -> None:
-    """Or the batches would reuse the sample's work, and agree with it for that reason."""
+    """Or the next answers would reuse the sample's work, and be alike and quick for that reason."""
     scorer = decider.scorer.base if isinstance(decider.scorer, AdaptedScorer) else decider.scorer
     backend = scorer.backend if isinstance(scorer, LetterScorer) else None
     if isinstance(backend, LocalBackend) and isinstance(backend.engine, FastEngine):
