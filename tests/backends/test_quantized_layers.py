@@ -69,6 +69,14 @@ def test_a_layer_holds_at_most_52_percent_of_its_bf16_bytes(make_layer):
     assert sum(each.nbytes for each in vars(layer).values() if torch.is_tensor(each)) <= 0.52 * 2 * weight.numel()
 
 
+@pytest.mark.parametrize("kind", [fp8.EmulatedFp8Linear, fp8.Fp8WeightLinear])
+def test_widening_a_block_at_a_time_gives_the_same_product(monkeypatch, kind):
+    layer, x = kind(fp8.round_to_fp8(torch.randn(48, 96)), torch.randn(48), FLOAT), torch.randn(5, 96)
+    whole = layer.forward(x)
+    monkeypatch.setattr(fp8, "_CPU_BLOCK", 1000)
+    torch.testing.assert_close(layer.forward(x), whole)
+
+
 def test_widening_equals_the_cast_for_every_finite_value():
     values = torch.arange(256, dtype=torch.uint8).view(fp8.E4M3)
     finite = values.float().isfinite()

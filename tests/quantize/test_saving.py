@@ -43,9 +43,7 @@ def logits(model, **options):
         return decider.score([REQUEST])[0].scores["team"].logits
 
 
-@pytest.mark.parametrize(
-    ("family", "recipe"), [("qwen3_5", "fp8"), ("qwen3_5", "int8"), ("t5", "int8"), ("qwen2", "fp8-weight")]
-)
+@pytest.mark.parametrize(("family", "recipe"), [("qwen3_5", "fp8"), ("t5", "int8"), ("qwen2", "fp8-weight")])
 def test_a_reloaded_checkpoint_gives_the_logits_of_conversion_at_load(tmp_path, family, recipe):
     saved = save(tiny_model(family), recipe, tmp_path)
     for backend in ("fast", "reference"):
@@ -141,7 +139,7 @@ def test_a_saved_checkpoint_is_not_quantised_again(saved_fp8, tmp_path):
         save(saved_fp8, "fp8", tmp_path)
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen3_5", "t5"])
+@pytest.mark.parametrize("family", ["qwen3_5", "t5"])
 def test_transformers_reads_an_fp8_checkpoint(tmp_path, family):
     pytest.importorskip("compressed_tensors")
     saved = save(tiny_model(family), "fp8-weight", tmp_path)

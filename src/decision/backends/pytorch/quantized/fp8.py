@@ -1,6 +1,7 @@
 """FP8 layers: e4m3 values with a scale for each row, by torchao's arithmetic."""
 
 import logging
+from collections.abc import Iterator
 from importlib.util import find_spec
 
 import torch
@@ -13,6 +14,7 @@ from decision.core.errors import missing_extra
 
 E4M3 = torch.float8_e4m3fn
 _LARGEST = torch.finfo(E4M3).max
+_CPU_BLOCK = 2**20  # Weights widened at a time. A whole large layer would leave the cache, and fault in fresh pages.
 
 
 def round_to_fp8(x: Tensor) -> Rounded:
@@ -49,7 +51,15 @@ class Fp8WeightLinear(QuantizedLinear):
         self.values, self.scales = rounded
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.linear(x, widen(self.values).mul_(self.scales).to(x.dtype), self.bias)
+        parts = [functional.linear(x, widen(values).mul_(scales).to(x.dtype)) for values, scales in self._blocks()]
+        return self._biased(torch.cat(parts, dim=-1))
+
+    def _blocks(self) -> Iterator[tuple[Tensor, Tensor]]:
+        rows = max(1, _CPU_BLOCK // self.values.shape[1]) if self.values.is_cpu else len(self.values)
+        return zip(self.values.split(rows), self.scales.split(rows), strict=True)
+
+    def _biased(self, product: Tensor) -> Tensor:
+        return product if self.bias is None else product.add_(self.bias)
 
 
 class EmulatedFp8Linear(Fp8WeightLinear):
@@ -57,8 +67,9 @@ class EmulatedFp8Linear(Fp8WeightLinear):
 
     def forward(self, x: Tensor) -> Tensor:
         values, scales = round_to_fp8(x)
-        product = functional.linear(widen(values), widen(self.values)).mul_(scales).mul_(self.scales[:, 0])
-        return (product if self.bias is None else product.add_(self.bias)).to(x.dtype)
+        tokens = widen(values)
+        product = torch.cat([functional.linear(tokens, widen(block)) for block, _ in self._blocks()], dim=-1)
+        return self._biased(product.mul_(scales).mul_(self.scales[:, 0])).to(x.dtype)
 
 
 class TorchaoFp8Linear(QuantizedLinear):
