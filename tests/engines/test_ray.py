@@ -14,7 +14,9 @@ from decision.loading.cluster.connection import Layout, connected, lay_out
 from decision.loading.cluster.options import ClusterOptions
 from decision.loading.cluster.scorer import ClusterScorer, cluster_decider
 from decision.loading.options import ModelOptions
+from tests.support.engines import lettered_gguf, needs_llama
 from tests.support.models import tiny_model
+from tests.support.servers import wait_until
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="ray is not installed")
 
@@ -101,6 +103,14 @@ def test_eval_writes_the_run_that_one_machine_writes(cluster, cli, files):
 def test_a_model_that_cannot_load_is_reported_as_on_one_machine(cluster, tmp_path):
     with pytest.raises(InputError, match=r"has no config\.json"):
         cluster_decider(ModelOptions(model=str(tmp_path)), TWO)
+
+
+@needs_ray
+@needs_llama
+def test_a_workers_llama_server_stops_with_the_job(cluster):
+    with cluster_decider(ModelOptions(model=str(lettered_gguf())), ClusterOptions(workers=1, gpus_per_worker=0)):
+        (server,) = [each for each in psutil.Process().children(recursive=True) if each.name() == "llama-server"]
+    wait_until(lambda: not server.is_running())
 
 
 def test_a_request_that_kills_every_worker_fails_alone():

@@ -59,14 +59,22 @@ class Server:
         command = [program, "--model", str(path.absolute()), "--host", "127.0.0.1", "--port", str(port), "--offline"]
         with tempfile.TemporaryFile() as log:
             process = subprocess.Popen(
-                [sys.executable, "-I", watchdog.__file__, *command, *(["--device", "none"] if on_cpu else [])],
-                stdin=subprocess.PIPE,
+                [*command, *(["--device", "none"] if on_cpu else [])],
+                stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 env={**_DEFAULTS, **os.environ, "LLAMA_API_KEY": key},
                 start_new_session=True,  # Ctrl-C is ours to handle.
             )
-            self._stop = weakref.finalize(self, process.communicate)  # Closes the watchdog's input, and waits.
+            # Beside the server and not above it: Ray ends a worker by killing its direct children only.
+            guard = subprocess.Popen(
+                [sys.executable, "-I", watchdog.__file__, str(process.pid)],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+            self._stop = weakref.finalize(self, _kill, guard, process)
             if not _became_ready(process, self.endpoint.url):
                 self.close()
                 remedy = "Check the file, and that this llama.cpp knows its architecture."
@@ -74,6 +82,12 @@ class Server:
 
     def close(self) -> None:
         self._stop()
+
+
+def _kill(*processes: "subprocess.Popen[bytes]") -> None:
+    for process in processes:
+        process.kill()
+        process.communicate()
 
 
 def _became_ready(process: "subprocess.Popen[bytes]", url: str) -> bool:

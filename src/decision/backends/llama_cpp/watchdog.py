@@ -1,21 +1,11 @@
-"""Runs a command until this script's standard input closes, so that a server cannot outlive even a killed parent."""
+"""Stops a process once this script's standard input closes, so that a server cannot outlive even a killed parent."""
 
 import os
-import subprocess
+import signal
 import sys
-import threading
-
-
-def main() -> int:
-    child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
-
-    def stop_at_end_of_input() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        child.kill()  # It has nothing to save.
-
-    threading.Thread(target=stop_at_end_of_input, daemon=True).start()
-    return child.wait()
-
+from contextlib import suppress
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.stdin.buffer.read()
+    with suppress(OSError):
+        os.kill(int(sys.argv[1]), getattr(signal, "SIGKILL", signal.SIGTERM))  # It has nothing to save.
