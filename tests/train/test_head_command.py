@@ -113,7 +113,7 @@ def test_a_damaged_adapter_is_refused(trained, tmp_path, damage, message):
 
 def test_few_labels_all_go_into_training_and_the_lack_is_counted(train):
     result = train(write_sheet(tickets(45)), family="llama")
-    assert "about 255 more labelled rows" in result.stdout
+    assert "at least 255 more labelled rows" in result.stdout
     assert not Path("head/holdout").exists()
     assert load(tiny_model(), adapter="head").decide("100 999 2500 100", {"q": TEAM}).answers["q"].choice == "sales"
 

@@ -104,7 +104,7 @@ def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]
     trained, untrained, tfidf = question.trained, question.zero_shot, question.tfidf
     found = []
     if trained and untrained:
-        change = f"{percent(trained.share)} right after training, and {percent(untrained.share)} before."
+        change = f"Training takes accuracy from {percent(untrained.share)} to {percent(trained.share)}."
         if trained.interval.low > untrained.interval.high:
             found.append(Finding(change, "good"))
         elif trained.share > untrained.share:
@@ -118,7 +118,7 @@ def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]
         found.append(Finding(f"More labels should help: the last doubling added {100 * gain:.1f} points."))
     if question.labels_lacking:
         lead = "The holdout is small" if result.holdout else "Every row went into training"
-        more = f"about {question.labels_lacking:,} more labelled rows"
+        more = f"at least {question.labels_lacking:,} more labelled rows"
         found.append(Finding(f"{lead}. To certify 5% error as well, train again with {more}.", "warn"))
     return found
 
