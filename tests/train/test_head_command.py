@@ -118,11 +118,15 @@ def test_few_labels_all_go_into_training_and_the_lack_is_counted(train):
     assert load(tiny_model(), adapter="head").decide("100 999 2500 100", {"q": TEAM}).answers["q"].choice == "sales"
 
 
-def test_training_again_leaves_no_stale_holdout(train):
+def test_an_adapter_is_replaced_only_when_asked_and_leaves_nothing_stale(train):
     sheet = write_sheet(tickets(30))
     train(sheet, "--holdout", 0.3, "--no-text")
     assert [case.state for case in read_run(Path("head/holdout")).cases] == [None] * 9
-    assert train(sheet, "--holdout", 0).exit_code == 0
+    Path("head/calibration.json").write_text("{}")
+    assert "--overwrite" in train(sheet, "--holdout", 0).stderr
+    assert Path("head/holdout").exists()
+    assert train(sheet, "--holdout", 0, "--overwrite").exit_code == 0
+    assert [path.name for path in Path("head").glob("calibration*")] == ["calibration.earlier.json"]
     assert not Path("head/holdout").exists()
 
 
@@ -147,6 +151,12 @@ def test_each_question_learns_from_its_own_labels(train):
     assert {q["name"]: q["training_rows"] for q in json.loads(result.stdout)["questions"]} == {"team": 40, "urgent": 30}
     assert "No head for 'level'" in result.stderr
     assert load(tiny_model("t5"), adapter="head").decide("BUG ERROR BUG", questions).answers["urgent"].noul > 0.5
+
+
+def test_questions_that_differ_only_in_name_are_refused(train):
+    questions = {"urgent": {"type": "noul"}, "spam": {"type": "noul"}}
+    rows = [(text, team == "sales", team != "sales") for text, team in tickets(20)]
+    assert "its own instructions" in train(write_sheet(rows, header=("text", *questions), questions=questions)).stderr
 
 
 def test_a_row_that_cannot_be_read_is_named_and_left_out(train):

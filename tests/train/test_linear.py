@@ -34,6 +34,8 @@ def test_an_option_without_rows_is_never_the_answer():
     head = fit_head(states, 2 * labels, 3, draw, 1, 30)
     answers = head.answer(np.random.default_rng(1).normal(size=(500, WIDTH)).astype(np.float32))[0].argmax(axis=1)
     assert set(answers) == {0, 2}
+    weak = fit_head(clouds(60, 2, apart=0)[0], labels, 30, draw, 1, 3)
+    assert np.exp(log_softmax(weak.answer(states)[0]))[:, 2:].sum(axis=1).max() < 1 / 60
 
 
 def test_cross_validation_is_at_chance_on_noise_and_regularises_it_most():

@@ -150,6 +150,14 @@ def train(cli, out, *more):
     return cli("train", *sheet, "--model", tiny_model(), "--out", out, *flags, *more)
 
 
+def test_a_trained_adapter_drops_the_letter_bias_and_temperatures_of_the_old_weights(cli, tmp_path):
+    model = copy_model(tmp_path / "model")
+    edit_json(model / "decision_config.json", letter_bias=[1.0] + [0.0] * 25, temperature_by_type={"score": 3.0})
+    train(cli, "lora", "--model", model, "--steps", 1)
+    decider = load(model, adapter="lora")
+    assert (decider.scorer.provenance.letter_bias, decider.temperatures.by_type) == (None, {})
+
+
 def test_an_interrupted_training_resumes_to_the_same_adapter(cli, monkeypatch):
     report = json.loads(train(cli, "whole").stdout)
     assert report["questions"][0]["trained"]["accuracy"] == 1

@@ -63,6 +63,14 @@ def test_the_default_holdout_is_what_a_certificate_needs_if_the_labels_allow(cou
     assert (round(default_holdout([task]) * count), labels_lacking(task)) == (held, lacking)
 
 
+def test_the_question_with_the_most_labels_and_options_sets_the_holdout():
+    small, main, wide = (
+        tasks_of(make_rows([i % options for i in range(count)], options=options))[0]
+        for count, options in ((400, 2), (3000, 2), (400, 77))
+    )
+    assert (default_holdout([small, main]), default_holdout([small, wide])) == (0.1, 0)
+
+
 def test_the_full_holdout_usually_certifies_all_of_a_good_head():
     top = np.linspace(1, 0.5, 300)
     allowed = max(k for k in range(15) if (certify(top, np.arange(300) >= 300 - k, 0.05) or 1) < 0.5)

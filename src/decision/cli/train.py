@@ -35,6 +35,7 @@ def train(
     ] = None,
     learning_rate: Annotated[float | None, typer.Option(metavar="RATE", help="LoRA's. Default: 0.0002.")] = None,
     no_text: Annotated[bool, typer.Option("--no-text", help="Keep the states out of the holdout's run.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the adapter that DIR holds.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     *,
     data_options: DataOptions,
@@ -45,7 +46,7 @@ def train(
     from decision.datasets.dataset import read_dataset
     from decision.train.settings import CHECKPOINT_FILE, Settings
 
-    settings = Settings(method, holdout, seed, steps, learning_rate, keep_text=not no_text)
+    settings = Settings(method, holdout, seed, steps, learning_rate, keep_text=not no_text, overwrite=overwrite)
     if out == Path("-"):
         raise InputError("--out names a folder. For the results on standard output, pass --json.")
     if data.startswith("hf:") and data.count(":") == 1:

@@ -1,6 +1,5 @@
 """The scorer that ``--adapter`` gives."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from decision.core.heads import Head, StateReader
 from decision.core.provenance import Provenance
 from decision.core.requests import Request
 from decision.core.scores import Scores, Temperatures
-from decision.core.seams import Hidden, Runtime, Scored, Scorer
+from decision.core.seams import Runtime, Scored, Scorer
 
 _UNFAMILIAR = Notice("unfamiliar", "the state is unlike the rows that the head was trained on. Its answer is a guess.")
 
@@ -31,6 +30,7 @@ class AdaptedScorer(Scorer):
         self.base = base
         self.name = base.name
         self.trained_on = trained_on
+        self.headed = frozenset(heads)
         self._provenance = provenance
         self._heads = {fingerprint: head for fingerprint, (_, head) in heads.items()}
         self._trained_names = {name for name, _ in heads.values()}
@@ -85,18 +85,14 @@ class AdaptedScorer(Scorer):
         ]
         readings = StateReader.of(self.base).read([(requests[i].state, q, head.layer) for i, _, q, head in asked])
         results: list[list[Scored | DecisionError]] = [[] for _ in requests]
-        by_head: defaultdict[Head, list[tuple[int, str, Hidden]]] = defaultdict(list)
         for (index, name, _, head), reading in zip(asked, readings, strict=True):
             if isinstance(reading, DecisionError):
                 results[index].append(reading.under("questions", name))
-            else:
-                by_head[head].append((index, name, reading))
-        for head, rows in by_head.items():
-            answers = head.answer(np.concatenate([reading.states for _, _, reading in rows]))
-            for (index, name, reading), logits, far in zip(rows, *answers, strict=True):
-                scores = {name: Scores(logits.astype(np.float64))}
-                warnings = (*reading.warnings, _UNFAMILIAR) if far else reading.warnings
-                results[index].append(Scored(scores, reading.tokens, warnings, frozenset([name] if far else [])))
+                continue
+            (logits,), (far,) = head.answer(reading.states)  # Row by row, so that no answer depends on its batch.
+            scores = {name: Scores(logits.astype(np.float64))}
+            warnings = (*reading.warnings, _UNFAMILIAR) if far else reading.warnings
+            results[index].append(Scored(scores, reading.tokens, warnings, frozenset([name] if far else [])))
         return results
 
     def _joined(self, request: Request, results: Sequence[Scored | DecisionError]) -> Scored | DecisionError:

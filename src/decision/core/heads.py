@@ -17,7 +17,7 @@ from decision.core.values import Json
 
 Vectors: TypeAlias = NDArray[np.float32]
 
-_NEIGHBOURS = 3
+_NEIGHBOURS = 3  # Part of the stored format, as are the next four functions: max_distance depends on them.
 
 
 def unit(vectors: Vectors) -> Vectors:

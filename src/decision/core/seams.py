@@ -46,6 +46,7 @@ class Scorer(ABC):
     name: str  # The model, as the user named it.
     temperatures: Temperatures = Temperatures()  # The checkpoint's own.
     trained_on: frozenset[str] = frozenset()  # State hashes of an adapter's training rows, which certify nothing.
+    headed: frozenset[str] = frozenset()  # Fingerprints of the questions that a head answers, in place of letters.
     members: tuple[str, str] | None = None  # The names of a cascade's two models.
 
     @property

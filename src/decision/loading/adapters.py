@@ -1,9 +1,11 @@
 """Applying ``--adapter`` to a model."""
 
+import json
 import logging
 import shlex
 import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,12 +16,13 @@ from decision.core.errors import InputError
 from decision.core.heads import StateReader
 from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
-from decision.core.storage import cache_folder, read_object
+from decision.core.storage import cache_folder, read_object, write_text
 from decision.core.values import digest
 from decision.loading.adapter_folder import Adapter, open_adapter, read_heads
 from decision.loading.folder import open_checkpoint
 from decision.loading.hashes import checkpoint_provenance
 from decision.loading.options import ModelOptions
+from decision.loading.recognise import DECISION_CONFIG
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +45,9 @@ def merged_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Checkpoi
 
     placement = float_placement(checkpoint, options.device, options.precision)
     small_files = sorted((path.name, path.stat().st_mtime_ns) for path in _small_files(checkpoint.folder))
-    key = digest([base.weights, base.config, adapter.identity, placement.precision, small_files])
+    key = digest(
+        [base.weights, base.config, adapter.identity, placement.precision, small_files, bool(adapter.training)]
+    )
     folder = cache_folder() / "merged" / key
     if not folder.is_dir():
         logger.info("Merging %s into %s, once. The result is kept in %s.", adapter.folder, checkpoint.name, folder)
@@ -52,12 +57,19 @@ def merged_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Checkpoi
             merge_adapter(checkpoint, adapter.folder, placement.precision, merged)
             for path in _small_files(checkpoint.folder):
                 shutil.copyfile(path, merged / path.name)
+            if adapter.training and (merged / DECISION_CONFIG).is_file():
+                # They were fitted to the old weights, and the adapter was trained and validated without them.
+                stale = ("letter_bias", "temperature_by_type")
+                kept = {k: v for k, v in read_object(merged / DECISION_CONFIG).items() if k not in stale}
+                write_text(merged / DECISION_CONFIG, json.dumps(kept))
             try:
                 merged.rename(folder)
             except OSError:
                 if not folder.is_dir():  # Otherwise another process has just done the same.
                     raise
         _drop_old_merges(folder.parent)
+    with suppress(OSError):  # The cache may be read-only.
+        folder.touch()  # The merges used longest ago are dropped first.
     weights = tuple(sorted(folder.glob("*.safetensors")))
     return replace(checkpoint, folder=folder, config=read_object(folder / "config.json"), weight_files=weights)
 

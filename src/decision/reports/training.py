@@ -23,6 +23,7 @@ from decision.reports.files import write_document
 from decision.reports.numbers import counted, decimal, percent, percent_range
 from decision.reports.provenance import model_facts
 from decision.train.results import Accuracy, QuestionResult, TrainingResult
+from decision.train.rows import LEAST_HOLDOUT
 from decision.train.settings import HOLDOUT_FOLDER
 
 if TYPE_CHECKING:
@@ -120,6 +121,9 @@ def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]
         lead = "The holdout is small" if result.holdout else "Every row went into training"
         more = f"at least {question.labels_lacking:,} more labelled rows"
         found.append(Finding(f"{lead}. To certify 5% error as well, train again with {more}.", "warn"))
+    elif question.judged_on == "holdout" and trained and trained.n < LEAST_HOLDOUT:
+        text = f"{trained.n:,} held-out labels are few for certifying 5% error. Hold out {LEAST_HOLDOUT} or more."
+        found.append(Finding(text, "warn"))
     return found
 
 

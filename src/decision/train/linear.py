@@ -82,9 +82,10 @@ def _scale(states: Vectors) -> tuple[Vectors, Vectors]:
 
 
 def _regression(features: Vectors, labels: Indices, options: int, inverse_strength: float) -> tuple[Vectors, Vectors]:
-    """Weight and bias. The seen options' logits sum to 0, so an option without rows, at -1, is never the answer."""
-    weight, bias = np.zeros((options, features.shape[1]), np.float32), np.full(options, -1, np.float32)
+    """Weight and bias. The seen options' logits sum to 0, and those without rows share less than one row's worth."""
     seen = np.unique(labels)
+    unseen = -np.log((len(labels) + 1) * max(1, options - len(seen)))
+    weight, bias = np.zeros((options, features.shape[1]), np.float32), np.full(options, unseen, np.float32)
     if len(seen) == 1:
         bias[seen] = 0
         return weight, bias

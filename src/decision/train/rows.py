@@ -23,7 +23,7 @@ FEWEST_ROWS = 10  # Independent ones, for a question to be trained by itself.
 
 # Certifying 5% error allows 2 errors among 150 rows, and 8 among 300: enough for a head that errs on 2% to pass
 # more than four times in five.
-_LEAST_HOLDOUT, _FULL_HOLDOUT = 150, 300
+LEAST_HOLDOUT, _FULL_HOLDOUT = 150, 300
 _ROWS_AN_OPTION = 10  # That training keeps, whatever a certificate would like.
 
 
@@ -126,25 +126,32 @@ def tasks_of(rows: Rows) -> list[Task]:
     """A task for each distinct question that has labels."""
     found: dict[str, tuple[str, Question, list[Case]]] = {}
     for case in rows.cases:
-        questions = {case.request.questions[name].fingerprint: name for name in reversed(list(case.gold))}
-        for fingerprint, name in reversed(questions.items()):
-            found.setdefault(fingerprint, (name, case.request.questions[name], []))[2].append(case)
+        names: dict[str, str] = {}
+        for name, gold in case.gold.items():
+            question = case.request.questions[name]
+            first = names.setdefault(question.fingerprint, name)
+            if first == name:
+                found.setdefault(question.fingerprint, (name, question, []))[2].append(case)
+            elif case.gold[first].option != gold.option:
+                raise InputError(
+                    f"{case.place}: {quote(first)} and {quote(name)} have different labels but the same wording, and a "
+                    "model never sees a question's name. Give each its own instructions."
+                )
     return [Task(name, question, Rows(cases, rows.seed)) for name, question, cases in found.values()]
 
 
 def labels_lacking(task: Task) -> int:
     """How many more independent rows it takes to both train and certify."""
-    return max(0, _LEAST_HOLDOUT + _kept(task, _LEAST_HOLDOUT) - task.rows.independent)
+    return max(0, LEAST_HOLDOUT + _kept(task, LEAST_HOLDOUT) - task.rows.independent)
 
 
 def default_holdout(tasks: Sequence[Task]) -> float:
-    """The share that certifying 5% error needs, for the questions whose labels allow it. Never more than half."""
-    shares = [0.0]
-    for task in tasks:
-        if not labels_lacking(task):
-            have = task.rows.independent
-            shares.append(min(_FULL_HOLDOUT, have - _kept(task, have // 2)) / have)
-    return max(shares)
+    """The share that certifying 5% error needs, if the labels allow it, for the question with the most of them."""
+    task = max(tasks, key=lambda each: (each.rows.independent, len(each.question.options)), default=None)
+    if task is None or labels_lacking(task):
+        return 0.0
+    have = task.rows.independent
+    return min(_FULL_HOLDOUT, have - _kept(task, have // 2)) / have
 
 
 def _kept(task: Task, least: int) -> int:

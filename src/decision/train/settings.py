@@ -20,6 +20,7 @@ class Settings:
     steps: int | None = None
     learning_rate: float | None = None
     keep_text: bool = True
+    overwrite: bool = False
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

@@ -21,6 +21,7 @@ from decision.evaluate.run_folder import is_run, require_free, write_run
 from decision.evaluate.runs import Run, Source
 from decision.loading.adapter_folder import TRAINING_FILE, write_heads
 from decision.loading.adapters import adapted_scorer
+from decision.loading.calibrations import FILE_NAME as CALIBRATION_FILE
 from decision.loading.folder import open_checkpoint
 from decision.loading.load import build_decider, runs_in_torch
 from decision.loading.options import ModelOptions
@@ -54,9 +55,13 @@ class _Job:
     stage: Stages
 
     def evaluate(self, decider: Decider, rows: Rows) -> Run:
+        """The holdout's run is written at once, since the baselines that follow take long."""
         source = Source(name=self.source.name, hash=digest([self.source.hash, sorted(rows.state_hashes)]))
         with self.stage("Evaluating") as report:
-            return evaluate_cases(decider, rows.cases, source, keep_text=self.settings.keep_text, report=report)
+            run = evaluate_cases(decider, rows.cases, source, keep_text=self.settings.keep_text, report=report)
+        if rows is self.holdout:
+            write_run(run, self.out / HOLDOUT_FOLDER)
+        return run
 
     def zero_shot(self, decider: Decider, rows: Rows, tasks: list[Task]) -> Run:
         with self.stage("Evaluating the untrained model") as report:
@@ -68,6 +73,9 @@ class _Job:
             shutil.rmtree(self.out / HOLDOUT_FOLDER)
         for suffix in ("json", "md", "html"):
             (self.out / f"report.{suffix}").unlink(missing_ok=True)
+        if (calibration := self.out / CALIBRATION_FILE).is_file():
+            kept = calibration.replace(calibration.with_suffix(".earlier.json"))
+            logger.warning("%s was for the earlier adapter, and is now %s. Calibrate again.", calibration, kept.name)
 
 
 def train_adapter(
@@ -75,6 +83,7 @@ def train_adapter(
 ) -> TrainingResult:
     """Write an adapter into ``out``, and its answers on any held-out rows as a run inside that."""
     _require_own(out)
+    _require_replaceable(out, settings)
     rows = labelled_rows(dataset, settings.seed)
     share = settings.holdout
     if share is None:
@@ -91,10 +100,7 @@ def train_adapter(
     try:
         with FileLock(cache_folder() / "locks" / digest(str(out.resolve())), timeout=0):
             result = _train_heads(job) if settings.method == "head" else _train_lora(job)
-            if result.holdout:
-                write_run(result.holdout, out / HOLDOUT_FOLDER)
-            if settings.method == "lora":
-                (out / CHECKPOINT_FILE).unlink()
+            (out / CHECKPOINT_FILE).unlink(missing_ok=True)
     except Timeout:
         raise InputError(
             f"{out}: another decision train is writing here. Wait for it, or name another folder."
@@ -129,6 +135,15 @@ def _require_own(out: Path) -> None:
     if not own:
         raise InputError(f"{out}: exists and is not a training, so it was left alone. Name a new or empty folder.")
     require_free(out / HOLDOUT_FOLDER)
+
+
+def _require_replaceable(out: Path, settings: Settings) -> None:
+    unfinished = (out / CHECKPOINT_FILE).is_file()
+    if settings.overwrite or (unfinished and settings.method == "lora"):
+        return
+    if unfinished or (out / TRAINING_FILE).is_file():
+        held = "an unfinished LoRA training, which --method lora resumes" if unfinished else "an adapter"
+        raise InputError(f"{out} holds {held}. Name another folder, or pass --overwrite to replace it.")
 
 
 def _head_tasks(job: _Job) -> list[Task]:
