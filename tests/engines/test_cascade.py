@@ -61,6 +61,7 @@ def test_a_request_that_the_first_fails_goes_on_and_one_that_the_second_fails_is
         [("FAIL fig fig", QUESTIONS), ("BROKEN", QUESTIONS)], return_errors=True
     )
     assert {answer.model for answer in rescued.answers.values()} == {"reader"}
+    assert [warning.code for warning in rescued.warnings] == ["first_model_failed"]
     assert isinstance(failed, ModelError)
     assert str(failed).startswith("reader: ")
 
@@ -87,6 +88,15 @@ def test_server_options_go_to_the_model_on_a_server_and_a_file_gives_the_second_
         member_options(ModelOptions(cascade_to=str(path)))
     with pytest.raises(InputError, match="cascade-below does not apply"):
         load(cascade_below=0.5)
+
+
+@pytest.mark.parametrize(
+    ("first", "limits", "urls"),
+    [("openrouter:a", [1, 1], ["u", "u"]), ("vllm:a", [None, 2], ["u", None]), ("a", [None, 2], [None, "u"])],
+)
+def test_the_spend_limit_covers_both_models_and_one_engine_has_one_address(first, limits, urls):
+    both = member_options(ModelOptions(model=first, cascade_to="openrouter:b", url="u", max_spend=2))
+    assert ([each.max_spend for each in both], [each.url for each in both]) == (limits, urls)
 
 
 @pytest.fixture

@@ -131,6 +131,7 @@ def test_a_request_that_kills_every_worker_fails_alone():
     ("given", "nodes", "expected"),
     [
         ({}, [{"CPU": 16}, {"CPU": 16}, {}], Layout(2, 16, 0)),
+        ({}, [{"CPU": 2}, {"CPU": 64}, {"CPU": 64}], Layout(2, 64, 0)),
         ({"workers": 4}, [{"CPU": 16}, {"CPU": 8}], Layout(4, 4, 0)),
         ({}, [{"CPU": 2}, {"CPU": 32, "GPU": 4}], Layout(4, 8, 1)),
         ({"gpus_per_worker": 0.5}, [{"CPU": 16, "GPU": 2}], Layout(4, 4, 0.5)),

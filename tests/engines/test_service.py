@@ -71,6 +71,13 @@ def test_a_row_that_the_service_cannot_take_fails_alone(host, decider, status, s
     assert sum("poison" in seen.text for seen in host.seen) == sent
 
 
+def test_a_key_that_is_revoked_mid_job_stops_it(host, decider):
+    host.answer = lambda seen: Reply(403, {"error": "Key limit exceeded"})
+    with pytest.raises(ModelError, match="Key limit exceeded"):
+        decider.decide_batch([("x", NOUL)] * 50, return_errors=True)
+    assert len(host.seen) == 2
+
+
 def test_a_silent_service_times_out(host):
     over = threading.Event()
     host.answer = lambda seen: over.wait(PATIENCE) and DROP

@@ -15,7 +15,7 @@ from decision.loading.options import ModelOptions
 if TYPE_CHECKING:
     from decision.core.decider import Decider
 
-_ADDRESS = re.compile(rf"{LOCAL}|auto|(ray://)?[^\s/]+:\d+")
+_ADDRESS = re.compile(rf"{LOCAL}|auto|[^\s/]+:\d+")
 _FLAGS = {
     "ray": Annotated[
         str | None,

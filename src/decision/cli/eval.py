@@ -60,6 +60,8 @@ def eval(
 
     if predictions and order_sensitivity:
         raise InputError("--order-sensitivity asks a model again, which --predictions cannot do. Leave one out.")
+    if predictions and cluster:
+        raise InputError("--ray runs a model, and --predictions loads none. Leave one out.")
     if predictions == "-" and "-" in (data, data_options.questions):
         raise InputError("only one file can come from standard input. Put the predictions in a file.")
     if out == Path("-"):

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from decision.core.answers import Notice
 from decision.core.errors import DecisionError
 from decision.core.provenance import CascadeStep, Provenance
 from decision.core.requests import Request
@@ -58,7 +59,7 @@ class CascadeScorer(Scorer):
 
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
         # A request that the first model fails on, such as one too long for it, goes on whole.
-        firsts = [each if isinstance(each, Scored) else Scored({}, 0) for each in self._first.score(requests)]
+        firsts = [each if isinstance(each, Scored) else _passed_on(each) for each in self._first.score(requests)]
         rests = [
             Request(request.state, {name: q for name, q in request.questions.items() if self._unsure(first, name)})
             for request, first in zip(requests, firsts, strict=True)
@@ -103,3 +104,7 @@ class CascadeScorer(Scorer):
             second.unfamiliar,
             frozenset(second.scores),
         )
+
+
+def _passed_on(error: DecisionError) -> Scored:
+    return Scored({}, 0, (Notice("first_model_failed", f"the first model failed, so the second answered: {error}"),))

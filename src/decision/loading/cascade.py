@@ -25,22 +25,31 @@ _NOT_FOR_THE_SECOND = ("cascade_to", "cascade_below", "max_error")
 
 
 def member_options(options: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
-    """Each model's own options. Those for a server go to the first model if it is on one, and else to the second."""
+    """Each model's own options. Those for a server go to the first model on one, and to a second of its engine."""
     name = options.cascade_to or ""
     own: dict[str, Any] = {"model": name}
-    if name.lower().endswith(".toml"):
+    if from_file := name.lower().endswith(".toml"):
         own = read_options(user_path(name))
         with located(name):
             if "model" not in own:
                 raise InputError('names no model. Add a line: model = "NAME"')
             ModelOptions(**own).refuse(_NOT_FOR_THE_SECOND, "a cascade's second model")
-    moved = () if options.remote else REMOTE_OPTIONS
-    handed = {key: value for key in (*_SHARED_OPTIONS, *moved) if (value := getattr(options, key))}
-    second = ModelOptions(**{**own, **handed})
+    second = ModelOptions(**own)
+    one_engine = options.remote and second.remote and options.remote[0] == second.remote[0] and not from_file
+    keys = (*_SHARED_OPTIONS, *(REMOTE_OPTIONS if one_engine or not options.remote else ()))
+    second = replace(second, **{key: value for key in keys if (value := getattr(options, key))})
     if not (second.remote or second.gguf or "device" in own):
         second = replace(second, device=options.device)
-    cleared: dict[str, Any] = dict.fromkeys((*_NOT_FOR_THE_SECOND, *moved))
-    return replace(options, **cleared), second
+    dropped: dict[str, Any] = dict.fromkeys((*_NOT_FOR_THE_SECOND, *(() if options.remote else REMOTE_OPTIONS)))
+    first = replace(options, **dropped)
+    if options.max_spend and _charges(second):  # The limit is on the two together.
+        share = options.max_spend / 2 if _charges(first) else options.max_spend
+        return replace(first, max_spend=share if _charges(first) else None), replace(second, max_spend=share)
+    return first, second
+
+
+def _charges(options: ModelOptions) -> bool:
+    return options.remote is not None and options.remote[0] in ("openai", "openrouter")
 
 
 def cascade_decider(options: ModelOptions, build: Callable[[ModelOptions], Decider]) -> Decider:

@@ -3,10 +3,12 @@
 import ipaddress
 import logging
 import random
+import re
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
@@ -38,6 +40,10 @@ class RequestFailedError(ModelError):
 
 class RefusedError(InputError):
     """The service will not take this request, such as one that is too long."""
+
+
+class _ForbiddenError(ModelError):
+    """A content filter, or a key that is no longer good."""
 
 
 class _PassingFault(Exception):
@@ -77,13 +83,16 @@ def is_loopback(url: str) -> bool:
 class Service:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
-        self._client = httpx.Client(
-            headers={"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {},
-            timeout=httpx.Timeout(endpoint.timeout, connect=min(endpoint.timeout, _CONNECT_SECONDS)),
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=endpoint.connections),
-            trust_env=not is_loopback(endpoint.url),  # A proxy cannot reach this machine's own ports.
-        )
-        self._pool = ThreadPoolExecutor(endpoint.connections, thread_name_prefix="decision-http")
+        try:
+            self._client = httpx.Client(
+                headers={"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {},
+                timeout=httpx.Timeout(endpoint.timeout, connect=min(endpoint.timeout, _CONNECT_SECONDS)),
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=endpoint.connections),
+                trust_env=not is_loopback(endpoint.url),  # A proxy cannot reach this machine's own ports.
+            )
+        except (ImportError, ValueError, httpx.InvalidURL):  # Not quoted, since a proxy's address may hold a password.
+            remedy = "Give an http:// proxy, or for SOCKS run: pip install 'httpx[socks]'"
+            raise InputError(f"the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. {remedy}") from None
         self._thread = threading.local()  # ``abandoned`` is the event of the ``map`` that this thread works for.
         self._known_good: dict[str, Mapping[str, Any] | None] = {}  # By path, the first body that was answered.
 
@@ -91,27 +100,34 @@ class Service:
         """Run ``call`` concurrently. An item's own fault takes its place; any other ends them all and is raised."""
         abandoned = threading.Event()
         faults: list[Exception] = []
+        results: dict[int, Result | DecisionError] = {}
+        waiting = deque(range(len(items)))
 
-        def run(item: Item) -> Any:
-            if abandoned.is_set():
-                return None
+        def work() -> None:
             self._thread.abandoned = abandoned
-            try:
-                return call(item)
-            except (InputError, RequestFailedError) as error:
-                return error
-            except Exception as error:
-                faults.append(error)
-                abandoned.set()
-                return None
+            with suppress(IndexError):  # Nothing is waiting any more.
+                while not abandoned.is_set():
+                    index = waiting.popleft()
+                    try:
+                        results[index] = call(items[index])
+                    except (InputError, RequestFailedError) as error:
+                        results[index] = error
+                    except Exception as error:
+                        faults.append(error)
+                        abandoned.set()
 
+        # Daemons, because at exit Python would wait for a pool's threads, and Ctrl-C for a silent server.
+        threads = [threading.Thread(target=work, daemon=True) for _ in items[: self.endpoint.connections]]
         try:
-            results = list(self._pool.map(run, items))
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
         finally:
             abandoned.set()  # After an interrupt, nothing more is sent.
         if faults:
             raise faults[0]
-        return results
+        return [results[index] for index in range(len(items))]
 
     def call(self, path: str, reply: type[Reply], body: Mapping[str, Any] | None = None) -> Reply:
         """POST the body, or without one GET."""
@@ -123,7 +139,6 @@ class Service:
             raise ModelError(self._said(f"sent a reply that is not of this engine: {error} Check --url.")) from None
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
         self._client.close()
 
     def _with_retries(self, path: str, body: Mapping[str, Any] | None) -> object:
@@ -132,6 +147,8 @@ class Service:
         while True:
             try:
                 return self._send(path, body)
+            except _ForbiddenError as error:
+                raise (RefusedError if self._answers_others(path) else ModelError)(error.message) from None
             except _PassingFault as fault:
                 if not self.endpoint.retry:
                     raise RequestFailedError(self._said(f"{fault}.")) from None
@@ -204,10 +221,10 @@ class Service:
             return _PassingFault(cause, status, _asked_wait(headers))
         if status in (400, 413, 422):
             return RefusedError(self._said(f"{cause}."))
-        if status == 403 and path in self._known_good:  # The key worked before, so this is a content filter.
-            return RefusedError(self._said(f"{cause}."))
         if status in (401, 403):
-            return ModelError(self._said(f"{cause}. {self.endpoint.key_remedy}"))
+            return (_ForbiddenError if status == 403 else ModelError)(
+                self._said(f"{cause}. {self.endpoint.key_remedy}")
+            )
         if status == 402:
             return ModelError(self._said(f"{cause}. Add credit to the account."))
         return ModelError(self._said(f"{cause} for {path}. Check --url and the model's name."))
@@ -216,7 +233,12 @@ class Service:
         return self._without_key(f"{self.endpoint.url} {message}")
 
     def _without_key(self, text: str) -> str:
-        return text.replace(self.endpoint.key, "[key]") if self.endpoint.key else text
+        if not (key := self.endpoint.key):
+            return text
+        # A placeholder such as "x", which people give local servers, is also part of ordinary words.
+        return (
+            text.replace(key, "[key]") if len(key) >= 8 else re.sub(rf"(?<![\w.]){re.escape(key)}(?!\w)", "[key]", text)
+        )
 
 
 def _explanation(found: object, response: httpx.Response) -> str:

@@ -1,5 +1,6 @@
 """vLLM's completions route, which takes our token ids and returns exactly the labels' log-probabilities."""
 
+import logging
 from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel, Field
@@ -9,6 +10,8 @@ from decision.backends.remote.service import Service
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.core.errors import ModelError, quote
 from decision.core.seams import Runtime
+
+logger = logging.getLogger(__name__)
 
 _SAMPLE = "Evidence:\nThe café's order #4711 arrived late.\n\nA) yes"
 
@@ -44,6 +47,9 @@ def find_model(service: Service, name: str) -> ServedModel:
     models = service.call("/v1/models", _Models).data
     named = [model for model in models if name == model.id] or [model for model in models if name == model.root]
     if named or len({model.root for model in models}) == 1:
+        if name and not named:
+            served = quote(models[0].root or models[0].id, 200)
+            logger.warning("the server's model is %s. Only the tokenizer and temperatures are %s's.", served, name)
         return (named or models)[0]
     served = ", ".join(quote(model.id) for model in models[:8])
     raise ModelError(f"{service.endpoint.url} serves {served}. Name one of them after 'vllm:'.")

@@ -58,9 +58,9 @@ def connected(options: ClusterOptions) -> Iterator[None]:
 
 def _start_here(options: ClusterOptions, settings: dict[str, Any]) -> None:
     import ray
-    from ray._private import ray_constants, services
+    from ray._private import ray_constants, services, utils
 
-    cpus = os.cpu_count() or 1
+    cpus = utils.get_num_cpus()  # Within a container's limit.
     # Even with the dashboard and usage statistics off, Ray starts the dashboard's process, and that asks the cloud
     # metadata addresses where it runs. No setting prevents it, and nothing here needs that process. Counting no TPUs
     # avoids the same question from elsewhere.
@@ -86,6 +86,8 @@ def lay_out(options: ClusterOptions, nodes: Sequence[dict[str, float]], *, on_cp
     if gpus is None:
         gpus = float(not on_cpu and any(node.get("GPU") for node in nodes))
     usable = [node for node in nodes if node.get("CPU") and (node.get("GPU") or not gpus)]
+    if not gpus:  # A small head node must not set the size of every worker.
+        usable = [node for node in usable if 4 * node["CPU"] > max(each["CPU"] for each in usable)]
     places = [int(node["GPU"]) * math.floor(1 / gpus + 1e-9) if gpus else 1 for node in usable]
     workers = options.workers or sum(places) or 1
     if options.address == LOCAL and gpus and workers > sum(places):

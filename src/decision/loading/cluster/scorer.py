@@ -69,6 +69,8 @@ class ClusterScorer(Scorer):
                     results.update(zip(share, answer, strict=True))
             # One at a time, so that a request which kills its worker takes no other with it.
             shares = [range(index, index + 1) for index in range(len(requests)) if index not in results]
+        if len(requests) > 1 and not results:
+            raise ModelError("the workers die on every request, perhaps for lack of memory. Lower --workers.")
         fatal = ModelError("each worker that took this request died, perhaps for lack of memory. Shorten the state.")
         return [results.get(index, fatal) for index in range(len(requests))]
 
