@@ -147,3 +147,11 @@ def test_a_handful_of_labels_says_how_many_more_it_takes(rows):
 def test_a_run_without_labels_is_refused(run):
     with pytest.raises(InputError, match="Evaluate labelled data"):
         calibrate(run)
+
+
+def test_a_heads_temperature_stays_with_its_question():
+    run = run_from_logits(3 * LOGITS, GOLD)
+    provenance = run.info.provenance.model_copy(update={"adapter": "head:0123"})
+    in_force = calibrate(replace(run, info=run.info.model_copy(update={"provenance": provenance}))).calibration.in_force
+    assert in_force.of(run.blocks[0].question) == calibrate(run).calibration.temperatures["choice"] > 2
+    assert in_force.of(Choice(criteria=["answered", "by letters"])) == 1

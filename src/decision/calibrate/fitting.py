@@ -88,9 +88,15 @@ def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *,
     targets = [_targets(block, soft) for block in run.blocks]
     fitted, own, held_out = _fit(rows, _curves(run.blocks, targets), start)
     by_type = {kind: start.by_type[kind] for kind in _TYPES if kind in start.by_type}
+    shared = {each.type: each.after for each in fitted if each.question is None}
+    if (run.info.provenance.adapter or "").startswith("head:"):
+        # A head's logits say nothing of the letters, which answer every other question of its type.
+        seen = ((block.name, block.question) for block in run.blocks if block.question.type in shared)
+        own = {q.fingerprint: QuestionTemperature(name=name, temperature=shared[q.type]) for name, q in seen} | own
+        shared = {}
     calibration = Calibration(
         provenance=run.info.provenance,
-        temperatures=by_type | {each.type: each.after for each in fitted if each.question is None},
+        temperatures=by_type | shared,
         questions=own,
         fitted_on=tuple(sorted({run.cases[case].state_hash for case in rows.outcomes.case.tolist()})),
     )

@@ -117,9 +117,12 @@ def _table(result: GateResult) -> Table:
         "Slice": [excerpt(each.slice or "", 80) for each in verdicts],
         "Value": [_shown(each, each.measure.value) for each in verdicts],
         "Limit": [_shown(each, each.rule.limit) for each in verdicts],
-        f"{100 * (level or 0.95):g}% interval": [interval(each) for each in verdicts],
+        f"{100 * (level or 0.95):g}% interval": [interval(each) for each in verdicts if level],
         "Decisions": [UNDEFINED if each.measure.n is None else f"{each.measure.n:,}" for each in verdicts],
     }
     columns = {name: cells for name, cells in columns.items() if any(cells)}
-    caption = "A rule passes when its whole interval is within the limit." if level else "Rules judge the value."
-    return Table(list(columns), list(zip(*columns.values(), strict=True)), "l" * (len(columns) - 4) + "rrrr", caption)
+    caption = (
+        "A rule passes when its whole interval is within the limit." if level else "Rules judge the observed value."
+    )
+    sides = "".join("l" if name in ("Result", "Rule", "Slice") else "r" for name in columns)
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), sides, caption)

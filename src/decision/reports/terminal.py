@@ -11,6 +11,7 @@ from decision.reports.document import Beside, Document, Facts, Figures, Finding,
 from decision.reports.text import printable
 
 _STYLES = {"plain": "", "good": "green", "warn": "yellow", "bad": "red"}
+_LONGEST_WHOLE_WORD = 20
 _MARKS = {"plain": "-", "good": "+", "warn": "!", "bad": "x"}
 
 
@@ -60,8 +61,12 @@ def _grid(rows: Sequence[Sequence[Text]], gap: int = 2) -> RichTable:
 
 def _table(table: Table) -> RichTable:
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
-    for title, side in zip(table.header, table.sides, strict=True):
-        shown.add_column(_text(title), justify="right" if side == "r" else "left", overflow="fold")
-    for row in table.cells:
+    cells = table.cells
+    for index, (title, side) in enumerate(zip(table.header, table.sides, strict=True)):
+        texts = [title, *(row[index].text for row in cells)]
+        # In a narrow terminal, the columns that can break between words give way first.
+        one_word = all(" " not in text and len(text) <= _LONGEST_WHOLE_WORD for text in texts)
+        shown.add_column(_text(title), justify="right" if side == "r" else "left", overflow="fold", no_wrap=one_word)
+    for row in cells:
         shown.add_row(*(_text(cell.text, _STYLES[cell.tone]) for cell in row))
     return shown

@@ -15,6 +15,8 @@ from decision.core.errors import ModelError
 
 _OPERATORS = {
     "mkldnn::_linear_pointwise": "oneDNN prepacked products",
+    "onednn::qlinear_pointwise": "oneDNN int8 products",
+    "aten::_scaled_mm": "FP8 products",
     "aten::linear": "BLAS products",
     "aten::_scaled_dot_product_flash_attention_for_cpu": "flash attention",
     "aten::_scaled_dot_product_flash_attention": "flash attention",
