@@ -18,7 +18,9 @@ def order_sensitivity(
     decider: Decider, cases: Sequence[Case], run: Run, journal: Journal | None = None, report: Report | None = None
 ) -> OrderSensitivity:
     """Ask the run's choices again with every option in another place, and count the answers that change."""
-    reordered = {b.question.fingerprint: _reordered(b.question) for b in run.blocks if _has_order(b.question)}
+    # A head never reads the options, and would hand a reordered question to the letters.
+    lettered = (block.question for block in run.blocks if block.question.fingerprint not in decider.scorer.headed)
+    reordered = {question.fingerprint: _reordered(question) for question in lettered if _has_order(question)}
     outcomes = outcomes_of(run)
     answered = outcomes.take(~outcomes.failed)
     first: dict[int, dict[str, str]] = {}  # The option that was chosen, by case and question name.

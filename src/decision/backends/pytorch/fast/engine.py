@@ -19,7 +19,7 @@ from decision.backends.pytorch.fast.scan import FusedKernels, Kernels, TorchKern
 from decision.backends.pytorch.fast.tree import Node, PrefixTree
 from decision.backends.pytorch.fast.tree_pass import TreePass
 from decision.backends.pytorch.fast.tuning import Tuning
-from decision.backends.pytorch.hardware import release_memory
+from decision.backends.pytorch.hardware import trim_heap
 from decision.backends.pytorch.kernels import inference
 from decision.backends.pytorch.weights import Weights
 from decision.core.seams import Runtime
@@ -116,7 +116,7 @@ class FastEngine:
             tree.clear()  # Half-built paths would never be released, and after MemoryError the room is needed.
             raise
         if self.runtime.device == "cpu" and self.tokens_computed // _TRIM_TOKENS > before // _TRIM_TOKENS:
-            release_memory()
+            trim_heap()
         return torch.stack([hidden[end] for end in ends])
 
     def _passes(self, nodes: list[Node]) -> Iterator[list[Node]]:
