@@ -95,6 +95,7 @@ def test_requests_go_concurrently_and_come_back_in_order(host):
         return completion({"A": share, "B": 1 - share})
 
     with load("openai:m", url=host.url, connections=4) as decider:
+        assert decider.scorer.width == 4
         host.answer = answer
         responses = decider.decide_batch([("#" * n, NOUL) for n in range(1, 9)])
     assert [r.answers["q"].noul for r in responses] == pytest.approx([n / 10 for n in range(1, 9)])

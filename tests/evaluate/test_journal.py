@@ -61,3 +61,11 @@ def test_a_window_is_as_large_as_a_few_seconds_allow(monkeypatch, seconds_each, 
     windows = list(Scoring(Decider(scorer), None).windows(requests, lambda request: request))
     assert max(map(len, windows)) == largest
     assert [request for window in windows for request, _ in window] == requests
+
+
+def test_slow_requests_still_keep_every_worker_busy(monkeypatch):
+    scorer = KeywordScorer()
+    scorer.width = 8
+    monkeypatch.setattr(journal, "monotonic", lambda: len(scorer.seen) * 10.0)
+    requests = [make_request(index, {"refund": QUESTIONS["refund"]}) for index in range(24)]
+    assert list(map(len, Scoring(Decider(scorer), None).windows(requests, lambda request: request))) == [8, 8, 8]

@@ -43,6 +43,7 @@ class CascadeScorer(Scorer):
         self.members = first.scorer.name, second.scorer.name
         self.name = " then ".join(self.members)
         self.trained_on = first.scorer.trained_on | second.scorer.trained_on
+        self.width = max(first.scorer.width, second.scorer.width)
         self._first = first
         self._second = second
         self._below = below

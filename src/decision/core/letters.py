@@ -70,6 +70,7 @@ class LetterScorer(Scorer):
         """``model_provenance`` describes the model alone, and is called only when provenance is wanted."""
         self.name = name
         self.backend = backend
+        self.width = backend.width
         self.readout = readout
         self.temperatures = temperatures
         self._model_provenance = model_provenance

@@ -47,6 +47,7 @@ class Scorer(ABC):
     temperatures: Temperatures = Temperatures()  # The checkpoint's own.
     trained_on: frozenset[str] = frozenset()  # State hashes of an adapter's training rows, which certify nothing.
     headed: frozenset[str] = frozenset()  # Fingerprints of the questions that a head answers, in place of letters.
+    width: int = 1  # The requests that it takes to keep all of its workers or connections busy.
     members: tuple[str, str] | None = None  # The names of a cascade's two models.
 
     @property
@@ -106,6 +107,7 @@ class Hidden:
 class Backend(ABC):
     max_labels: int  # How many labels one prompt may have.
     runtime: Runtime
+    width: int = 1  # As a scorer's.
     layers: Layers | None = None  # None where hidden states are out of reach.
 
     @abstractmethod

@@ -150,7 +150,7 @@ class Scoring:
         self.reused = 0  # Requests whose scores the journal already had.
         self._decider = decider
         self._journal = journal
-        self._window = 2
+        self._window = max(2, decider.scorer.width)
 
     def windows(
         self,
@@ -189,7 +189,8 @@ class Scoring:
             start = monotonic()
             results = dict(zip(wanted, self._decider.score(list(wanted.values())), strict=True))
             affordable = len(wanted) * _WINDOW_SECONDS / max(monotonic() - start, 1e-6)
-            self._window = max(1, min(int(affordable), 4 * self._window, _LARGEST_WINDOW))
+            # However slow a request is, a narrower window would leave workers idle, and so never widen again.
+            self._window = max(self._decider.scorer.width, min(int(affordable), 4 * self._window, _LARGEST_WINDOW))
             if self._journal:
                 self._journal.keep((key, each) for key, each in results.items() if isinstance(each, Scored))
         return [(item, results[each] if isinstance(each, str) else each) for item, each in held]

@@ -69,6 +69,7 @@ class NextToken:
 class RemoteBackend(Backend):
     def __init__(self, service: Service) -> None:
         self.service = service
+        self.width = service.endpoint.connections
 
     @abstractmethod
     def _read(self, prompt: Prompt) -> Reading: ...

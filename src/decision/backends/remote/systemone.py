@@ -40,6 +40,7 @@ class _Response(BaseModel):
 class SystemOneScorer(Scorer):
     def __init__(self, name: str, service: Service, model: str) -> None:
         self.name = name
+        self.width = service.endpoint.connections
         self._service = service
         self._model = model
         # An alias such as jev-latest moves on. The reply names the model behind it, and calibrations are bound to that.

@@ -45,6 +45,7 @@ class ClusterScorer(Scorer):
     def __init__(self, pool: "Pool", opened: ExitStack) -> None:
         self._pool = pool
         self._opened = opened
+        self.width = pool.size
         loaded = pool.loaded
         self.name = loaded.name
         self.temperatures = loaded.temperatures
