@@ -47,6 +47,14 @@ def test_an_answer_that_is_no_distribution_over_the_options_fails_its_row(host, 
     assert str(failed).startswith("questions.q: the server gave")
 
 
+def test_many_options_excuse_a_short_sum_only_if_they_were_rounded(host, decider):
+    options = [f"o{n}" for n in range(77)]
+    host.script += [reply(dict.fromkeys(options, p)) for p in (0.01, 0.0101)]
+    request = [("x", {"q": Choice(criteria=options)})]
+    assert decider.decide_batch(request)[0].answers["q"].probability == pytest.approx(1 / 77)
+    assert "not probabilities" in str(decider.decide_batch(request, return_errors=True)[0])
+
+
 def test_provenance_names_the_model_behind_an_alias(host, decider):
     assert (host.seen[0].body["model"], decider.scorer.provenance.model) == ("jev-latest", "typesafe:jev-1.2")
     host.script.append(reply({"a": 1, "b": 0, "c": 0}, model="jev-1.3"))

@@ -9,6 +9,7 @@ import numpy as np
 
 from decision.core.errors import InputError, quote
 from decision.core.questions import Question
+from decision.core.rounding import sums_to_one
 from decision.core.scores import Floats
 from decision.datasets.cases import POSITIONAL_ID, Case
 from decision.datasets.dataset import FAULTS_COUNTED, Dataset, refusal
@@ -23,7 +24,6 @@ logger = logging.getLogger(__name__)
 Prediction: TypeAlias = Mapping[str, Floats | str]
 
 _FLOOR = float(np.finfo(np.float64).eps)  # As in scikit-learn's log loss.
-_SUM_TOLERANCE = 0.02 + 1e-9  # As in JevBench's scorer.
 _ANSWER_KEYS = ("answers", "pred", "probs")
 
 
@@ -160,18 +160,12 @@ def _distribution(given: dict[str, Any], name: str, question: Question) -> Float
     p = np.array(list(given.values()))
     if not 0 <= p.min() <= p.max() <= 1 + 1e-6:
         raise InputError(f"a probability of {quote(name)} is not a number from 0 to 1.")
-    if abs(excess := float(p.sum()) - 1) > _SUM_TOLERANCE and not _rounding_explains(p, excess, len(question.options)):
-        raise InputError(f"the probabilities of {quote(name)} sum to {excess + 1:.3g}, which rounding cannot explain.")
+    if not sums_to_one(p, len(question.options)):
+        raise InputError(f"the probabilities of {quote(name)} sum to {p.sum():.3g}, which rounding cannot explain.")
     if (keys := tuple(given)) != (ids := question.option_ids):
         known = len(keys) == len(ids) and given.keys() == set(ids)
         p = np.array([given[option] for option in ids] if known else _by_label(given, name, question), np.float64)
     return p.clip(min=_FLOOR)
-
-
-def _rounding_explains(p: Floats, excess: float, options: int) -> bool:
-    """Some servers round to two decimals. Every option may then have lost 0.005, and all but the zeros gained it."""
-    rounded = bool(p.any()) and np.allclose(p, p.round(2), rtol=0, atol=1e-7)
-    return rounded and abs(excess) <= 0.005 * (np.count_nonzero(p) if excess > 0 else options) + 1e-7
 
 
 def _by_label(given: dict[str, Any], name: str, question: Question) -> list[float]:

@@ -12,11 +12,11 @@ from decision.core.errors import DecisionError, ModelError, quote
 from decision.core.provenance import Provenance
 from decision.core.questions import Noul, Question
 from decision.core.requests import Request
+from decision.core.rounding import ROUNDING, is_rounded, sums_to_one
 from decision.core.scores import Scores
 from decision.core.seams import Runtime, Scored, Scorer
 from decision.core.values import digest
 
-_ROUNDING = 0.005  # The hosted service rounds to two decimals.
 _PROBE = Request("The parcel arrived.", {"arrived": Noul(instructions="Did the parcel arrive?")})
 
 
@@ -89,10 +89,9 @@ def _scores(question: Question, answer: _Answer) -> Scores:
     if set(given) != set(question.option_ids):
         raise RequestFailedError(f"the server gave probabilities for {quote(list(given))}, not for these options.")
     values = np.array([given[option] for option in question.option_ids])
-    if not (values >= 0).all() or not values.any() or not abs(values.sum() - 1) <= _ROUNDING * len(values) + 1e-9:
+    if not 0 <= values.min() <= values.max() <= 1 + 1e-6 or not sums_to_one(values, len(values)):
         raise RequestFailedError(f"the server gave {quote(values.tolist())}, which are not probabilities.")
     # A rounded zero stands for anything below half a step. Read as zero, one wrong answer would ruin a calibration.
-    rounded = np.allclose(values, values.round(2), rtol=0, atol=1e-12)
-    floor = min(_ROUNDING / 2, 2 * _ROUNDING / len(values)) if rounded else np.finfo(np.float64).eps
+    floor = min(ROUNDING / 2, 2 * ROUNDING / len(values)) if is_rounded(values) else np.finfo(np.float64).eps
     values = np.where(values > 0, values, floor)
     return Scores(np.log(values / values.sum()))
