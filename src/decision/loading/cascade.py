@@ -82,3 +82,11 @@ def _calibrated_step(path: Path | None) -> CascadeStep | None:
     if path and isinstance(provenance, dict) and provenance.get("cascade"):
         return read_calibration(path).provenance.cascade
     return None
+
+
+def first_alone(options: ModelOptions) -> ModelOptions:
+    """For work on one model's weights, where the settings name a cascade."""
+    if options.cascade_to is None:
+        return options
+    logger.info("This applies to the first model alone, without --cascade-to.")
+    return member_options(options)[0]

@@ -25,6 +25,7 @@ from decision.evaluate.pairing import Pairs, pair_runs
 from decision.evaluate.run_folder import read_run, write_run
 from decision.evaluate.runs import Run, RunInfo
 from decision.evaluate.selection import Selection
+from decision.loading.cascade import first_alone
 from decision.loading.options import ModelOptions
 from decision.quantize.findings import Layers, MarginBand, Measured, Study
 from decision.quantize.saving import require_room, save_verified
@@ -48,6 +49,7 @@ class Settings:
 
 def run_study(options: ModelOptions, selection: Selection, settings: Settings, progress: Progress) -> Study:
     """Keep both runs, and save the quantised checkpoint if that is asked for and it agrees well enough."""
+    options = first_alone(options)  # A second model would take over the very answers that flip.
     folder = _check_places(settings, options)
     baseline = read_run(settings.baseline) if settings.baseline else None
     if baseline:

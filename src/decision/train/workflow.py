@@ -22,6 +22,7 @@ from decision.evaluate.runs import Run, Source
 from decision.loading.adapter_folder import TRAINING_FILE, write_heads
 from decision.loading.adapters import adapted_scorer
 from decision.loading.calibrations import FILE_NAME as CALIBRATION_FILE
+from decision.loading.cascade import first_alone
 from decision.loading.folder import open_checkpoint
 from decision.loading.load import build_decider, runs_in_torch
 from decision.loading.options import ModelOptions
@@ -94,7 +95,7 @@ def train_adapter(
         raise InputError(f"{dataset.name} has {found}, and training needs {FEWEST_ROWS}. Label more rows.")
     if options.adapter is not None:
         logger.info("Training starts from the model itself, not from the adapter %s.", options.adapter)
-    untrained = _in_torch(replace(options, adapter=None, calibration="none"))
+    untrained = _in_torch(replace(first_alone(options), adapter=None, calibration="none"))
     source = Source(name=dataset.name, hash=dataset.content_hash)
     job = _Job(source, rows, training, holdout, untrained, settings, out, stage)
     try:
