@@ -125,6 +125,12 @@ def test_a_request_that_kills_every_worker_fails_alone():
     results = ClusterScorer(DyingPool(), None).score([make_request(n, {"q": Noul()}) for n in range(12)])
     assert isinstance(results.pop(3), ModelError)
     assert results == [n for n in range(12) if n != 3]
+    only_fatal = [make_request(3, {name: Noul()}) for name in "qr"]  # As a resumed job may begin.
+    assert [type(each) for each in ClusterScorer(DyingPool(), None).score(only_fatal)] == [ModelError] * 2
+    dead = DyingPool()
+    dead.run = lambda method, tasks: [None] * len(tasks)
+    with pytest.raises(ModelError, match="on every request"):
+        ClusterScorer(dead, None).score(only_fatal)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from decision.core.decider import Decider
 from decision.core.errors import DecisionError, InputError, ModelError
 from decision.core.provenance import Provenance
+from decision.core.questions import Noul
 from decision.core.requests import Request
 from decision.core.seams import Runtime, Scored, Scorer
 from decision.loading.cascade import member_options
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 _SHARES_A_WORKER = 2  # So that a fast worker can relieve a slow one.
 _TRIES_ALONE = 2
+_SMALLEST = Request("a", {"q": Noul()})
 
 
 def cluster_decider(options: ModelOptions, cluster: ClusterOptions) -> Decider:
@@ -70,7 +72,8 @@ class ClusterScorer(Scorer):
                     results.update(zip(share, answer, strict=True))
             # One at a time, so that a request which kills its worker takes no other with it.
             shares = [range(index, index + 1) for index in range(len(requests)) if index not in results]
-        if len(requests) > 1 and not results:
+        # A resumed job begins with the rows that failed before, so these alone do not show that every row will.
+        if requests and not results and self._pool.run("score", [[_SMALLEST]]) == [None]:
             raise ModelError("the workers die on every request, perhaps for lack of memory. Lower --workers.")
         fatal = ModelError("each worker that took this request died, perhaps for lack of memory. Shorten the state.")
         return [results.get(index, fatal) for index in range(len(requests))]
