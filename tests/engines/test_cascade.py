@@ -92,7 +92,7 @@ def test_server_options_go_to_the_model_on_a_server_and_a_file_gives_the_second_
 
 @pytest.mark.parametrize(
     ("first", "limits", "urls"),
-    [("openrouter:a", [1, 1], ["u", "u"]), ("vllm:a", [None, 2], ["u", None]), ("a", [None, 2], [None, "u"])],
+    [("openrouter:a", [1, 1], ["u", "u"]), ("openai:a", [None, 2], ["u", None]), ("a", [None, 2], [None, "u"])],
 )
 def test_the_spend_limit_covers_both_models_and_one_engine_has_one_address(first, limits, urls):
     both = member_options(ModelOptions(model=first, cascade_to="openrouter:b", url="u", max_spend=2))

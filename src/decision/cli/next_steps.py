@@ -21,17 +21,24 @@ def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ("max_error
 
 
 def options_of(provenance: Provenance, adapter: str | None) -> ModelOptions:
-    """The options that load a stored run's model again, as far as it records them. It has no adapter's path."""
+    """The options that load a stored run's model again, as far as it records them.
+
+    It has no adapter's path, and no server's address, without which a remote model's name would mean its default host.
+    """
     from decision.backends.pytorch.quantized.recipes import RECIPES
 
     recipe = (provenance.quantization or "").partition(" ")[0]
     usual_prompt = "startlux" if provenance.template else "plain"
     return ModelOptions(
-        model=provenance.model,
+        model=_name(provenance),
         revision=provenance.commit,
         precision=recipe if recipe in RECIPES else "auto",
         prompt=provenance.prompt if provenance.prompt and provenance.prompt != usual_prompt else "auto",
         rotations=provenance.rotations,
         adapter=(adapter or "DIR") if provenance.adapter else None,
-        cascade_to=provenance.cascade.to.model if provenance.cascade else None,
+        cascade_to=_name(provenance.cascade.to) if provenance.cascade else None,
     )
+
+
+def _name(provenance: Provenance) -> str:
+    return provenance.model if provenance.verified else "MODEL"

@@ -49,7 +49,7 @@ def member_options(options: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
 
 
 def _charges(options: ModelOptions) -> bool:
-    return options.remote is not None and options.remote[0] in ("openai", "openrouter")
+    return options.remote is not None and options.remote[0] == "openrouter"  # The only host that reports its cost.
 
 
 def cascade_decider(options: ModelOptions, build: Callable[[ModelOptions], Decider]) -> Decider:
