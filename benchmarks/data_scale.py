@@ -20,7 +20,7 @@ from decision.core.scores import Scores
 from decision.core.seams import Scored, Scorer
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
-from decision.evaluate.batch import run_batch
+from decision.evaluate.batch.job import run_batch
 
 TEAMS = {"billing": "Charges and refunds", "technical": "Bugs and outages", "sales": "Quotes and upgrades"}
 QUESTIONS = {

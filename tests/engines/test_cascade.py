@@ -10,7 +10,7 @@ from decision import Choice, InputError, ModelError, Noul, load
 from decision.core.cascade import CascadeScorer, Member
 from decision.core.decider import Decider
 from decision.core.scores import Temperatures
-from decision.evaluate.comparison import compare_runs
+from decision.evaluate.compare.comparison import compare_runs
 from decision.evaluate.run_folder import read_run
 from decision.loading import load as loading
 from decision.loading.cascade import member_options

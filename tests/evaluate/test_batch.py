@@ -19,7 +19,7 @@ from decision.core.decider import Decider
 from decision.core.errors import InputError
 from decision.core.questions import parse_question
 from decision.datasets.options import DataOptions
-from decision.evaluate.batch import run_batch
+from decision.evaluate.batch.job import run_batch
 from tests.support.data import ROOT
 from tests.support.models import tiny_model
 from tests.support.scorers import KeywordScorer
@@ -175,7 +175,7 @@ _DYING_JOB = """
 import os, signal, sys
 from decision.core.decider import Decider
 from decision.datasets.options import DataOptions
-from decision.evaluate.batch import run_batch
+from decision.evaluate.batch.job import run_batch
 from tests.support.scorers import KeywordScorer
 
 class Dying(KeywordScorer):

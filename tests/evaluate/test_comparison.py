@@ -10,7 +10,7 @@ from decision import Choice, InputError
 from decision.core.calibration import Threshold
 from decision.core.provenance import Provenance
 from decision.core.values import digest
-from decision.evaluate.comparison import Crossing, compare_runs
+from decision.evaluate.compare.comparison import Crossing, compare_runs
 from decision.evaluate.runs import StoredTemperatures
 from tests.support.runs import calibrated_logits, run_from_logits, run_of
 

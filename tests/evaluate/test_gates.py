@@ -5,10 +5,10 @@ import pytest
 
 from decision import Choice, InputError
 from decision.core.calibration import Threshold
-from decision.evaluate.gate_latency import Latency
-from decision.evaluate.gate_measures import Evidence
-from decision.evaluate.gate_rules import Rule, Rules, parse_rules, read_rules
-from decision.evaluate.gates import gate_run
+from decision.evaluate.gates.latency import Latency
+from decision.evaluate.gates.measures import Evidence
+from decision.evaluate.gates.rules import Rule, Rules, parse_rules, read_rules
+from decision.evaluate.gates.verdicts import gate_run
 from decision.evaluate.runs import Timings
 from tests.support.runs import run_from_logits, run_of
 

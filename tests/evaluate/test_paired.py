@@ -4,7 +4,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import xlogy
 from statsmodels.stats.contingency_tables import mcnemar as reference_mcnemar
 
-from decision.evaluate.paired import accuracy_change_interval, mcnemar, tango_interval
+from decision.evaluate.compare.paired import accuracy_change_interval, mcnemar, tango_interval
 
 
 def changes(gains, losses, total):

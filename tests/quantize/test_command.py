@@ -10,7 +10,7 @@ from decision.backends.pytorch.quantized.int8 import has_int8_kernels
 from decision.core.decider import Decider
 from decision.datasets.examples import example_path
 from decision.evaluate import journal
-from decision.evaluate.comparison import compare_runs
+from decision.evaluate.compare.comparison import compare_runs
 from decision.evaluate.run_folder import read_run
 from tests.support.models import tiny_model
 

@@ -14,7 +14,7 @@ from decision.loading.cluster.options import ClusterOptions
 from decision.loading.options import ModelOptions
 
 if TYPE_CHECKING:
-    from decision.evaluate.batch import BatchSummary
+    from decision.evaluate.batch.job import BatchSummary
 
 
 @with_answer_options
@@ -40,7 +40,7 @@ def batch(
     """Answer every row of a file. If it stops, run the same command again to resume."""
     from decision.cli import output
     from decision.cli.next_steps import model_flags
-    from decision.evaluate.batch import run_batch
+    from decision.evaluate.batch.job import run_batch
 
     if as_json and out == "-":
         raise InputError("--json and --out - would share standard output. Write the answers to a file.")

@@ -22,7 +22,7 @@ def compare(
     """Show what changed between two runs, with or without labels."""
     from decision.cli import output
     from decision.evaluate.automation import with_calibration_file
-    from decision.evaluate.comparison import compare_runs
+    from decision.evaluate.compare.comparison import compare_runs
     from decision.evaluate.run_folder import read_run
     from decision.reports.comparison import comparison_document, comparison_json
     from decision.reports.files import check_report_path, write_document

@@ -10,7 +10,7 @@ import typer
 
 from decision.cli import exit_codes
 from decision.cli.parameters import Command, expand_parameter
-from decision.evaluate.gate_rules import KINDS, Rules, parse_rules, read_rules
+from decision.evaluate.gates.rules import KINDS, Rules, parse_rules, read_rules
 
 _SETTINGS = [
     ("slice", str, "KEY[=VALUE]", "Apply the flags' rules to one slice, such as question=team, or to each of KEY's."),
@@ -52,9 +52,9 @@ def gate(
     from decision.cli import output
     from decision.core.storage import write_text
     from decision.evaluate.automation import with_calibration_file
-    from decision.evaluate.gate_latency import read_latency
-    from decision.evaluate.gate_measures import Evidence
-    from decision.evaluate.gates import gate_run
+    from decision.evaluate.gates.latency import read_latency
+    from decision.evaluate.gates.measures import Evidence
+    from decision.evaluate.gates.verdicts import gate_run
     from decision.evaluate.run_folder import read_run
     from decision.reports.files import check_report_path
     from decision.reports.gate import gate_document, gate_json, gate_junit

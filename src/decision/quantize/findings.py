@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from decision.evaluate.comparison import Agreement, Comparison
+from decision.evaluate.compare.comparison import Agreement, Comparison
 from decision.evaluate.runs import RunInfo
 
 

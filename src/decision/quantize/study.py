@@ -19,9 +19,9 @@ from decision.backends.pytorch.quantized.weights import QuantizedWeights
 from decision.core.errors import InputError, ModelError, quote
 from decision.core.requests import Request
 from decision.core.values import digest
-from decision.evaluate.comparison import CLEAR_MARGIN, agreement_of, compare_runs
+from decision.evaluate.compare.comparison import CLEAR_MARGIN, agreement_of, compare_runs
+from decision.evaluate.compare.pairing import Pairs, pair_runs
 from decision.evaluate.job import Report
-from decision.evaluate.pairing import Pairs, pair_runs
 from decision.evaluate.run_folder import read_run, write_run
 from decision.evaluate.runs import Run, RunInfo
 from decision.evaluate.selection import Selection

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
-from decision.evaluate.comparison import CLEAR_MARGIN, PLAIN_THRESHOLD, Agreement, Change, ChangedCase, Comparison
+from decision.evaluate.compare.comparison import (
+    CLEAR_MARGIN,
+    PLAIN_THRESHOLD,
+    Agreement,
+    Change,
+    ChangedCase,
+    Comparison,
+)
 from decision.evaluate.runs import RunInfo
 from decision.reports.calibration import error_level
 from decision.reports.document import Cell, Document, Figure, Figures, Finding, Part, Section, Table, Tone

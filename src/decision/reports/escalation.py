@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from decision.evaluate.comparison import Change
-from decision.evaluate.escalation import Escalation
+from decision.evaluate.compare.comparison import Change
+from decision.evaluate.compare.escalation import Escalation
 from decision.reports.charts import BLUE, GREY, ORANGE, percent_axes
 from decision.reports.document import Chart, Charts, Finding, Section
 from decision.reports.numbers import percent

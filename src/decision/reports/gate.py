@@ -3,8 +3,8 @@
 from typing import Any
 from xml.etree import ElementTree
 
-from decision.evaluate.gate_rules import KINDS
-from decision.evaluate.gates import GateResult, Status, Verdict
+from decision.evaluate.gates.rules import KINDS
+from decision.evaluate.gates.verdicts import GateResult, Status, Verdict
 from decision.evaluate.runs import RunInfo
 from decision.reports.document import SIGNATURE, Cell, Document, Finding, Part, Table, Tone
 from decision.reports.numbers import UNDEFINED, decimal, percent

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from decision.core.storage import write_text
-from decision.evaluate.comparison import CLEAR_MARGIN, Comparison
+from decision.evaluate.compare.comparison import CLEAR_MARGIN, Comparison
 from decision.quantize.findings import Measured, Study
 from decision.reports.comparison import comparison_json, comparison_parts
 from decision.reports.document import Bar, Cell, Document, Facts, Finding, Paragraph, Part, Section, Table

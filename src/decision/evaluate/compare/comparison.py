@@ -10,12 +10,12 @@ from decision.core.scores import Floats
 from decision.core.values import Json
 from decision.evaluate.automation import automated
 from decision.evaluate.blocks import Mask
-from decision.evaluate.escalation import Escalation, escalation_of
+from decision.evaluate.compare.escalation import Escalation, escalation_of
+from decision.evaluate.compare.paired import accuracy_change_interval, mcnemar
+from decision.evaluate.compare.pairing import Pairs, pair_runs
 from decision.evaluate.intervals import Interval, mean_interval, share_interval
 from decision.evaluate.metrics import Metrics, known_mean, metrics_of
 from decision.evaluate.outcomes import Outcomes
-from decision.evaluate.paired import accuracy_change_interval, mcnemar
-from decision.evaluate.pairing import Pairs, pair_runs
 from decision.evaluate.runs import Run
 
 CLEAR_MARGIN = 0.2  # Below this lead over the runner-up, rounding alone can change an answer.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from decision.evaluate.compare.pairing import Pairs
 from decision.evaluate.outcomes import joined
-from decision.evaluate.pairing import Pairs
 
 ACCURACY_TO_SPARE = 0.01
 

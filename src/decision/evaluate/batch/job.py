@@ -25,9 +25,9 @@ from decision.datasets.options import DataOptions
 from decision.datasets.reader import Entry
 from decision.datasets.sources import Source
 from decision.datasets.survey import Survey, survey_rows
-from decision.evaluate.batch_formats import STDOUT, output_format, plan_table, wire_chunks, write_table
-from decision.evaluate.batch_output import OutputFile
-from decision.evaluate.batch_rows import Outcome
+from decision.evaluate.batch.formats import STDOUT, output_format, plan_table, wire_chunks, write_table
+from decision.evaluate.batch.output import OutputFile
+from decision.evaluate.batch.rows import Outcome
 from decision.evaluate.journal import Journal, Scoring, open_journal
 
 logger = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from decision.core.errors import InputError, LimitError, quote
 from decision.datasets.formats.delimited import encode_rows
 from decision.datasets.rows import cell_json
 from decision.datasets.survey import Survey
-from decision.evaluate.batch_output import OutputFile
-from decision.evaluate.batch_rows import AnswerTable, Outcome, wire_line
+from decision.evaluate.batch.output import OutputFile
+from decision.evaluate.batch.rows import AnswerTable, Outcome, wire_line
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias
 
 from decision.core.errors import InputError, located, quote, suggest
 from decision.core.provenance import Difference
-from decision.evaluate.gate_measures import Evidence, Measure, Selection
-from decision.evaluate.gate_rules import KINDS, Rule, Rules
+from decision.evaluate.gates.measures import Evidence, Measure, Selection
+from decision.evaluate.gates.rules import KINDS, Rule, Rules
 from decision.evaluate.runs import Run
 
 Status: TypeAlias = Literal["passed", "failed", "inconclusive"]

@@ -9,13 +9,13 @@ from decision.core.errors import InputError
 from decision.core.scores import Indices
 from decision.evaluate.automation import automated
 from decision.evaluate.blocks import Mask
-from decision.evaluate.comparison import accuracy_change, agreement_of
-from decision.evaluate.gate_latency import Latency
-from decision.evaluate.gate_rules import Rule, Rules
+from decision.evaluate.compare.comparison import accuracy_change, agreement_of
+from decision.evaluate.compare.pairing import Pairs, pair_runs
+from decision.evaluate.gates.latency import Latency
+from decision.evaluate.gates.rules import Rule, Rules
 from decision.evaluate.intervals import Interval, ece_interval, mean_interval, share_interval
 from decision.evaluate.metrics import ece, known_mean
 from decision.evaluate.outcomes import Outcomes, outcomes_of
-from decision.evaluate.pairing import Pairs, pair_runs
 from decision.evaluate.runs import Run
 from decision.evaluate.slices import slice_keys, slice_rows
 
