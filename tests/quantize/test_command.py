@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from decision.backends.pytorch.build import EnginePlan
+from decision.backends.pytorch.quantized import fp8
 from decision.backends.pytorch.quantized.int8 import has_int8_kernels
 from decision.core.decider import Decider
 from decision.datasets.examples import example_path
@@ -45,6 +46,7 @@ def test_the_study_keeps_both_runs_and_reports_what_compare_finds(quantize):
     assert (found["layers"]["converted"], found["layers"]["skipped"]) == (14, 2)
     assert (base.info.provenance.quantization, quantized.info.provenance.quantization) == (None, "fp8 v1, emulated")
     assert json.loads(Path("runs/quantize-fp8/report.json").read_text()) == found
+    assert "on the hardware that will run it" in result.stderr
     assert "emulated" in Path("runs/quantize-fp8/report.html").read_text()
 
 
@@ -85,6 +87,13 @@ def test_too_little_agreement_fails_and_saves_nothing(cli):
     assert [path.name for path in Path().iterdir()] == ["runs"]
 
 
+def test_a_quantised_model_that_gives_nan_is_not_saved(quantize, monkeypatch):
+    monkeypatch.setattr(fp8, "widen", lambda values: torch.full(values.shape, torch.nan))
+    result = quantize("--fp8", "--out", "saved")
+    assert (result.exit_code, Path("saved").exists()) == (1, False)
+    assert "12 decisions failed in only one" in result.stderr
+
+
 def test_decisions_that_both_precisions_fail_do_not_count_as_agreement(cli):
     model, data = tiny_model(max_position_embeddings=256), write_cases(["short", "long text " * 500])
     result = cli("quantize", model, "--int8", "--data", data, "--min-agreement", 0.6, "--out", "saved", "--json")
@@ -102,10 +111,11 @@ def test_a_calibration_fitted_on_the_quantised_run_serves_the_saved_model(cli):
 
     assert cli("calibrate", "study/base", "--out", "base.json").exit_code == 0
     assert cli("ask", "x", "--noul", "a=b", "--model", "saved", "--calibration", "base.json").exit_code == 2
-    flags = "--int8", "--baseline", "study/base", "--calibration", "base.json", "--runs", "again", "--json"
+    flags = "--int8", "--limit", 4, "--calibration", "base.json", "--runs", "again", "--json"
     calibrated = json.loads(cli("quantize", tiny_model(), *flags).stdout)
-    assert calibrated["mean_kl"] < json.loads(Path("study/report.json").read_text())["mean_kl"] / 2
-    assert not read_run(Path("again/quantized")).temperatures.by_type
+    kept = [read_run(Path("again", name)) for name in ("base", "quantized")]
+    assert not any(run.temperatures.by_type for run in kept)
+    assert calibrated["mean_kl"] < compare_runs(*kept).mean_kl / 2
 
 
 def test_a_baseline_stands_in_for_the_base_only_if_it_is_the_same_model_and_data(cli, quantize):

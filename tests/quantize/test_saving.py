@@ -34,7 +34,9 @@ def selection():
 
 def save(model, recipe, place):
     settings = Settings(recipe, runs=place / "runs", out=place / "saved")
-    run_study(ModelOptions(model=str(model)), selection(), settings, lambda _: nullcontext(lambda *_: None))
+    run_study(
+        ModelOptions(model=str(model)), selection(), settings, lambda _: nullcontext(lambda *_: None), lambda _: None
+    )
     return settings.out
 
 
@@ -43,7 +45,9 @@ def logits(model, **options):
         return decider.score([REQUEST])[0].scores["team"].logits
 
 
-@pytest.mark.parametrize(("family", "recipe"), [("qwen3_5", "fp8"), ("t5", "int8"), ("qwen2", "fp8-weight")])
+@pytest.mark.parametrize(
+    ("family", "recipe"), [("qwen3_5", "fp8"), ("qwen3_5_moe", "int8"), ("t5", "int8"), ("qwen2", "fp8-weight")]
+)
 def test_a_reloaded_checkpoint_gives_the_logits_of_conversion_at_load(tmp_path, family, recipe):
     saved = save(tiny_model(family), recipe, tmp_path)
     for backend in ("fast", "reference"):
@@ -69,6 +73,7 @@ def test_the_decision_config_is_kept_and_the_originals_calibration_is_not(tmp_pa
     saved = save(model, "int8", tmp_path)
     assert load(saved).temperatures.by_type == {"choice": 2.0}
     assert not (saved / "calibration.json").exists()
+    assert str(tmp_path) not in (saved / "config.json").read_text()
 
 
 def test_a_large_checkpoint_is_saved_in_shards(tmp_path, monkeypatch):

@@ -80,8 +80,8 @@ def quantize(
     from decision.reports.terminal import to_terminal
 
     options = options if name is None else replace(options, model=name)
-    study = run_study(options, selection, Settings(recipes[0], runs, baseline, out, min_agreement), output.progress)
-    write_study_reports(study)
+    settings = Settings(recipes[0], runs, baseline, out, min_agreement)
+    study = run_study(options, selection, settings, output.progress, write_study_reports)
     if as_json:
         output.show_json(study_json(study))
     else:
@@ -103,7 +103,11 @@ def _name_next_step(study: "Study") -> None:
         output.note(f"Saved and verified. Use it with --model {shlex.quote(str(study.saved))}")
     else:
         output.note(f"Use it with --precision {study.recipe}, or save it with --out DIR.")
-    if study.comparison.labelled:
+    if study.emulated:  # A calibration that is fitted here would be refused where the kernels are real.
+        model = [str(study.saved)] if study.saved else [study.base.info.provenance.model, "--precision", study.recipe]
+        command = shlex.join(["decision", "calibrate", "DATA", "--model", *model])
+        output.next_step(command, "on the hardware that will run it")
+    elif study.comparison.labelled:
         beside = ["--out", str(study.saved / "calibration.json")] if study.saved else []
         output.next_step(shlex.join(["decision", "calibrate", run, *beside]), "to learn what can be automated")
     else:

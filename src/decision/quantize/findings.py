@@ -46,6 +46,7 @@ class Study:
     quantized: Measured
     comparison: Comparison
     margins: tuple[MarginBand, ...]
+    reused: bool  # The base's answers are an earlier run's.
     calibrated: bool
     base_answers: int  # How many different options the base ever chose, by position.
     failed: int  # Decisions that either precision could not answer.
@@ -61,7 +62,7 @@ class Study:
 
     @property
     def passed(self) -> bool:
-        return self.min_agreement is None or self.answered_alike >= self.min_agreement
+        return self.failed == self.failed_in_both and self.answered_alike >= (self.min_agreement or 0)
 
     @property
     def speedup(self) -> float | None:

@@ -29,7 +29,8 @@ def write_checkpoint(weights: QuantizedWeights, survey: Survey, source: Provenan
     for path in {path for pattern in _COPIED for path in checkpoint.folder.glob(pattern) if path.is_file()}:
         if path.name != CALIBRATION_FILE and not path.name.endswith(".index.json"):
             shutil.copyfile(path, folder / path.name)
-    stored = StoredRecipe(name=recipe.name, version=recipe.version, source=source.model, source_weights=source.weights)
+    name = source.model if source.commit else checkpoint.folder.resolve().name  # Never a path: this gets published.
+    stored = StoredRecipe(name=recipe.name, version=recipe.version, source=name, source_weights=source.weights)
     added = {"quantization_config": _for_other_programs(recipe, survey), CONFIG_KEY: stored.model_dump()}
     _write_json(folder / "config.json", {**checkpoint.config, **added})
     try:

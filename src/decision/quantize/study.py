@@ -47,8 +47,13 @@ class Settings:
     min_agreement: float | None = None
 
 
-def run_study(options: ModelOptions, selection: Selection, settings: Settings, progress: Progress) -> Study:
-    """Keep both runs, and save the quantised checkpoint if that is asked for and it agrees well enough."""
+def run_study(
+    options: ModelOptions, selection: Selection, settings: Settings, progress: Progress, keep: Callable[[Study], None]
+) -> Study:
+    """Keep both runs, and save the quantised checkpoint if that is asked for and it agrees well enough.
+
+    ``keep`` gets the study before saving, which may fail, and again after it.
+    """
     options = first_alone(options)  # A second model would take over the very answers that flip.
     folder = _check_places(settings, options)
     baseline = read_run(settings.baseline) if settings.baseline else None
@@ -68,7 +73,7 @@ def run_study(options: ModelOptions, selection: Selection, settings: Settings, p
     base_folder = settings.baseline or folder / "base"
     _require_answers(before.run, base)
     if not baseline:
-        write_run(before.run, base_folder)
+        write_run(_under(before.own, before.run), base_folder)  # Like the other, so that the two can be compared.
     with progress(settings.recipe) as report:
         after = run_trial(quantized, selection, report)
     write_run(after.run, folder / "quantized")
@@ -80,10 +85,11 @@ def run_study(options: ModelOptions, selection: Selection, settings: Settings, p
         emulated=plan.quantized.emulated,
         hardware=describe_device(plan.placement.device),
         folder=folder,
-        base=_measured(base, before, base_folder, timed=timed),
-        quantized=_measured(quantized, after, folder / "quantized", timed=timed),
+        base=_measured(base, before, before.in_force, base_folder, timed=timed),
+        quantized=_measured(quantized, after, before.in_force, folder / "quantized", timed=timed),
         comparison=compare_runs(*runs),
         margins=_margin_bands(pairs),
+        reused=baseline is not None,
         calibrated=base.options.calibration != "none",
         base_answers=len(np.unique(pairs.before.answer[~pairs.before.failed])),
         failed=int((pairs.before.failed | pairs.after.failed).sum()),
@@ -91,6 +97,7 @@ def run_study(options: ModelOptions, selection: Selection, settings: Settings, p
         layers=_layers(survey),
         min_agreement=settings.min_agreement,
     )
+    keep(study)
     if settings.out is None or not study.passed:
         return study
     with progress("Verifying the checkpoint") as report:
@@ -98,7 +105,9 @@ def run_study(options: ModelOptions, selection: Selection, settings: Settings, p
     # The run now speaks for the saved files, so that a calibration fitted on it applies to them.
     info = after.run.info.model_copy(update={"provenance": provenance})
     write_run(replace(after.run, info=info), study.quantized.folder)
-    return replace(study, quantized=replace(study.quantized, info=info), saved=settings.out)
+    study = replace(study, quantized=replace(study.quantized, info=info), saved=settings.out)
+    keep(study)
+    return study
 
 
 def _check_places(settings: Settings, options: ModelOptions) -> Path:
@@ -150,10 +159,10 @@ def _under(in_force: RunInfo, run: Run) -> Run:
     return replace(run, info=run.info.model_copy(update=changes))
 
 
-def _measured(side: Side, trial: Trial, folder: Path, *, timed: bool) -> Measured:
+def _measured(side: Side, trial: Trial, in_force: RunInfo, folder: Path, *, timed: bool) -> Measured:
     timings = trial.run.info.timings
     speed = timings.decisions / timings.seconds if timed and timings and timings.seconds else None
-    batching = compare_runs(trial.alone, trial.together)
+    batching = compare_runs(_under(in_force, trial.alone), _under(in_force, trial.together))
     return Measured(trial.run.info, folder, side.plan.weight_bytes(), trial.peak_bytes, speed, batching)
 
 

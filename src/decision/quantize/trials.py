@@ -11,6 +11,7 @@ from decision.core.adapted import AdaptedScorer
 from decision.core.decider import Decider
 from decision.core.errors import InputError
 from decision.core.letters import LetterScorer
+from decision.core.provenance import Provenance
 from decision.core.seams import Scored
 from decision.datasets.cases import Case
 from decision.evaluate.job import Report, assemble_run, decisions_of, evaluate_cases, planned_run, spread
@@ -39,6 +40,7 @@ class Trial:
     alone: Run  # A sample, one request at a time.
     together: Run  # The same sample, in one batch.
     in_force: RunInfo  # With the temperatures and thresholds for all the data.
+    own: RunInfo  # With the checkpoint's own temperatures alone.
     peak_bytes: int
 
 
@@ -66,7 +68,7 @@ def run_trial(side: Side, selection: Selection, report: Report, *, baseline: Run
     with PeakMemory(side.plan.placement.device) as peak, build_decider(side.options) as decider:
         provenance = decider.scorer.provenance
         if baseline:
-            baseline.info.provenance.require_same(provenance, "--baseline", "Leave it out, or name this model's run.")
+            _require_fit(baseline.info.provenance, provenance)
         alone = answer_alone(decider, selection, lambda done, _: report(done, total))  # It also warms the model up.
         _forget_prefixes(decider)
         together = _answer_together(decider, sample, alone)
@@ -79,7 +81,14 @@ def run_trial(side: Side, selection: Selection, report: Report, *, baseline: Run
             report=lambda done, _: report(2 * len(sample) + done, total),
         )
         in_force = planned_run(cases, source, provenance, decider.temperatures, decider.calibration)
-    return Trial(run, alone, together, in_force, peak.bytes)
+        own = planned_run(cases, source, provenance, decider.scorer.temperatures, None)
+    return Trial(run, alone, together, in_force, own, peak.bytes)
+
+
+def _require_fit(baseline: Provenance, base: Provenance) -> None:
+    if baseline.precision and baseline.precision != base.precision:
+        raise InputError(f"--baseline ran in {baseline.precision}. Pass --precision {baseline.precision}.")
+    baseline.require_same(base, "--baseline", "Leave it out, or name this model's run.")
 
 
 def sample_of(selection: Selection) -> Sequence[Case]:

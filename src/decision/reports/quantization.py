@@ -32,6 +32,7 @@ def study_json(study: Study) -> dict[str, Any]:
         "passed": study.passed,
         "failed": study.failed,
         **_headline(comparison),
+        "answered_alike": study.answered_alike,
         "agreement_interval": comparison.agreement.interval,
         "clear_agreement": comparison.clear_agreement.share,
         "agreement_by_margin": [asdict(band) for band in study.margins],
@@ -53,7 +54,8 @@ def study_document(study: Study, *, cases: int) -> Document:
     base, info = study.base.info, study.quantized.info
     title = f"{study.recipe}{' (emulated)' if study.emulated else ''} against {base.provenance.precision}"
     decisions = counted(study.comparison.paired, "decision")
-    calibration = "under the given calibration" if study.calibrated else "uncalibrated"
+    own = "under the checkpoint's own temperatures" if info.temperatures.by_type else "uncalibrated"
+    calibration = "under the given calibration" if study.calibrated else own
     parts: list[Part] = [
         *_findings(study),
         *comparison_parts(study.comparison, cases=cases),
@@ -73,6 +75,8 @@ def write_study_reports(study: Study) -> None:
 
 
 def shortfall(study: Study) -> str:
+    if one_sided := study.failed - study.failed_in_both:
+        return f"{counted(one_sided, 'decision')} failed in only one of the precisions."
     return f"{percent(study.answered_alike)} of the answers agree, and --min-agreement is {study.min_agreement}."
 
 
@@ -142,7 +146,9 @@ def _cost_table(study: Study) -> Table:
         row("Weights", base.weight_bytes, quantized.weight_bytes, _megabytes),
         row("Peak memory", base.peak_bytes, quantized.peak_bytes, _megabytes),
     ]
-    caption = "" if study.emulated else "Speed is compared only when both runs are made together."
+    caption = (
+        "The base's run is reused: its peak is from the sample, and speed is not compared." if study.reused else ""
+    )
     if base.decisions_per_second and quantized.decisions_per_second:
         rows.append(row("Decisions a second", base.decisions_per_second, quantized.decisions_per_second, _rate))
         caption = f"On {study.hardware}."

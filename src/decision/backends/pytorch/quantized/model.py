@@ -41,11 +41,13 @@ def load_quantized_model(weights: QuantizedWeights, config: Any) -> Any:
 
 def warn_if_mostly_kept(weights: QuantizedWeights, survey: Survey) -> None:
     unreached = [layer for layer, reason in survey.kept.items() if reason == NOT_LINEAR]
-    sizes = (weights.shape(layer) if layer in weights else weights.matrix_shape(layer) for layer in unreached)
-    if sum(map(math.prod, sizes)) > survey.converted_weights:
+    sizes = {
+        name: math.prod(weights.shape(name) if name in weights else weights.matrix_shape(name)) for name in unreached
+    }
+    if sum(sizes.values()) > survey.converted_weights:
         logger.warning(
             "%s: most weights are not in plain linear layers, such as %s, so %s leaves them in floating point.",
             weights.checkpoint.name,
-            unreached[0],
+            max(sizes, key=sizes.__getitem__),
             weights.recipe.name,
         )

@@ -28,7 +28,9 @@ def kept_by_name(layer: str) -> str | None:
 @dataclass(frozen=True)
 class Recipe:
     name: str  # As ``--precision`` takes it.
-    version: int  # Raise it with any change to the arithmetic or to the layers converted: calibrations are bound to it.
+    # Calibrations and saved checkpoints are bound to it. A change to the arithmetic or to the layers converted is a
+    # new version beside this one, which must stay for the checkpoints that name it.
+    version: int
     values_suffix: str  # Of a converted layer's 8-bit tensor in a saved checkpoint. Its scales are ``weight_scale``.
 
     def reason_to_keep(self, layer: str, shape: Sequence[int]) -> str | None:
@@ -62,7 +64,7 @@ class StoredRecipe(BaseModel):
     format: Literal[1] = 1
     name: str
     version: int
-    source: str  # The model that was converted, as it was named.
+    source: str  # The hub id, or the folder's name, of the model that was converted.
     source_weights: str | None = None  # Their content hash.
 
 
