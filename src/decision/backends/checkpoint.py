@@ -9,6 +9,9 @@ from typing import Any
 from decision.core.errors import DecisionError, ModelError
 from decision.core.limits import DEFAULT_CONTEXT_TOKENS
 
+_COMPANIONS = ("*.json", "*.jinja", "*.model", "*.tiktoken", "*.py", "merges.txt", "vocab.txt", "LICENSE*", "NOTICE*")
+_BOUND_TO_THE_WEIGHTS = ("config.json", "calibration.json", "*.index.json", "adapter_*")
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -31,6 +34,11 @@ class Checkpoint:
                 remedy = "Read that code, and pass --trust-remote-code if you trust it."
                 raise ModelError(f"{self.name}: its {part} needs code that comes with the model. {remedy}") from error
             raise ModelError(f"{self.name}: its {part} cannot be loaded: {first_line(error)}") from error
+
+    def companion_files(self) -> list[Path]:
+        """What a copy with other weights takes over: tokenizer, template, decision config, own code and licence."""
+        found = {path for pattern in _COMPANIONS for path in self.folder.glob(pattern) if path.is_file()}
+        return sorted(path for path in found if not any(path.match(pattern) for pattern in _BOUND_TO_THE_WEIGHTS))
 
     def parsed_config(self) -> Any:
         """The config as transformers reads it, with its defaults filled in."""

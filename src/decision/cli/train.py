@@ -1,13 +1,14 @@
 """``decision train``"""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from decision.cli import exit_codes
-from decision.cli.data_options import with_data_options
+from decision.cli.data_options import data_flags, with_data_options
 from decision.cli.model_options import with_model_options
 from decision.core.errors import InputError
 from decision.datasets.options import DataOptions
@@ -78,6 +79,7 @@ def train(
 
 def _name_next_step(result: "TrainingResult", data_options: DataOptions, options: ModelOptions) -> None:
     from decision.cli import output
+    from decision.cli.next_steps import model_flags
     from decision.train.settings import HOLDOUT_FOLDER
 
     calibration = ["--out", str(result.folder / "calibration.json")]
@@ -85,7 +87,6 @@ def _name_next_step(result: "TrainingResult", data_options: DataOptions, options
         command = ["decision", "calibrate", str(result.folder / HOLDOUT_FOLDER), *calibration]
         output.next_step(shlex.join(command), "to learn what can be automated")
         return
-    questions = ["--questions", data_options.questions] if data_options.questions else []
-    model = ["--model", options.model] if options.model else []
-    command = ["decision", "calibrate", "NEW_DATA", *questions, *model, "--adapter", str(result.folder), *calibration]
-    output.next_step(shlex.join(command), "once other rows have labels")
+    adapted = model_flags(replace(options, adapter=str(result.folder), calibration=None))
+    command = shlex.join(["decision", "calibrate", "NEW_DATA", *data_flags(data_options), *calibration])
+    output.next_step(command + adapted, "once other rows have labels")

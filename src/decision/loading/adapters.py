@@ -44,7 +44,7 @@ def merged_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Checkpoi
     from decision.backends.pytorch.adapters import float_placement, merge_adapter
 
     placement = float_placement(checkpoint, options.device, options.precision)
-    small_files = sorted((path.name, path.stat().st_mtime_ns) for path in _small_files(checkpoint.folder))
+    small_files = sorted((path.name, path.stat().st_mtime_ns) for path in checkpoint.companion_files())
     key = digest(
         [base.weights, base.config, adapter.identity, placement.precision, small_files, bool(adapter.training)]
     )
@@ -55,7 +55,7 @@ def merged_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Checkpoi
         with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
             merged = Path(scratch, key)
             merge_adapter(checkpoint, adapter.folder, placement.precision, merged)
-            for path in _small_files(checkpoint.folder):
+            for path in checkpoint.companion_files():
                 shutil.copyfile(path, merged / path.name)
             if adapter.training and (merged / DECISION_CONFIG).is_file():
                 # They were fitted to the old weights, and the adapter was trained and validated without them.
@@ -117,18 +117,6 @@ def _warn_of_quantization(adapter: Adapter, now: Provenance) -> None:
     for each in adapter.training.provenance.differences(now) if adapter.training else ():
         if each.field == "quantization":
             logger.warning("%s: %s. Evaluate its heads again, or train them this way.", adapter.folder, each)
-
-
-def _small_files(folder: Path) -> list[Path]:
-    """What a merge takes over unchanged: the tokenizer, the template, a decision config and the model's own code."""
-    return [
-        path
-        for path in folder.iterdir()
-        if path.suffix in (".json", ".jinja", ".model", ".tiktoken", ".txt", ".py")
-        and path.name not in ("config.json", "calibration.json")
-        and not path.name.endswith(".index.json")
-        and not path.name.startswith("adapter_")
-    ]
 
 
 def _drop_old_merges(folder: Path) -> None:

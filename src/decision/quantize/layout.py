@@ -17,18 +17,15 @@ from decision.backends.pytorch.quantized.survey import Survey, unconverted_tenso
 from decision.backends.pytorch.quantized.weights import SCALES_SUFFIX, QuantizedWeights
 from decision.core.errors import InputError
 from decision.core.provenance import Provenance
-from decision.loading.calibrations import FILE_NAME as CALIBRATION_FILE
 
 _SHARD_BYTES = 2 * 10**9  # Saving holds one shard in memory.
-_COPIED = ("*.json", "*.jinja", "*.model", "*.tiktoken", "*.py", "merges.txt", "vocab.txt", "LICENSE*", "NOTICE*")
 
 
 def write_checkpoint(weights: QuantizedWeights, survey: Survey, source: Provenance, folder: Path) -> None:
     """Tensors that are not converted are stored as they were. A calibration is left behind: it was the original's."""
     checkpoint, recipe = weights.checkpoint, weights.recipe
-    for path in {path for pattern in _COPIED for path in checkpoint.folder.glob(pattern) if path.is_file()}:
-        if path.name != CALIBRATION_FILE and not path.name.endswith(".index.json"):
-            shutil.copyfile(path, folder / path.name)
+    for path in checkpoint.companion_files():
+        shutil.copyfile(path, folder / path.name)
     name = source.model if source.commit else checkpoint.folder.resolve().name  # Never a path: this gets published.
     stored = StoredRecipe(name=recipe.name, version=recipe.version, source=name, source_weights=source.weights)
     added = {"quantization_config": _for_other_programs(recipe, survey), CONFIG_KEY: stored.model_dump()}
