@@ -11,7 +11,7 @@ from decision.loading.options import ModelOptions
 @with_answer_options
 def ask(
     state: Annotated[
-        str | None, typer.Argument(help="Text, or a JSON object or array. - reads standard input.")
+        str | None, typer.Argument(metavar="[STATE]", help="Text, or a JSON object or array. - reads standard input.")
     ] = None,
     choice: Annotated[
         list[str] | None,

@@ -92,7 +92,8 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _name in COMMANDS:
-    app.command(_name, cls=RayCommand)(_guarded(getattr(import_module(f"decision.cli.{_name}"), _name)))
+    _command = getattr(import_module(f"decision.cli.{_name}"), _name)
+    app.command(_name, cls=RayCommand, short_help=(_command.__doc__ or "").partition("\n")[0])(_guarded(_command))
 
 
 def main() -> None:
