@@ -12,8 +12,9 @@ from decision.loading.options import ModelOptions
 
 def plain(model, device="cpu", dtype=torch.float32):
     """transformers on the default prompts: a request's prompts as one padded batch, and only the letters' logits."""
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModelForCausalLM, logging
 
+    logging.disable_progress_bar()
     options = ModelOptions(model=str(model))
     local = prepare(open_checkpoint(options), options)
     network = AutoModelForCausalLM.from_pretrained(local.checkpoint.folder, dtype=dtype).to(device).eval()
