@@ -88,5 +88,5 @@ def _name_next_step(result: "TrainingResult", data_options: DataOptions, options
         output.next_step(shlex.join(command), "to learn what can be automated")
         return
     adapted = model_flags(replace(options, adapter=str(result.folder), calibration=None))
-    command = shlex.join(["decision", "calibrate", "NEW_DATA", *data_flags(data_options), *calibration])
-    output.next_step(command + adapted, "once other rows have labels")
+    command = ["decision", "calibrate", "NEW_DATA", *data_flags(data_options), *calibration]
+    output.next_step(shlex.join(command) + adapted, "once other rows have labels")
