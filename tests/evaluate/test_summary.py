@@ -7,12 +7,14 @@ from scipy.special import rel_entr, softmax
 from sklearn import metrics as sk
 
 from decision.core.errors import InputError
+from decision.core.provenance import Provenance, WideChoice
 from decision.core.questions import Choice, Score
-from decision.core.scores import Scores
+from decision.core.scores import Round, Scores
 from decision.datasets.cases import Gold
 from decision.evaluate.blocks import Decision
 from decision.evaluate.runs import Source
 from decision.evaluate.summary import summarise
+from decision.reports.run_findings import conclusions
 from tests.support.data import outside_data
 from tests.support.runs import calibrated_logits, numbered_cases, run_from_logits, run_of
 
@@ -104,3 +106,11 @@ def test_slices_are_found_where_values_recur_and_others_can_be_asked_for():
     assert len(summarise(run, slices=["name"]).slices["name"]) == 12
     with pytest.raises(InputError, match="Did you mean 'region'"):
         summarise(run, slices=["regoin"])
+
+
+def test_a_report_says_that_a_wide_choices_residual_is_not_calibrated():
+    provenance = Provenance(model="made-up", wide_choice=WideChoice())
+    wide = Scores(np.zeros(2), (Round(np.zeros(4), (2, 2), np.array([0, 2])),), residual=0.001)
+    for scores, said in ((wide, True), (Scores(np.zeros(4)), False)):
+        run = run_of([Decision(0, "q", Choice(criteria=list("abcd")), scores, Gold(1))], provenance=provenance)
+        assert any("0.001, which is not calibrated" in each.text for each in conclusions(summarise(run))) == said

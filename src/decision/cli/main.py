@@ -58,6 +58,10 @@ def _options(
     pass
 
 
+def _only_errors(record: Any) -> bool:
+    return record.levelname in ("ERROR", "CRITICAL")
+
+
 def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -65,6 +69,9 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
         from decision.cli import output
 
+        # Where torchao is installed, transformers imports it, and these warn of things that we do not use.
+        for name in ("torchao", "torch.utils._pytree"):
+            logging.getLogger(name).addFilter(_only_errors)
         logger, handler = logging.getLogger("decision"), output.LogHandler()
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)

@@ -92,6 +92,7 @@ class Summary:
     info: RunInfo
     cases: int
     trained_on: int  # Cases that an adapter in force was fitted on.
+    wide: int  # Decisions that were read in rounds.
     decisions: int
     failed: int  # Unlabelled decisions included, unlike ``metrics.failed``.
     metrics: Metrics
@@ -124,6 +125,7 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
         info=run.info,
         cases=len(run.cases),
         trained_on=sum(case.trained_on for case in run.cases),
+        wide=sum(len(block) for block in run.blocks if block.scores.rounds),
         decisions=run.size,
         failed=int(outcomes.failed.sum()),
         metrics=metrics_of(outcomes),

@@ -28,6 +28,7 @@ def conclusions(summary: Summary) -> list[Finding]:
         *_cascade(summary),
         *_calibration(summary),
         *_automation(summary),
+        *_wide(summary),
         *_steady_order(summary),
     ]
 
@@ -53,6 +54,15 @@ def _cascade(summary: Summary) -> Iterator[Finding]:
             f"{info.escalated:,} of {counted(info.expected, 'decision')} ({percent(info.escalated / info.expected)})"
         )
         yield Finding(f"{step.to.model} answered {share}, with --cascade-below {step.below:g}.")
+
+
+def _wide(summary: Summary) -> Iterator[Finding]:
+    if summary.wide and (wide := summary.info.provenance.wide_choice):
+        yield Finding(
+            f"In {counted(summary.wide, 'decision')} the options were read in rounds. Those that drop out share a "
+            f"fixed probability of {wide.residual:g}, which is not calibrated, and weighs on log loss when the label "
+            "is among them."
+        )
 
 
 def _guess(baselines: Baselines) -> str:
