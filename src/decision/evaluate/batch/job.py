@@ -28,11 +28,10 @@ from decision.datasets.survey import Survey, survey_rows
 from decision.evaluate.batch.formats import STDOUT, output_format, plan_table, wire_chunks, write_table
 from decision.evaluate.batch.output import OutputFile
 from decision.evaluate.batch.rows import Outcome
+from decision.evaluate.job import Report
 from decision.evaluate.journal import Journal, Scoring, open_journal
 
 logger = logging.getLogger(__name__)
-
-Report = Callable[[int, int | None], None]
 
 _ERRORS_KEPT = 5
 

@@ -9,18 +9,18 @@ from decision.core.errors import DecisionError
 from decision.core.seams import Scorer
 from decision.evaluate.checks.probes import TRIVIAL_ANSWERS, TRIVIAL_REQUESTS
 from decision.evaluate.checks.results import Check, failure, judge
+from decision.evaluate.evaluation import LOW_LETTER_MASS
 from decision.loading.calibrations import calibration_for, calibration_path
 from decision.loading.options import ModelOptions
 
 _ENOUGH_RIGHT = 9  # Guessing gets 4 of the 12, and reaches this once in about 400 tries.
-_ENOUGH_ON_LETTERS = 0.5
 
 
 def behaviour_checks(scorer: Scorer) -> Iterator[Check]:
     if shares := scorer.letter_mass(TRIVIAL_REQUESTS):
         yield judge(
             "probability on the letters",
-            fmean(shares) >= _ENOUGH_ON_LETTERS,
+            fmean(shares) >= LOW_LETTER_MASS,
             f"{fmean(shares):.1%} of the next token's probability, on average",
             "The model wants to write something else first, such as a thought. Use an instruction-tuned model "
             "whose template can turn thinking off, or try another --prompt.",

@@ -1,6 +1,6 @@
 """Running the checks that apply to a model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from decision.core.errors import DecisionError
@@ -8,11 +8,12 @@ from decision.core.paths import user_path
 from decision.evaluate.checks.behaviour import behaviour_checks, calibration_check
 from decision.evaluate.checks.local import local_checks
 from decision.evaluate.checks.results import Check, ModelCheck, failure
+from decision.evaluate.job import Report
 from decision.loading.load import build_decider, runs_in_torch
 from decision.loading.options import STARTER_MODEL, ModelOptions
 
 
-def check_model(options: ModelOptions, report: Callable[[int, int | None], None]) -> ModelCheck:
+def check_model(options: ModelOptions, report: Report) -> ModelCheck:
     checks = []
     for check in local_checks(options) if runs_in_torch(options) else _other_checks(options):
         checks.append(check)
