@@ -123,6 +123,17 @@ def test_finalists_are_ordered_by_group_and_then_by_probability():
     assert backend.calls[1] == [["o13", "o12", "o11", "o26", "o25", "o24"]]
 
 
+def test_without_recursion_the_most_probable_survivors_go_straight_to_the_final():
+    known = merits(300)
+    backend = MeritBackend(known)
+    result = chances(decider(backend, wide_choice=WideChoice(recurse=False)), Choice(criteria=list(known)))
+    groups, (final,) = backend.calls
+    within = {name: p for group in groups for name, p in wide_by_hand({n: known[n] for n in group}, 1).items()}
+    survivors = [name for group in groups for name in sorted(group, key=known.get)[-3:]]
+    assert final == sorted(survivors, key=within.get, reverse=True)[:26]
+    assert sum(p for name, p in zip(known, result, strict=True) if name in final) == pytest.approx(0.999)
+
+
 @pytest.mark.parametrize("max_labels", [2, 3, 11])
 def test_a_backend_with_few_labels_still_finds_the_winner(max_labels):
     known = merits(25)

@@ -59,6 +59,19 @@ def test_a_decision_config_sets_bias_temperature_and_wide_choice(folder):
 
 
 @pytest.mark.parametrize(
+    ("settings", "recurse"),
+    [
+        ({"format": "StartLux-Decision-v1"}, True),
+        ({"format": "StartLux-Decision-v1", "auto_think": {}}, False),
+        ({"format": "StartLux-Decision-v1.1"}, False),
+    ],
+)
+def test_only_startluxs_first_release_reads_further_rounds(folder, settings, recurse):
+    edit_json(folder / "decision_config.json", **settings)
+    assert load(folder).scorer.provenance.wide_choice.recurse is recurse
+
+
+@pytest.mark.parametrize(
     ("file", "content", "message"),
     [
         ("decision_config.json", {"prompt_attention": "bidirectional"}, "bidirectional prompt attention.*Instant"),

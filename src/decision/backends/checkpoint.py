@@ -21,6 +21,7 @@ class Checkpoint:
     weight_files: tuple[Path, ...]
     commit: str | None = None
     trust_remote_code: bool = False
+    bidirectional: bool = False  # StartLux "Instant": its full-attention layers see the whole prompt.
 
     @contextmanager
     def loading(self, part: str) -> Iterator[None]:

@@ -19,6 +19,7 @@ class WideChoice(BaseModel):
     group: int = Field(default=25, ge=2)
     keep: int = Field(default=3, ge=1)
     residual: float = Field(default=0.001, gt=0, lt=1)
+    recurse: bool = True  # With too many survivors for a final: another round, or else only the most probable go on.
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Provenance(BaseModel):
     tokenizer: str | None = None
     template: str | None = None
     commit: str | None = None
+    bidirectional: bool = False  # As a checkpoint's.
     prompt: str | None = None
     prompt_version: int | None = None
     rotations: int = 1

@@ -45,6 +45,9 @@ class Readout:
             groups = [entrants[start : start + size] for start, size in zip(starts, sizes, strict=True)]
             logits = yield from self._read(state, question, groups)
             kept = np.concatenate([start + self._survivors(each) for start, each in zip(starts, logits, strict=True)])
+            if len(kept) > self.max_labels and not self.wide_choice.recurse:
+                within_group = np.concatenate([log_softmax(each) for each in logits])
+                kept = kept[np.argsort(-within_group[kept], kind="stable")[: self.max_labels]]
             rounds.append(Round(np.concatenate(logits), sizes, kept))
             entrants = tuple(entrants[index] for index in kept)
         (final,) = yield from self._read(state, question, [entrants])

@@ -8,7 +8,7 @@ from decision.core.paths import user_path
 from decision.core.storage import read_object
 from decision.loading import hub
 from decision.loading.options import STARTER_MODEL, ModelOptions
-from decision.loading.recognise import refuse_unreadable
+from decision.loading.recognise import is_instant, refuse_unreadable
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _TOKENIZERS = ("tokenizer.json", "vocab.json", "vocab.txt")
@@ -42,7 +42,7 @@ def open_checkpoint(options: ModelOptions) -> Checkpoint:
     files = _weight_files(name, folder, commit)
     for path in files:
         _verify(path)
-    return Checkpoint(name, folder, config, files, commit, options.trust_remote_code)
+    return Checkpoint(name, folder, config, files, commit, options.trust_remote_code, is_instant(folder, config))
 
 
 def _has_tokenizer(folder: Path) -> bool:

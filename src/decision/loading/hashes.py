@@ -27,6 +27,7 @@ def checkpoint_provenance(checkpoint: Checkpoint, template: str | None, quantiza
         config=digest(sorted(item for item in checkpoint.config.items() if item[0] not in _UNREAD_SETTINGS)),
         tokenizer=files_hash(tokenizer_files),
         template=None if template is None else digest(template),
+        bidirectional=checkpoint.bidirectional,
         quantization=quantization,
     )
 

@@ -14,6 +14,7 @@ from decision.core.storage import read_object, validate
 
 DECISION_CONFIG = "decision_config.json"
 
+_FIRST_RELEASE = "StartLux-Decision-v1"
 _NOT_GENERATIVE = ("ForMaskedLM", "ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering")
 _Bias = Annotated[float, Field(allow_inf_nan=False)]
 
@@ -30,6 +31,15 @@ class DecisionConfig(BaseModel):
     wide_choice: WideChoice = WideChoice()
     letter_bias: Annotated[tuple[_Bias, ...], Field(min_length=26, max_length=26)] | None = None
     prompt_attention: str | None = None
+    format: str | None = None
+    auto_think: Any = None
+
+    @property
+    def wide_rule(self) -> WideChoice:
+        """Only the first release reads further rounds. Any mark of v1.1 turns that off."""
+        causal = self.prompt_attention in (None, "causal")
+        first_release = self.format in (None, _FIRST_RELEASE) and causal and self.auto_think is None
+        return self.wide_choice.model_copy(update={"recurse": first_release})
 
 
 def read_decision_config(folder: Path) -> DecisionConfig | None:
@@ -41,8 +51,18 @@ def read_decision_config(folder: Path) -> DecisionConfig | None:
         return validate(DecisionConfig, stored)
 
 
-def refuse_unreadable(name: str, folder: Path, config: Mapping[str, Any]) -> None:
+def is_instant(folder: Path, config: Mapping[str, Any]) -> bool:
+    """Whether this is a StartLux "Instant" checkpoint, whose full-attention layers see the whole prompt."""
+    return "bidirectional" in _prompt_attention(folder, config)
+
+
+def refuse_unreadable(name: str, folder: Path, config: Mapping[str, Any], *, reads_instant: bool = False) -> None:
     """Refuse a checkpoint that would load and then answer wrongly, with no error."""
+    if is_instant(folder, config) and not reads_instant:
+        raise UnsupportedModelError(
+            f'{name} has bidirectional prompt attention, as StartLux\'s "Instant" models have, and this engine '
+            "would read it causally. Give its original folder or hub id as --model."
+        )
     if kind := _unreadable_kind(folder, config):
         raise UnsupportedModelError(f"{name} is {kind}, which decision would read wrongly. Use another model.")
 
@@ -52,14 +72,22 @@ def _unreadable_kind(folder: Path, config: Mapping[str, Any]) -> str | None:
         return "a Julia encoder checkpoint"
     if (folder / "basal.json").is_file():
         return "a basal checkpoint, trained on a prompt of its own"
-    trained = read_decision_config(folder)
-    sections = [config, text] if isinstance(text := config.get("text_config"), dict) else [config]
-    attention = [trained and trained.prompt_attention, *(section.get("jev_prompt_attention") for section in sections)]
-    if found := next((each for each in attention if each not in (None, "causal")), None):
-        return f'a checkpoint with {found} prompt attention, as StartLux\'s "Instant" models have'
+    if found := _prompt_attention(folder, config) - {"causal", "bidirectional"}:
+        return f"a checkpoint with {min(found)} prompt attention"
+    sections = _sections(config)
     both_ways = any(section.get("use_bidirectional_attention") in (True, "all") for section in sections)
     if both_ways or any(section.get("is_causal") is False for section in sections):
         return "a checkpoint with bidirectional attention"
     if found := next((str(a) for a in config.get("architectures") or () if str(a).endswith(_NOT_GENERATIVE)), None):
         return f"a {found}, not a causal or encoder-decoder language model"
     return None
+
+
+def _prompt_attention(folder: Path, config: Mapping[str, Any]) -> set[str]:
+    trained = read_decision_config(folder)
+    named = [trained and trained.prompt_attention, *(each.get("jev_prompt_attention") for each in _sections(config))]
+    return {str(each) for each in named if each is not None}
+
+
+def _sections(config: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return [config, text] if isinstance(text := config.get("text_config"), dict) else [config]

@@ -29,8 +29,8 @@ from decision.core.values import digest
 from decision.loading import hub
 from decision.loading.endpoints import HOSTS, find_endpoint, with_limits
 from decision.loading.hashes import files_hash
-from decision.loading.local import letter_reading
 from decision.loading.options import ModelOptions
+from decision.loading.reading import letter_reading
 from decision.loading.recognise import refuse_unreadable
 
 _ENGINE_OPTIONS = ("backend", "precision", "adapter")  # The server was started with its own.
