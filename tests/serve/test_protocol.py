@@ -78,7 +78,7 @@ def test_an_unreadable_body_is_400(client, body, encoding, cause):
         ({"state": {"parts": ["fine", "\ud800"]}}, 422, ["state", "parts", "1"]),
         ({"state": {"\ud800": 1}}, 422, ["state"]),
         ({"questions": {"q": {"\ud800": 1}}}, 422, ["questions", "q"]),
-        ({"images": ["aGVsbG8="]}, 422, ["images"]),
+        ({"images": ["aGVsbG8="]}, 422, ["images", 0]),
         ({"model": ["default"]}, 422, ["model"]),
         ({"model": "gpt-\ud800"}, 404, ["model"]),
     ],

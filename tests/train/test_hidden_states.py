@@ -5,6 +5,7 @@ from decision import Noul, load
 from decision.backends.local import LocalBackend
 from decision.core.errors import InputError, LimitError
 from decision.core.heads import StateReader
+from decision.core.requests import Request
 from decision.core.seams import Layers
 from tests.support.models import tiny_model
 from tests.support.scorers import KeywordScorer
@@ -14,7 +15,9 @@ QUESTION = Noul(instructions="Is it urgent?")
 
 
 def states_of(reader, layers):
-    return np.array([each.states for each in reader.read([(s, QUESTION, n) for s in STATES for n in layers])])
+    return np.array(
+        [each.states for each in reader.read([(Request(s, {}), QUESTION, n) for s in STATES for n in layers])]
+    )
 
 
 @pytest.mark.parametrize(
@@ -40,7 +43,7 @@ def test_an_early_encoder_layer_runs_nothing_after_it():
 
 def test_a_prompt_that_is_too_long_fails_alone():
     reader = StateReader.of(load(tiny_model("t5")).scorer)
-    long, short = reader.read([("yes " * 5000, QUESTION, 1), ("yes", QUESTION, 1)])
+    long, short = reader.read([(Request(state, {}), QUESTION, 1) for state in ("yes " * 5000, "yes")])
     assert isinstance(long, LimitError)
     assert short.states.shape == (1, 32)
 

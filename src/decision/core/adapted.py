@@ -53,6 +53,9 @@ class AdaptedScorer(Scorer):
             for request, rest, parts in zip(requests, rests, headed, strict=True)
         ]
 
+    def image_obstacle(self) -> str | None:
+        return self.base.image_obstacle()
+
     def runtime(self) -> Runtime:
         return self.base.runtime()
 
@@ -61,7 +64,7 @@ class AdaptedScorer(Scorer):
         counts = self.base.prompt_tokens(rest) if rest.questions else []
         if headed := [q for q in request.questions.values() if q.fingerprint in self._heads]:
             reader = StateReader.of(self.base)
-            prompts = [reader.prompt(request.state, q, self._heads[q.fingerprint].layer) for q in headed]
+            prompts = [reader.prompt(request, q, self._heads[q.fingerprint].layer) for q in headed]
             counts = [*counts, *reader.letters.backend.count_tokens(prompts)]
         return counts
 
@@ -73,7 +76,7 @@ class AdaptedScorer(Scorer):
 
     def _without_heads(self, request: Request) -> Request:
         rest = {name: q for name, q in request.questions.items() if q.fingerprint not in self._heads}
-        return Request(request.state, rest)
+        return request.asking(rest)
 
     def _score_heads(self, requests: Sequence[Request]) -> list[list[Scored | DecisionError]]:
         """For each request, a result for each of its questions that has a head."""
@@ -83,7 +86,7 @@ class AdaptedScorer(Scorer):
             for name, question in request.questions.items()
             if (head := self._heads.get(question.fingerprint))
         ]
-        readings = StateReader.of(self.base).read([(requests[i].state, q, head.layer) for i, _, q, head in asked])
+        readings = StateReader.of(self.base).read([(requests[i], q, head.layer) for i, _, q, head in asked])
         results: list[list[Scored | DecisionError]] = [[] for _ in requests]
         for (index, name, _, head), reading in zip(asked, readings, strict=True):
             if isinstance(reading, DecisionError):

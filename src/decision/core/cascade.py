@@ -25,7 +25,7 @@ class Member:
     temperatures: Temperatures
 
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
-        results = self.scorer.score(requests) if requests else []
+        results = self.scorer.score_or_refuse(requests)
         return [self._tempered(request, result) for request, result in zip(requests, results, strict=True)]
 
     def _tempered(self, request: Request, result: Scored | DecisionError) -> Scored | DecisionError:
@@ -62,7 +62,7 @@ class CascadeScorer(Scorer):
         # A request that the first model fails on, such as one too long for it, goes on whole.
         firsts = [each if isinstance(each, Scored) else _passed_on(each) for each in self._first.score(requests)]
         rests = [
-            Request(request.state, {name: q for name, q in request.questions.items() if self._unsure(first, name)})
+            request.asking({name: q for name, q in request.questions.items() if self._unsure(first, name)})
             for request, first in zip(requests, firsts, strict=True)
         ]
         seconds = iter(self._second.score([rest for rest in rests if rest.questions]))
@@ -70,6 +70,10 @@ class CascadeScorer(Scorer):
             self._joined(request.questions, first, next(seconds)) if rest.questions else first
             for request, first, rest in zip(requests, firsts, rests, strict=True)
         ]
+
+    def image_obstacle(self) -> str | None:
+        """Any request may reach the second model, and one that the first refuses always does."""
+        return self._second.scorer.image_obstacle()
 
     def runtime(self) -> Runtime:
         return self._first.scorer.runtime()

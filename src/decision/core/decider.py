@@ -9,13 +9,16 @@ from typing import Any, Literal, Self, TypeAlias, overload
 from decision.core.answers import Answer, Response, Usage, make_answer
 from decision.core.calibration import Calibration, certificates
 from decision.core.errors import DecisionError, InputError, ModelError, quote
+from decision.core.images import ImageSource
 from decision.core.questions import Question
 from decision.core.requests import Request, make_request
 from decision.core.scores import probabilities
 from decision.core.seams import Scored, Scorer
-from decision.core.values import Json, is_blank
+from decision.core.values import Json
 
 Questions: TypeAlias = Mapping[str, Question | Mapping[str, Any]]
+Images: TypeAlias = ImageSource | Sequence[ImageSource] | None
+Asked: TypeAlias = tuple[Json, Questions] | tuple[Json, Questions, Images]
 
 _WINDOW = 256  # Requests whose prompts are in memory at once.
 
@@ -44,25 +47,21 @@ class Decider:
     def model(self) -> str:
         return self.scorer.name
 
-    def decide(self, state: Json, questions: Questions) -> Response:
-        """Answer every question about one state."""
-        (result,) = self.answer([make_request(state, questions)])
+    def decide(self, state: Json, questions: Questions, *, images: Images = None) -> Response:
+        """Answer every question about one state, and any images: paths, files' bytes or Pillow images."""
+        (result,) = self.answer([make_request(state, questions, images)])
         if isinstance(result, DecisionError):
             raise result
         return result
 
     @overload
-    def decide_batch(
-        self, requests: Iterable[tuple[Json, Questions]], *, return_errors: Literal[False] = False
-    ) -> list[Response]: ...
+    def decide_batch(self, requests: Iterable[Asked], *, return_errors: Literal[False] = False) -> list[Response]: ...
 
     @overload
-    def decide_batch(
-        self, requests: Iterable[tuple[Json, Questions]], *, return_errors: bool
-    ) -> list[Response | DecisionError]: ...
+    def decide_batch(self, requests: Iterable[Asked], *, return_errors: bool) -> list[Response | DecisionError]: ...
 
-    def decide_batch(self, requests: Iterable[tuple[Json, Questions]], *, return_errors: bool = False) -> list[Any]:
-        """Answer ``(state, questions)`` pairs, in order.
+    def decide_batch(self, requests: Iterable[Asked], *, return_errors: bool = False) -> list[Any]:
+        """Answer ``(state, questions)`` pairs or ``(state, questions, images)`` triples, in order.
 
         A request that fails raises its error, or with ``return_errors`` leaves the error in its place.
         """
@@ -95,7 +94,7 @@ class Decider:
         with self._turn:
             if self._closed:
                 raise ModelError("this Decider is closed. Load the model again.")
-            return self.scorer.score(requests)
+            return self.scorer.score_or_refuse(requests)
 
     def respond(self, request: Request, scored: Scored) -> Response:
         """Build the response from raw scores, which may have been stored."""
@@ -119,7 +118,7 @@ class Decider:
 
     def _reason(self, request: Request, scored: Scored, name: str, answer: Answer) -> str | None:
         """Why an answer is not automated. Users' programs branch on these words, so they never change."""
-        if is_blank(request.state):
+        if request.blank:
             return "blank"
         least = self._certificates.get(request.questions[name].fingerprint)
         if least is None:
@@ -130,8 +129,8 @@ class Decider:
 
 
 def _request_or_error(pair: object) -> Request | DecisionError:
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        return InputError(f"expected a (state, questions) pair, not {quote(pair)}.")
+    if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
+        return InputError(f"expected a (state, questions) pair or (state, questions, images), not {quote(pair)}.")
     try:
         return make_request(*pair)
     except InputError as error:

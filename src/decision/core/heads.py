@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from decision.core.errors import DecisionError, InputError, ModelError
 from decision.core.letters import LetterScorer
+from decision.core.marks import render_with_images
 from decision.core.prompts import Message, Prompt
 from decision.core.questions import Question
+from decision.core.requests import Request
 from decision.core.seams import Hidden, Layers, Scorer
-from decision.core.values import Json
 
 Vectors: TypeAlias = NDArray[np.float32]
 
@@ -75,16 +76,18 @@ class StateReader:
             )
         return cls(scorer, scorer.backend.layers)
 
-    def prompt(self, state: Json, question: Question, layer: int) -> Prompt:
+    def prompt(self, request: Request, question: Question, layer: int) -> Prompt:
         """An encoder's layers read the state alone, so all questions share one pass. The rest see the question too."""
+        if refusal := self.letters.refusal(request):
+            raise refusal
         prompt_format = self.letters.readout.format
-        text = prompt_format.render_state(state)
+        text = render_with_images(prompt_format, request.state, len(request.images))
         if layer <= self.layers.pooled:
             return Prompt((Message("user", text),), ())
-        return prompt_format.render(text, question, ())
+        return replace(prompt_format.render(text, question, ()), images=request.images)
 
-    def read(self, wanted: Sequence[tuple[Json, Question, int]]) -> list[Hidden | DecisionError]:
-        """For each state, question and layer, the hidden state as [1, width]. Equal prompts are read once."""
+    def read(self, wanted: Sequence[tuple[Request, Question, int]]) -> list[Hidden | DecisionError]:
+        """For each request's state, question and layer, the hidden state as [1, width]. Equal prompts are read once."""
         prompts = [self.prompt(*each) for each in wanted]
         # All the layers of one kind are read together, since that lets a state's prompts share their prefix.
         kinds: defaultdict[bool, list[int]] = defaultdict(list)

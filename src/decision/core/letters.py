@@ -1,7 +1,7 @@
 """The letter scorer: every waiting prompt of every request goes to the backend together, round by round."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 
@@ -10,6 +10,7 @@ import numpy as np
 from decision.core.answers import Notice
 from decision.core.errors import DecisionError, LimitError, ModelError
 from decision.core.limits import MAX_REQUEST_CHARACTERS
+from decision.core.marks import render_with_images
 from decision.core.prompts import Prompt
 from decision.core.provenance import Provenance
 from decision.core.readout import Readout, Steps
@@ -31,10 +32,13 @@ class _Progress:
 
     def advance(self, name: str, steps: Steps, logits: list[Floats] | None) -> None:
         try:
-            self.waiting[name] = steps, next(steps) if logits is None else steps.send(logits)
+            prompts = next(steps) if logits is None else steps.send(logits)
         except StopIteration as done:
             self.waiting.pop(name, None)
             self.scores[name] = done.value
+        else:
+            images = self.request.images
+            self.waiting[name] = steps, [replace(prompt, images=images) for prompt in prompts] if images else prompts
 
     def take(self, name: str, readings: Sequence[Reading | DecisionError]) -> None:
         logits = []
@@ -42,7 +46,7 @@ class _Progress:
             if isinstance(reading, Reading) and not np.isfinite(reading.logits).all():
                 reading = ModelError("the model gave a logit that is not finite. Try --precision float32.")
             if isinstance(reading, DecisionError):
-                self.error = reading.under("questions", name)
+                self.error = reading if reading.path[:1] == ("images",) else reading.under("questions", name)
                 self.waiting.clear()
                 return
             logits.append(reading.logits.astype(np.float64))
@@ -101,6 +105,9 @@ class LetterScorer(Scorer):
                     job.take(name, its_readings)
         return [job.result() for job in jobs]
 
+    def image_obstacle(self) -> str | None:
+        return self.backend.image_obstacle()
+
     def runtime(self) -> Runtime:
         return self.backend.runtime
 
@@ -129,7 +136,9 @@ class LetterScorer(Scorer):
         return job
 
     def _render_state(self, request: Request) -> str:
-        state = self.readout.format.render_state(request.state)
+        if refusal := self.refusal(request):
+            raise refusal
+        state = render_with_images(self.readout.format, request.state, len(request.images))
         prompts = sum(map(self.readout.first_round_prompts, request.questions.values()))
         if len(state) * prompts > MAX_REQUEST_CHARACTERS:
             raise LimitError(

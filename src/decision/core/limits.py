@@ -7,6 +7,10 @@ MAX_NESTING = 64
 MAX_ROTATIONS = 26
 MAX_RECORD_BYTES = 16 * 1024 * 1024  # One line of a data file, one request file or one questions file.
 MAX_REQUEST_CHARACTERS = 2**28  # A request's rendered state, times the prompts that repeat it.
+MAX_IMAGES = 16  # In one request.
+MAX_IMAGE_BYTES = 32 * 1024 * 1024
+MAX_IMAGE_PIXELS = 2**26
+MAX_IMAGE_RATIO = 200  # Of the long side to the short.
 
 # A prompt may fill the model's context. These two apply where that says nothing, or before it can be counted.
 DEFAULT_CONTEXT_TOKENS = 4096

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Literal, Protocol
 
+from decision.core.images import Image
 from decision.core.questions import Option, Question
 from decision.core.values import Json
 
 LETTERS = tuple(ascii_uppercase)
+IMAGE_SLOT = "\ud800"  # An image's place in a message. It is no Unicode character, so no user's text can hold it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +24,7 @@ class Prompt:
     messages: tuple[Message, ...]
     labels: tuple[str, ...]  # The texts whose logits are read, one an option.
     answer_prefix: str = ""  # What the model has already "said" when the label is read.
+    images: tuple[Image, ...] = ()  # One for each slot in the messages. The scorer adds them, not the format.
 
 
 class PromptFormat(Protocol):

@@ -1,11 +1,18 @@
-"""A request: one state and the questions to answer about it."""
+"""A request: one state, any images that belong to it, and the questions to answer about them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
-from decision.core.errors import InputError, quote
+from decision.core.assets import place_assets
+from decision.core.errors import InputError, LimitError, quote
+from decision.core.images import Image, read_image
+from decision.core.limits import MAX_IMAGES
+from decision.core.marks import check_marks
+from decision.core.prompts import IMAGE_SLOT
 from decision.core.questions import Question, parse_questions
-from decision.core.values import Json, digest, plain_json
+from decision.core.values import Json, digest, is_blank, plain_json
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,10 +21,28 @@ class Request:
 
     state: Json
     questions: Mapping[str, Question]
+    images: tuple[Image, ...] = ()
+
+    @property
+    def evidence(self) -> Json:
+        """What stands for the state in every hash. With images it is a value that no state can be."""
+        return [IMAGE_SLOT, self.state, *(image.digest for image in self.images)] if self.images else self.state
+
+    @property
+    def state_hash(self) -> str:
+        return digest(self.evidence)
+
+    @property
+    def blank(self) -> bool:
+        return not self.images and is_blank(self.state)
 
     def content_hash(self) -> str:
         """Equal for requests that the same scorer answers alike, under the same names."""
-        return digest([self.state, sorted((name, q.fingerprint) for name, q in self.questions.items())])
+        return digest([self.evidence, sorted((name, q.fingerprint) for name, q in self.questions.items())])
+
+    def asking(self, questions: Mapping[str, Question]) -> Self:
+        """Other questions about the same state and images."""
+        return replace(self, questions=questions)
 
 
 def parse_state(state: object) -> Json:
@@ -27,18 +52,47 @@ def parse_state(state: object) -> Json:
         raise error.under("state") from None
 
 
-def make_request(state: object, questions: object) -> Request:
-    return Request(parse_state(state), parse_questions(questions))
+def with_images(request: Request, images: object, folder: Path | None) -> Request:
+    """``images`` is one or a list. Paths start from ``folder``, and with None no file is ever opened."""
+    given = [] if images is None else images if isinstance(images, list | tuple) else [images]
+    if not given:
+        return request
+    if len(given) > MAX_IMAGES:
+        raise LimitError(f"{len(given):,} are more than the limit of {MAX_IMAGES} a request. Send fewer.", ("images",))
+    check_marks(request.state, len(given))
+    read = []
+    for index, value in enumerate(given):
+        try:
+            read.append(read_image(value, folder))
+        except InputError as error:
+            raise error.under("images", index) from None
+    return replace(request, images=tuple(read))
 
 
-def parse_request(body: object) -> Request:
-    """A request from its wire form. Other keys, such as ``model`` or ``id``, are the caller's to read."""
+def with_wire_images(
+    request: Request, body: Mapping[str, object], folder: Path | None, parts: Mapping[str, bytes] | None = None
+) -> Request:
+    """With those of either wire form: StartLux's ``images``, or TypeSafe's ``assets``."""
+    if not body.get("assets"):
+        return with_images(request, body.get("images") or None, folder)
+    if body.get("images"):
+        raise InputError("a request has 'images' or 'assets', not both. Remove one.", ("images",))
+    state, images = place_assets(request.state, request.questions, body["assets"], parts or {})
+    return with_images(replace(request, state=state), images, None)
+
+
+def make_request(state: object, questions: object, images: object = None) -> Request:
+    return with_images(Request(parse_state(state), parse_questions(questions)), images, Path())
+
+
+def parse_request(body: object, folder: Path | None = None, parts: Mapping[str, bytes] | None = None) -> Request:
+    """A request from its wire form. Other keys, such as ``model`` or ``id``, are the caller's to read.
+
+    Only with a ``folder`` may its images be paths. ``parts`` are the other parts of a multipart body.
+    """
     if not isinstance(body, Mapping):
         raise InputError(f"a request is an object with 'state' and 'questions', not {quote(body)}.")
     for key in ("state", "questions"):
         if key not in body:
             raise InputError("missing. A request has 'state' and 'questions'.", (key,))
-    for key in ("images", "assets"):
-        if body.get(key):
-            raise InputError("images are not supported. Send text or JSON as the state.", (key,))
-    return make_request(body["state"], body["questions"])
+    return with_wire_images(make_request(body["state"], body["questions"]), body, folder, parts)

@@ -21,6 +21,14 @@ def estimate_tokens(text: str) -> int:
     return len(text) // 4 + 1
 
 
+TEXT_ONLY = "reads text only"
+
+
+def no_images(model: str, obstacle: str) -> InputError:
+    remedy = "Leave them out, or use a Qwen3.5, StartLux-Decision or SmolVLM checkpoint in PyTorch."
+    return InputError(f"{model} {obstacle}, so it cannot be asked about images. {remedy}", ("images",))
+
+
 @dataclass(frozen=True, slots=True)
 class Scored:
     """A scorer's result for one request."""
@@ -58,6 +66,21 @@ class Scorer(ABC):
     @abstractmethod
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
         """One result a request. A request's own fault is returned; a fault that would meet every request is raised."""
+
+    def image_obstacle(self) -> str | None:
+        """Why this scorer cannot read images, in words that follow its name. None when it can."""
+        return TEXT_ONLY
+
+    def refusal(self, request: Request) -> InputError | None:
+        obstacle = self.image_obstacle() if request.images else None
+        return no_images(self.name, obstacle) if obstacle else None
+
+    def score_or_refuse(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
+        """``score``, but images never reach a scorer that would answer without looking at them."""
+        refusals = [self.refusal(request) for request in requests]
+        readable = [request for request, refusal in zip(requests, refusals, strict=True) if refusal is None]
+        results = iter(self.score(readable) if readable else ())
+        return [refusal or next(results) for refusal in refusals]
 
     def runtime(self) -> Runtime:
         provenance = self.provenance
@@ -113,6 +136,10 @@ class Backend(ABC):
     @abstractmethod
     def read(self, prompts: Sequence[Prompt]) -> list[Reading | DecisionError]:
         """One result a prompt, with faults returned or raised as in ``Scorer.score``."""
+
+    def image_obstacle(self) -> str | None:
+        """As a scorer's. A backend with an obstacle is given no prompt with images."""
+        return TEXT_ONLY
 
     def hidden_states(self, prompts: Sequence[Prompt], layers: Sequence[int]) -> list[Hidden | DecisionError]:
         """One result a prompt, as in ``read``. The forward may stop at the deepest of ``layers``."""

@@ -9,7 +9,6 @@ from itertools import chain
 
 from decision.core.errors import InputError, quote
 from decision.core.requests import Request
-from decision.core.values import is_blank
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case
 from decision.datasets.options import DataOptions
@@ -28,7 +27,7 @@ class Dataset:
     suite: str | None  # "jevbench" or "typed-decisions", also when a local file has the suite's rows.
     partial: bool  # Whether some of the suite is missing.
     cases: list[Case]  # Unlabelled ones too.
-    content_hash: str  # Of the states, questions, labels and groups. Ids, order and file format do not count.
+    content_hash: str  # Of the states, images, questions, labels and groups. Ids, order and file format do not count.
     skipped: int  # Rows that the data set itself marks as excluded.
 
 
@@ -61,7 +60,7 @@ def read_dataset(source: str, options: DataOptions) -> Dataset:
         raise refusal(found.name, faults)
     if not cases:
         raise InputError(f"{found.name}: every row is marked as excluded.")
-    if blank := [case.place for case in cases if case.gold and is_blank(case.request.state)]:
+    if blank := [case.place for case in cases if case.gold and case.request.blank]:
         logger.warning("%s: the row has a label but a blank state (%d in all).", blank[0], len(blank))
     suite = suites.pop() if len(suites) == 1 else None
     partial = is_partial(suite, found.name, len(cases) + skipped)
@@ -81,7 +80,7 @@ def _content_hash(cases: Iterable[Case]) -> str:
     total = 0
     asked: dict[int, str] = {}  # Rows share their questions, so each set is hashed once.
     for case in cases:
-        state, questions = case.request.state, case.request.questions
+        state, questions = case.request.evidence, case.request.questions
         if id(questions) not in asked:
             asked[id(questions)] = Request(None, questions).content_hash()
         gold = sorted((name, each.option, each.distribution, each.score) for name, each in case.gold.items())

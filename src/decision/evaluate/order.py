@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from decision.core.decider import Decider
 from decision.core.questions import Choice, Question
-from decision.core.requests import Request
 from decision.core.scores import log_probabilities
 from decision.core.seams import Scored
 from decision.datasets.cases import Case
@@ -32,7 +31,7 @@ def order_sensitivity(
         return {name: reordered[cases[case].request.questions[name].fingerprint] for name in first[case]}
 
     done, flipped = 0, []
-    for window in Scoring(decider, journal).windows(first, lambda at: Request(cases[at].request.state, questions(at))):
+    for window in Scoring(decider, journal).windows(first, lambda at: cases[at].request.asking(questions(at))):
         for case, scored in window:
             if isinstance(scored, Scored):
                 for name, question in questions(case).items():

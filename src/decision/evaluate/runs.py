@@ -95,12 +95,13 @@ class RunCase:
 
     @classmethod
     def of(cls, case: Case, *, keep_text: bool = True, trained_on: frozenset[str] = frozenset()) -> Self:
-        state_hash, state = digest(case.request.state), case.request.state if keep_text else None
+        state_hash, state = case.request.state_hash, case.request.state if keep_text else None
         return cls(case.id, state_hash, case.group, dict(case.slices), state, state_hash in trained_on)
 
     @property
     def blank(self) -> bool:
-        return self.state_hash in _BLANK_STATES or (self.state is not None and is_blank(self.state))
+        # With images, the hash is not that of the state alone.
+        return self.state_hash in _BLANK_STATES or (is_blank(self.state) and self.state_hash == digest(self.state))
 
 
 @dataclass(frozen=True, eq=False)

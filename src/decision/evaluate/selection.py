@@ -69,7 +69,7 @@ def _sample(cases: Sequence[Case], limit: int | None) -> list[Case]:
     """Drawn by hash, so that it ignores the file's order, grows by adding cases, and splits at most one group."""
 
     def rank(index: int) -> tuple[str, str]:
-        content = cases[index].request.state
+        content = cases[index].request.evidence
         return digest(["sample", cases[index].group or content]), digest([content, cases[index].id])
 
     return [cases[index] for index in sorted(sorted(range(len(cases)), key=rank)[:limit])]

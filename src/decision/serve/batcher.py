@@ -41,7 +41,7 @@ class _Job:
         return sum(self.costs[self.start : self.stop])
 
     def part(self) -> Request:
-        return Request(self.request.state, dict(list(self.request.questions.items())[self.start : self.stop]))
+        return self.request.asking(dict(list(self.request.questions.items())[self.start : self.stop]))
 
 
 class Batcher:

@@ -54,7 +54,7 @@ def count_tokens(request: Request, limits: Limits, scorer: Scorer) -> None:
     total = 0
     for name, question in request.questions.items():
         try:
-            lengths = scorer.prompt_tokens(Request(request.state, {name: question}))
+            lengths = scorer.prompt_tokens(request.asking({name: question}))
         except LimitError as error:  # Such as past the model's context.
             raise LimitError(error.message, error.path or ("questions", name)) from None
         total += sum(lengths)

@@ -89,7 +89,7 @@ def _read(reader: StateReader, readings: Sequence[_Reading], chosen: Sequence[Ma
     for start in range(0, len(rows), size):
         report(start, len(rows))
         batch = [(each, row, layer) for each, row in rows[start : start + size] for layer in each.layers]
-        wanted = [(each.task.rows.cases[row].request.state, each.task.question, layer) for each, row, layer in batch]
+        wanted = [(each.task.rows.cases[row].request, each.task.question, layer) for each, row, layer in batch]
         for (each, row, layer), found in zip(batch, reader.read(wanted), strict=True):
             if isinstance(found, DecisionError):
                 each.errors[row] = found

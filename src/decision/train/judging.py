@@ -9,7 +9,6 @@ import numpy as np
 
 from decision.core.decider import Decider
 from decision.core.errors import DecisionError
-from decision.core.requests import Request
 from decision.evaluate.job import Report, evaluate_cases
 from decision.evaluate.outcomes import outcomes_of
 from decision.evaluate.runs import Run, Source
@@ -29,7 +28,7 @@ def zero_shot_run(decider: Decider, rows: Rows, tasks: Sequence[Task], source: S
     for index in np.argsort(rows.draw, kind="stable").tolist():
         case = rows.cases[index]
         if asked := {n: q for n, q in case.request.questions.items() if n in case.gold and q.fingerprint in wanted}:
-            cases.append(replace(case, request=Request(case.request.state, asked)))
+            cases.append(replace(case, request=case.request.asking(asked)))
     count, budget = 0, _SAMPLED_TOKENS * len(cases[0].request.questions) if cases else 0
     for case in cases[:_MOST_SAMPLED]:
         with suppress(DecisionError):  # The run records it.

@@ -11,7 +11,7 @@ import numpy as np
 from decision.core.errors import InputError, quote
 from decision.core.questions import Question
 from decision.core.scores import Floats, Indices
-from decision.core.values import digest, is_blank
+from decision.core.values import digest
 from decision.datasets.cases import Case
 from decision.datasets.dataset import Dataset
 from decision.evaluate.blocks import Mask
@@ -37,7 +37,7 @@ class Rows:
 
     @cached_property
     def state_hashes(self) -> list[str]:
-        return [digest(case.request.state) for case in self.cases]
+        return [case.request.state_hash for case in self.cases]
 
     @cached_property
     def groups(self) -> Indices:
@@ -110,7 +110,7 @@ def label_for(case: Case, question: Question) -> int | None:
 
 
 def labelled_rows(dataset: Dataset, seed: int) -> Rows:
-    cases = [case for case in dataset.cases if case.gold and not is_blank(case.request.state)]
+    cases = [case for case in dataset.cases if case.gold and not case.request.blank]
     if not cases:
         name = next(iter(dataset.cases[0].request.questions))
         raise InputError(

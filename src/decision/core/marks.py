@@ -1,0 +1,40 @@
+"""Where a request's images stand in its state."""
+
+from collections.abc import Callable, Mapping
+
+from decision.core.errors import InputError
+from decision.core.prompts import IMAGE_SLOT, PromptFormat
+from decision.core.values import Json, is_blank
+
+MARK = "<image>"  # In a request without images, this is ordinary text.
+
+
+def map_texts(value: Json, change: Callable[[str], str]) -> Json:
+    """The value with each string changed, in reading order. Keys stay as they are."""
+    if isinstance(value, Mapping):
+        return {key: map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def count_marks(state: Json) -> int:
+    if isinstance(state, Mapping | list):
+        return sum(map(count_marks, state.values() if isinstance(state, Mapping) else state))
+    return state.count(MARK) if isinstance(state, str) else 0
+
+
+def check_marks(state: Json, images: int) -> None:
+    if images and (marks := count_marks(state)) not in (0, images):
+        found = f"{marks:,} {MARK} mark{'s' * (marks > 1)} for {images} image{'s' * (images > 1)}"
+        raise InputError(f"it has {found}. Write one for each image, or none to put the images first.", ("state",))
+
+
+def render_with_images(prompt_format: PromptFormat, state: Json, images: int) -> str:
+    """The state as the format writes it, with a slot for each image: at its mark, or else ahead of the text."""
+    if not images:
+        return prompt_format.render_state(state)
+    if count_marks(state):
+        return prompt_format.render_state(map_texts(state, lambda text: text.replace(MARK, IMAGE_SLOT)))
+    slots = IMAGE_SLOT if images == 1 else "\n".join(f"Image {n}: {IMAGE_SLOT}" for n in range(1, images + 1))
+    return slots if is_blank(state) else f"{slots}\n\n{prompt_format.render_state(state)}"
