@@ -15,9 +15,6 @@ class Linear(nn.Module, ABC):
     def silu(self, x: Tensor) -> Tensor:
         return functional.silu(self.forward(x), inplace=True)
 
-    def times(self, x: Tensor, other: Tensor) -> Tensor:
-        return self.forward(x).mul_(other)
-
     def plus(self, x: Tensor, other: Tensor) -> Tensor:
         return self.forward(x).add_(other)
 
@@ -34,7 +31,7 @@ class PlainLinear(Linear):
 class PackedLinear(Linear):
     """oneDNN's product, with the weights reordered once for its kernel, where BLAS reorders them on every call.
 
-    Its fused SiLU is not used: that is slower than the product and then a separate pass.
+    Its fused SiLU and multiplication are not used: they are slower than the product and then a separate pass.
     """
 
     _TYPICAL_ROWS = 256
@@ -48,14 +45,8 @@ class PackedLinear(Linear):
         result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
         return result
 
-    def times(self, x: Tensor, other: Tensor) -> Tensor:
-        return self._binary(x, other, "mul")
-
     def plus(self, x: Tensor, other: Tensor) -> Tensor:
-        return self._binary(x, other, "add")
-
-    def _binary(self, x: Tensor, other: Tensor, step: str) -> Tensor:
-        result: Tensor = torch.ops.mkldnn._linear_pointwise.binary(x, other, self.weight, self.bias, step)
+        result: Tensor = torch.ops.mkldnn._linear_pointwise.binary(x, other, self.weight, self.bias, "add")
         return result
 
 

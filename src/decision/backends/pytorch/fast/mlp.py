@@ -21,7 +21,7 @@ class GatedMlp:
         return self._down.plus(self._inner(x), residual)
 
     def _inner(self, x: Tensor) -> Tensor:
-        return self._up.times(x, self._gate.silu(x))
+        return self._gate.silu(x).mul_(self._up.forward(x))
 
 
 class Experts:
