@@ -9,6 +9,7 @@ from decision.backends.pytorch import hardware
 from decision.backends.pytorch.fast import attention
 from decision.backends.pytorch.kernels import observe_kernels
 from decision.core.calibration import Calibration
+from decision.loading import folder as model_folder
 from tests.support.models import copy_model, edit_json, tiny_model
 
 
@@ -54,8 +55,21 @@ def test_faults_in_the_folder(check, tmp_path):
     folder = copy_model(tmp_path / "model")
     (folder / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
     assert check(folder)["files"].remedy == "In its folder, run: git lfs pull"
-    edit_json(folder / "basal.json")
+    edit_json(folder / "basal.json", two_way=True)
     assert "a basal checkpoint" in check(folder)["config"].detail
+
+
+@pytest.mark.parametrize("name", ["./absent", "absent.gguf", "not a hub id"])
+def test_a_name_that_leads_to_no_model_is_bad_input(cli, name):
+    result = cli("check", name)
+    assert (result.exit_code, result.stdout, name in result.stderr) == (2, "", True)
+
+
+def test_the_checkpoint_is_opened_once(check, monkeypatch):
+    verified = []
+    monkeypatch.setattr(model_folder, "_verify", verified.append)
+    check(tiny_model())
+    assert verified == [tiny_model() / "model.safetensors"]
 
 
 def test_a_model_that_does_not_fit_is_not_loaded(check, monkeypatch):

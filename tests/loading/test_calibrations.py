@@ -70,7 +70,7 @@ def test_basals_file_gives_temperatures_by_option_count_and_no_certificate(tmp_p
     choices = [Choice(criteria=[f"o{index}" for index in range(count)]) for count in (10, 11, 27)]
     assert [temperatures.of(question) for question in [*choices, Noul()]] == [1.63, 0.96, 1.26, 1.8]
     assert "basal's prompt format 2" in caplog.text
-    with pytest.raises(InputError, match="no error level"):
+    with pytest.raises(InputError, match="thresholds"):
         load_file(tmp_path, BASAL, max_error=0.01)
 
 
@@ -81,6 +81,8 @@ def test_basals_file_gives_temperatures_by_option_count_and_no_certificate(tmp_p
         ({"name": "something else"}, "not written by decision"),
         ({**RULING, "temperatures": {"choice": 0}}, "temperatures.choice: .*greater than 0"),
         ({"temperature_per_bucket": {"choice": {"few": 1}}}, "few"),
+        ({"temperature_per_bucket": {"choice": {"10-2": 1}}}, "fewest options first"),
+        ({**BASAL, "thresholds": {"0.01": {"confidence": float("nan")}}}, "confidence: .*finite"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(tmp_path, content, cause):

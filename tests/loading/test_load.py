@@ -78,8 +78,6 @@ def test_only_startluxs_first_release_reads_further_rounds(folder, settings, rec
         ("config.json", {"jev_prompt_attention": "bidirectional"}, "bidirectional prompt attention"),
         ("config.json", {"is_causal": False}, "bidirectional attention"),
         ("config.json", {"architectures": ["BertForMaskedLM"]}, "BertForMaskedLM, not a causal"),
-        ("basal.json", {"prompt": 2}, "a basal checkpoint"),
-        ("julia_config.json", {}, "a Julia encoder checkpoint"),
         ("decision_config.json", {"temperature_by_type": {"noul": 0}}, "temperature_by_type.noul: .* greater than 0"),
         ("decision_config.json", {"letter_token_ids": list(range(26))}, "gives 'A' the token 0"),
     ],
@@ -198,6 +196,13 @@ def test_provenance_names_what_changed(folder, change, field):
     before = load(folder).scorer.provenance
     change(folder)
     assert [(d.field, d.binding) for d in before.differences(load(folder).scorer.provenance)] == [(field, True)]
+
+
+def test_provenance_follows_how_images_are_scaled(tmp_path):
+    folder = copy_model(tmp_path / "model", "qwen3_5")
+    before = load(folder).scorer.provenance
+    edit_json(folder / "preprocessor_config.json", image_mean=[0.1, 0.2, 0.3])
+    assert [each.field for each in before.differences(load(folder).scorer.provenance)] == ["config"]
 
 
 def test_a_trained_checkpoint_takes_no_other_prompt(folder):

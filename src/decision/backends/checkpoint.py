@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,15 @@ class Checkpoint:
     commit: str | None = None
     trust_remote_code: bool = False
     bidirectional: bool = False  # StartLux "Instant": its full-attention layers see the whole prompt.
+    encoder: bool = False  # Julia, which keeps its config and its tokenizer in folders of their own.
+
+    @property
+    def config_folder(self) -> Path:
+        return self.folder / "encoder" if self.encoder else self.folder
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        return self.folder / "tokenizer" if self.encoder else self.folder
 
     @contextmanager
     def loading(self, part: str) -> Iterator[None]:
@@ -39,14 +49,15 @@ class Checkpoint:
     def companion_files(self) -> list[Path]:
         """What a copy with other weights takes over: tokenizer, template, decision config, own code and licence."""
         found = {path for pattern in _COMPANIONS for path in self.folder.glob(pattern) if path.is_file()}
-        return sorted(path for path in found if not any(path.match(pattern) for pattern in _BOUND_TO_THE_WEIGHTS))
+        # By exact case on every system, since basal's CALIBRATION.json goes along for its temperatures.
+        return sorted(path for path in found if not any(fnmatchcase(path.name, each) for each in _BOUND_TO_THE_WEIGHTS))
 
     def parsed_config(self) -> Any:
         """The config as transformers reads it, with its defaults filled in."""
         from transformers import AutoConfig
 
         with self.loading("config"):
-            return AutoConfig.from_pretrained(self.folder, trust_remote_code=self.trust_remote_code)
+            return AutoConfig.from_pretrained(self.config_folder, trust_remote_code=self.trust_remote_code)
 
 
 @dataclass(frozen=True)

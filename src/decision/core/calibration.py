@@ -1,15 +1,17 @@
 """The calibration file: temperatures, and the thresholds above which an answer may be automated."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from decision.core.answers import Notice
 from decision.core.errors import InputError
 from decision.core.provenance import Provenance
-from decision.core.questions import QuestionType
+from decision.core.questions import Question, QuestionType
 from decision.core.scores import Temperatures
 from decision.core.storage import read_stored, write_text
 
@@ -31,6 +33,18 @@ class Threshold(BaseModel):
     min_probability: float | None = Field(ge=0, le=1)  # None when nothing is certified.
 
 
+@dataclass(frozen=True)
+class Automation:
+    """The least probability at which an answer is automated, at one error level."""
+
+    by_question: Mapping[str, float] = field(default_factory=dict)  # By fingerprint.
+    by_type: Mapping[str, float] = field(default_factory=dict)  # A publisher's. Ours are never by type.
+    warnings: tuple[Notice, ...] = ()  # For every response.
+
+    def least(self, question: Question) -> float | None:
+        return self.by_question.get(question.fingerprint, self.by_type.get(question.type))
+
+
 class Calibration(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -46,6 +60,9 @@ class Calibration(BaseModel):
         by_question = {fingerprint: entry.temperature for fingerprint, entry in self.questions.items()}
         return Temperatures({str(kind): value for kind, value in self.temperatures.items()}, by_question)
 
+    def automation(self, max_error: float) -> Automation:
+        return Automation(certificates(self.thresholds, max_error))
+
     def overlap(self, state_hashes: Iterable[str]) -> int:
         """How many of these states the file was fitted on. Figures measured on them flatter the calibration."""
         fitted = frozenset(self.fitted_on)
@@ -54,19 +71,22 @@ class Calibration(BaseModel):
 
 def certificates(thresholds: Sequence[Threshold], max_error: float) -> dict[str, float]:
     """The least probability at which each certified question, by fingerprint, is automated at this error level."""
-    levels = sorted({threshold.max_error for threshold in thresholds})
-    if max_error not in levels:
-        offered = f"only for {' and '.join(f'{level:g}' for level in levels)}" if levels else "for no error level"
-        raise InputError(
-            f"--max-error is {max_error:g}, but the calibration has thresholds {offered}. "
-            f"Run: decision calibrate RUN --max-error {max_error:g}"
-        )
+    require_level({threshold.max_error for threshold in thresholds}, max_error)
     return {
         fingerprint: threshold.min_probability
         for threshold in thresholds
         if threshold.max_error == max_error and threshold.min_probability is not None
         for fingerprint in threshold.questions
     }
+
+
+def require_level(levels: Iterable[float], max_error: float) -> None:
+    if max_error not in (levels := sorted(levels)):
+        offered = f"only for {' and '.join(f'{level:g}' for level in levels)}" if levels else "for no error level"
+        raise InputError(
+            f"--max-error is {max_error:g}, but the calibration has thresholds {offered}. "
+            f"Run: decision calibrate RUN --max-error {max_error:g}"
+        )
 
 
 def read_calibration(path: Path) -> Calibration:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from decision.core.scores import Floats, Round, Scores, log_softmax
 
 # Yields a round's prompts, is sent their label logits, and so on until it returns the scores.
 Steps: TypeAlias = Generator[list[Prompt], list[Floats], Scores]
+# How a checkpoint was trained to see options. "both ways" adds each order's reverse, and averages probabilities where
+# the others average their logarithms. "no first" turns a noul round.
+Ordering: TypeAlias = Literal["given", "both ways", "no first"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Readout:
     rotations: int = 1
     wide_choice: WideChoice = field(default_factory=WideChoice)
     letter_bias: tuple[float, ...] | None = None
+    ordering: Ordering = "given"
 
     @property
     def largest_group(self) -> int:
@@ -31,7 +35,7 @@ class Readout:
     def first_round_prompts(self, question: Question) -> int:
         count = len(question.options)
         sizes = group_sizes(count, self.largest_group) if count > self.max_labels else (count,)
-        return sum(len(option_orders(question, size, self.rotations)) for size in sizes)
+        return sum(len(self._orders(question, size)) for size in sizes)
 
     def steps(self, state: str, question: Question) -> Steps:
         """Read one question. Written as a generator so that the caller can batch the rounds of many."""
@@ -62,7 +66,7 @@ class Readout:
         self, state: str, question: Question, groups: Sequence[Sequence[Option]]
     ) -> Generator[list[Prompt], list[Floats], list[Floats]]:
         """Each group's log-probabilities, averaged over the orders that it is shown in."""
-        orders = [option_orders(question, len(group), self.rotations) for group in groups]
+        orders = [self._orders(question, len(group)) for group in groups]
         readings = yield [
             self.format.render(state, question, [group[index] for index in order])
             for group, its_orders in zip(groups, orders, strict=True)
@@ -72,11 +76,19 @@ class Readout:
         result = []
         for group, its_orders in zip(groups, orders, strict=True):
             bias = np.array(self.letter_bias[: len(group)]) if self.letter_bias else 0.0
-            total = np.zeros(len(group))
-            for order in its_orders:
-                total[order] += log_softmax(next(unread) + bias)
-            result.append(total / len(its_orders))
+            read = np.empty((len(its_orders), len(group)))
+            for row, order in zip(read, its_orders, strict=True):
+                row[order] = log_softmax(next(unread) + bias)
+            both_ways = self.ordering == "both ways"
+            result.append(np.logaddexp.reduce(read) - math.log(len(read)) if both_ways else read.mean(axis=0))
         return result
+
+    def _orders(self, question: Question, count: int) -> list[list[int]]:
+        if self.ordering == "both ways":  # Never more prompts than options, which the server's limits count on.
+            shifts = 1 if question.type == "score" else max(1, min(self.rotations, count // 2))
+            return [way for order in option_orders(question, count, shifts) for way in (order, order[::-1])]
+        orders = option_orders(question, count, self.rotations)
+        return [order[::-1] for order in orders] if self.ordering == "no first" and question.type == "noul" else orders
 
 
 def group_sizes(count: int, largest: int) -> tuple[int, ...]:

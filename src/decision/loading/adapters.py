@@ -13,6 +13,7 @@ from typing import Any
 from decision.backends.checkpoint import Checkpoint
 from decision.core.adapted import AdaptedScorer
 from decision.core.errors import InputError
+from decision.core.formats import FORMATS
 from decision.core.heads import StateReader
 from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
@@ -40,6 +41,10 @@ def merged_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Checkpoi
     _require_same(adapter, base, _OF_THE_WEIGHTS)
     if not adapter.is_peft:
         return checkpoint
+    if checkpoint.encoder:
+        raise InputError(
+            f"{checkpoint.name} is a Julia encoder checkpoint, which takes heads but no LoRA.", ("adapter",)
+        )
 
     from decision.backends.pytorch.adapters import float_placement, merge_adapter
 
@@ -106,7 +111,7 @@ def _require_same(adapter: Adapter, now: Provenance, fields: tuple[str, ...]) ->
     then = adapter.training.provenance
     if found := [str(each) for each in then.differences(now) if each.field in fields]:
         flags = ["--model", then.model, *(["--revision", then.commit] if then.commit else [])]
-        flags += ["--prompt", then.prompt] if then.prompt and now.prompt not in (None, then.prompt) else []
+        flags += ["--prompt", then.prompt] if then.prompt in FORMATS and now.prompt not in (None, then.prompt) else []
         raise InputError(
             f"{adapter.folder} was trained on another model or prompt: {'; '.join(found)}. "
             f"Pass {shlex.join(flags)}, or train again."

@@ -12,20 +12,26 @@ from decision.core.seams import Scorer
 from decision.core.storage import check_format, read_object, validate
 from decision.loading.foreign_calibrations import recognise
 from decision.loading.options import ModelOptions
+from decision.loading.recognise import BASAL_CONFIG
 
 logger = logging.getLogger(__name__)
 
 FILE_NAME = "calibration.json"
+PUBLISHED_NAME = "CALIBRATION.json"  # basal's. Where case is ignored the two are one file, and its content tells whose.
 
 _REMEDY = "Calibrate again, or pass --calibration none or --force-calibration."
 
 
 def calibration_path(options: ModelOptions, folder: Path | None) -> Path | None:
+    """Ours comes before the publisher's. Beside a GGUF file, which may be one of several, only the latter counts."""
     if options.calibration is not None:
         return None if options.calibration == "none" else user_path(options.calibration)
     if options.adapter is not None:  # The file in the model's folder was fitted without it.
         folder = user_path(options.adapter)
-    return folder / FILE_NAME if folder and (folder / FILE_NAME).is_file() else None
+    elif options.gguf:
+        published = options.gguf.with_name(PUBLISHED_NAME)
+        return published if published.with_name(BASAL_CONFIG).is_file() and published.is_file() else None
+    return next((folder / name for name in (FILE_NAME, PUBLISHED_NAME) if folder and (folder / name).is_file()), None)
 
 
 def calibrated_decider(scorer: Scorer, options: ModelOptions, folder: Path | None) -> Decider:
@@ -42,11 +48,11 @@ def calibrated_decider(scorer: Scorer, options: ModelOptions, folder: Path | Non
 
 def calibration_for(path: Path, provenance: Provenance, *, force: bool) -> Calibration:
     """Read our file, ruling's or basal's. One made for other scores is refused, or with ``force`` only flagged."""
-    stored = read_object(path)
+    stored = read_object(path, strict=False)  # basal's statistics may hold NaN. The schemas refuse it where it counts.
     with located(str(path)):
         if foreign := recognise(stored):
             provenance = provenance.model_copy(update={"verified": False})  # Such a file has no hashes to go by.
-            calibration = foreign.to_calibration(provenance)
+            calibration = foreign.to_calibration(provenance, force=force)
             for caveat in foreign.caveats(provenance):
                 logger.warning("%s: %s", path, caveat)
         else:

@@ -8,28 +8,37 @@ from decision.core.paths import user_path
 from decision.core.storage import read_object
 from decision.loading import hub
 from decision.loading.options import STARTER_MODEL, ModelOptions
-from decision.loading.recognise import is_instant, refuse_unreadable
+from decision.loading.recognise import (
+    JULIA_CONFIG,
+    MissingModelError,
+    UnsupportedModelError,
+    is_instant,
+    read_julia_config,
+    refuse_unreadable,
+)
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _TOKENIZERS = ("tokenizer.json", "vocab.json", "vocab.txt")
+_ENCODER_FILES = ("encoder/config.json", "tokenizer/tokenizer.json", "tokenizer/tokenizer_config.json")
 _LFS_POINTER = b"version https://git-lfs"
 
 
 def open_checkpoint(options: ModelOptions) -> Checkpoint:
-    name = STARTER_MODEL if options.model is None else options.model
-    folder, commit = user_path(name), None
-    if not name.strip():
-        raise InputError("the name is blank. Give a folder or a hub id.", ("model",))
-    if folder.is_file():
-        raise InputError(f"{name} is a file. Give the folder that holds config.json and the weights.")
-    if not folder.is_dir():
-        if folder.is_absolute() or name.startswith((".", "~")):
-            raise InputError(f"{name}: no such folder.")
-        folder = hub.fetch_settings(name, options.revision, with_code=options.trust_remote_code)
-        commit = folder.name
-    elif options.revision:
-        raise InputError(f"{name} is a folder, and --revision applies to hub models. Leave it out.")
+    """A language model, for work on its letters or its weights."""
+    checkpoint = open_model(options)
+    if checkpoint.encoder:
+        raise UnsupportedModelError(
+            f"{checkpoint.name} is a Julia encoder checkpoint, which takes no LoRA and no quantisation study. "
+            "Train a head instead, or evaluate it with --precision int8 or fp8 and compare the runs."
+        )
+    return checkpoint
 
+
+def open_model(options: ModelOptions) -> Checkpoint:
+    name = STARTER_MODEL if options.model is None else options.model
+    folder, commit = _find(name, options)
+    if (folder / JULIA_CONFIG).is_file():
+        return _open_encoder(name, folder, commit)
     for path in sorted(folder.iterdir()):
         if path.suffix in (".json", ".model", ".jinja"):
             _refuse_pointer(path)
@@ -39,10 +48,45 @@ def open_checkpoint(options: ModelOptions) -> Checkpoint:
         raise InputError(f"{name} has no config.json. Give a model folder in the Hugging Face layout.")
     if not _has_tokenizer(folder):
         raise ModelError(f"{name} has no tokenizer files. Copy tokenizer.json and tokenizer_config.json into it.")
+    files = _whole_weights(name, folder, commit)
+    return Checkpoint(name, folder, config, files, commit, options.trust_remote_code, is_instant(folder, config))
+
+
+def _find(name: str, options: ModelOptions) -> tuple[Path, str | None]:
+    """The folder, and for a hub model its commit."""
+    folder = user_path(name)
+    if not name.strip():
+        raise MissingModelError("the name is blank. Give a folder or a hub id.", ("model",))
+    if folder.is_file():
+        raise MissingModelError(f"{name} is a file. Give the folder that holds config.json and the weights.")
+    if folder.is_dir():
+        if options.revision:
+            raise MissingModelError(f"{name} is a folder, and --revision applies to hub models. Leave it out.")
+        return folder, None
+    if folder.is_absolute() or name.startswith((".", "~")):
+        raise MissingModelError(f"{name}: no such folder.")
+    folder = hub.fetch_settings(name, options.revision, with_code=options.trust_remote_code)
+    return folder, folder.name
+
+
+def _open_encoder(name: str, folder: Path, commit: str | None) -> Checkpoint:
+    _refuse_pointer(folder / JULIA_CONFIG)
+    settings = read_julia_config(folder)
+    if commit:
+        hub.fetch_files(name, commit, _ENCODER_FILES)
+    for file in _ENCODER_FILES:
+        if not (folder / file).is_file():
+            raise ModelError(f"{name} has a {JULIA_CONFIG} but no {file}. Download or copy it again, with its folders.")
+        _refuse_pointer(folder / file)
+    config = read_object(folder / _ENCODER_FILES[0], strict=False) | settings.model_dump()  # Both enter provenance.
+    return Checkpoint(name, folder, config, _whole_weights(name, folder, commit), commit, encoder=True)
+
+
+def _whole_weights(name: str, folder: Path, commit: str | None) -> tuple[Path, ...]:
     files = _weight_files(name, folder, commit)
     for path in files:
         _verify(path)
-    return Checkpoint(name, folder, config, files, commit, options.trust_remote_code, is_instant(folder, config))
+    return files
 
 
 def _has_tokenizer(folder: Path) -> bool:

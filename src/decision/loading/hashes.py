@@ -2,13 +2,14 @@
 
 import hashlib
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from decision.backends.checkpoint import Checkpoint
 from decision.core.provenance import Provenance
-from decision.core.storage import cache_folder, write_text
+from decision.core.storage import cache_folder, read_object, write_text
 from decision.core.values import digest
 
 _OLDER_TOKENIZER_FILES = ("tokenizer.model", "spiece.model", "vocab.json", "vocab.txt", "merges.txt")
@@ -17,19 +18,28 @@ _SETTLED_SECONDS = 2  # The coarsest common clock for file times. A file this ne
 
 
 def checkpoint_provenance(checkpoint: Checkpoint, template: str | None, quantization: str | None) -> Provenance:
+    folder = checkpoint.tokenizer_folder
     # tokenizer.json says it all, and copies of a model differ in which of the older files they keep beside it.
-    names = ("tokenizer.json",) if (checkpoint.folder / "tokenizer.json").is_file() else _OLDER_TOKENIZER_FILES
-    tokenizer_files = [path for name in names if (path := checkpoint.folder / name).is_file()]
+    names = ("tokenizer.json",) if (folder / "tokenizer.json").is_file() else _OLDER_TOKENIZER_FILES
+    tokenizer_files = [path for name in names if (path := folder / name).is_file()]
     return Provenance(
         model=checkpoint.name,
         commit=checkpoint.commit,
         weights=files_hash(checkpoint.weight_files),
-        config=digest(sorted(item for item in checkpoint.config.items() if item[0] not in _UNREAD_SETTINGS)),
+        config=digest(sorted(item for item in _settings(checkpoint).items() if item[0] not in _UNREAD_SETTINGS)),
         tokenizer=files_hash(tokenizer_files),
         template=None if template is None else digest(template),
         bidirectional=checkpoint.bidirectional,
         quantization=quantization,
     )
+
+
+def _settings(checkpoint: Checkpoint) -> Mapping[str, Any]:
+    """The config, and for a model that reads images the settings that scale their pixels."""
+    preprocessor = checkpoint.folder / "preprocessor_config.json"
+    if "vision_config" in checkpoint.config and preprocessor.is_file():
+        return {**checkpoint.config, preprocessor.name: sorted(read_object(preprocessor, strict=False).items())}
+    return checkpoint.config
 
 
 def files_hash(paths: Iterable[Path]) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from decision.backends.checkpoint import first_line
 from decision.core.errors import InputError, ModelError, quote
+from decision.loading.recognise import MissingModelError
 
 _SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
 
@@ -43,14 +44,14 @@ def _hub_errors(model: str, revision: str | None) -> Iterator[None]:
     try:
         yield
     except errors.HFValidationError:
-        raise InputError(f"{quote(model, 200)} is neither a folder nor a hub id such as OWNER/NAME.") from None
+        raise MissingModelError(f"{quote(model, 200)} is neither a folder nor a hub id such as OWNER/NAME.") from None
     except errors.GatedRepoError:
         raise InputError(f"{model} is gated. Accept its terms on the hub, then run: hf auth login") from None
     except errors.RepositoryNotFoundError:
         remedy = "Check the name; for a private model, run: hf auth login"
-        raise InputError(f"{model} is neither a folder here nor a model on the hub. {remedy}") from None
+        raise MissingModelError(f"{model} is neither a folder here nor a model on the hub. {remedy}") from None
     except errors.RevisionNotFoundError:
-        raise InputError(f"{model} has no revision {quote(revision)}. Check --revision.") from None
+        raise MissingModelError(f"{model} has no revision {quote(revision)}. Check --revision.") from None
     except Exception as error:  # The hub's HTTP client, and so the class of a network fault, varies by version.
         remedy = "Check the name and the network, or give a local folder."
         cause = first_line(error.__cause__ or error)

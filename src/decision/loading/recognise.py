@@ -1,18 +1,20 @@
-"""What kind of checkpoint a folder holds, and the settings that a StartLux one brings."""
+"""What kind of checkpoint a folder holds, and the settings that a StartLux, basal or Julia one brings."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from decision.core.calibration import Temperature
-from decision.core.errors import InputError, located
+from decision.core.errors import InputError, located, quote
 from decision.core.provenance import WideChoice
 from decision.core.questions import QuestionType
-from decision.core.storage import read_object, validate
+from decision.core.storage import Model, read_object, validate
 
 DECISION_CONFIG = "decision_config.json"
+BASAL_CONFIG = "basal.json"
+JULIA_CONFIG = "julia_config.json"
 
 _FIRST_RELEASE = "StartLux-Decision-v1"
 _NOT_GENERATIVE = ("ForMaskedLM", "ForSequenceClassification", "ForTokenClassification", "ForQuestionAnswering")
@@ -21,6 +23,10 @@ _Bias = Annotated[float, Field(allow_inf_nan=False)]
 
 class UnsupportedModelError(InputError):
     """The folder is whole, but holds a kind of model that we cannot read."""
+
+
+class MissingModelError(InputError):
+    """The name leads to no model at all."""
 
 
 class DecisionConfig(BaseModel):
@@ -42,13 +48,44 @@ class DecisionConfig(BaseModel):
         return self.wide_choice.model_copy(update={"recurse": first_release})
 
 
+class BasalConfig(BaseModel):
+    """``basal.json``. Its other keys are informative."""
+
+    prompt: Literal[1, 2] = 1
+    layout: str = "canonical"
+    two_way: Any = None
+    option_isolation: Any = None
+
+    @property
+    def unreadable_setting(self) -> str | None:
+        if self.layout != "canonical":
+            return f"the layout {quote(self.layout)}"
+        return next((key for key in ("two_way", "option_isolation") if getattr(self, key) not in (None, False)), None)
+
+
+class JuliaConfig(BaseModel):
+    """``julia_config.json``. Its other keys serve training, or an action head that is not read."""
+
+    format_version: Literal[1]
+    head_layers: int = Field(ge=0)
+
+
 def read_decision_config(folder: Path) -> DecisionConfig | None:
-    path = folder / DECISION_CONFIG
-    if not path.is_file():
-        return None
-    stored = read_object(path)
+    return _read(folder / DECISION_CONFIG, DecisionConfig) if (folder / DECISION_CONFIG).is_file() else None
+
+
+def read_basal_config(folder: Path) -> BasalConfig | None:
+    return _read(folder / BASAL_CONFIG, BasalConfig) if (folder / BASAL_CONFIG).is_file() else None
+
+
+def read_julia_config(folder: Path) -> JuliaConfig:
+    return _read(folder / JULIA_CONFIG, JuliaConfig)
+
+
+def _read(path: Path, schema: type[Model]) -> Model:
+    stored = read_object(path, strict=schema is not BasalConfig)  # Its test metrics may hold NaN.
     with located(str(path)):
-        return validate(DecisionConfig, stored)
+        return validate(schema, stored)
 
 
 def is_instant(folder: Path, config: Mapping[str, Any]) -> bool:
@@ -68,10 +105,10 @@ def refuse_unreadable(name: str, folder: Path, config: Mapping[str, Any], *, rea
 
 
 def _unreadable_kind(folder: Path, config: Mapping[str, Any]) -> str | None:
-    if (folder / "julia_config.json").is_file():
-        return "a Julia encoder checkpoint"
-    if (folder / "basal.json").is_file():
-        return "a basal checkpoint, trained on a prompt of its own"
+    if (folder / JULIA_CONFIG).is_file():
+        return "a Julia encoder checkpoint behind a server"
+    if (basal := read_basal_config(folder)) and basal.unreadable_setting:
+        return f"a basal checkpoint that was trained with {basal.unreadable_setting}"
     if found := _prompt_attention(folder, config) - {"causal", "bidirectional"}:
         return f"a checkpoint with {min(found)} prompt attention"
     sections = _sections(config)

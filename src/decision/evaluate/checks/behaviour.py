@@ -11,6 +11,7 @@ from decision.evaluate.checks.probes import TRIVIAL_ANSWERS, TRIVIAL_REQUESTS
 from decision.evaluate.checks.results import Check, failure, judge
 from decision.evaluate.evaluation import LOW_LETTER_MASS
 from decision.loading.calibrations import calibration_for, calibration_path
+from decision.loading.foreign_calibrations import PublishedCalibration
 from decision.loading.options import ModelOptions
 
 _ENOUGH_RIGHT = 9  # Guessing gets 4 of the 12, and reaches this once in about 400 tries.
@@ -36,7 +37,7 @@ def behaviour_checks(scorer: Scorer) -> Iterator[Check]:
         "trivial questions",
         right >= _ENOUGH_RIGHT,
         f"{right} of {len(TRIVIAL_REQUESTS)} right; chance is {chance:.0f}",
-        "This model is little better than chance at picking a letter. Use a larger one, or train it on your labels.",
+        "This model is little better than chance at picking an option. Use a larger one, or train it on your labels.",
     )
 
 
@@ -51,6 +52,9 @@ def calibration_check(scorer: Scorer, options: ModelOptions, folder: Path | None
         calibration = calibration_for(path, scorer.provenance, force=False)
     except DecisionError as error:
         return failure("calibration", error)
+    if isinstance(calibration, PublishedCalibration):
+        remedy = "It was fitted on other data. Fit one to your labels with decision calibrate."
+        return judge("calibration", not calibration.obstacle, f"{path}, the publisher's", remedy)
     differences = [str(each) for each in calibration.provenance.differences(scorer.provenance)]
     detail = f"{path}: {'; '.join(differences)}" if differences else f"{path} was fitted on this model"
     return judge("calibration", not differences, detail, "Calibrate again as you will run it, to be exact.")

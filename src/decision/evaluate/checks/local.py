@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from decision.backends.checkpoint import Checkpoint
 from decision.core.errors import DecisionError, quote
 from decision.core.prompts import LETTERS
 from decision.core.scores import Floats, probabilities
@@ -12,11 +13,11 @@ from decision.core.seams import Scorer
 from decision.evaluate.checks.behaviour import behaviour_checks, calibration_check
 from decision.evaluate.checks.probes import BRANCHING_REQUEST
 from decision.evaluate.checks.results import Check, failure, judge
-from decision.loading.adapters import adapted_scorer, merged_checkpoint
-from decision.loading.folder import open_checkpoint
-from decision.loading.local import LocalModel, prepare
+from decision.loading.encoder import EncoderModel
+from decision.loading.load import prepare_for_torch, torch_scorer
+from decision.loading.local import LocalModel
 from decision.loading.options import ModelOptions
-from decision.loading.recognise import DECISION_CONFIG, UnsupportedModelError
+from decision.loading.recognise import BASAL_CONFIG, DECISION_CONFIG, UnsupportedModelError
 
 if TYPE_CHECKING:
     from decision.backends.pytorch.build import EnginePlan
@@ -25,19 +26,21 @@ _EXACT_TOLERANCE = 1e-3
 _ROUNDED_TOLERANCE = 0.1  # For bf16 and quantised layers, whose rounding depends on the order of the sums.
 
 
-def local_checks(options: ModelOptions) -> Iterator[Check]:
+def files_check(checkpoint: Checkpoint) -> Check:
+    """Opening it has verified them."""
+    files = checkpoint.weight_files
+    size = _bytes(sum(path.stat().st_size for path in files))
+    return Check("files", "pass", f"{len(files)} weight file{'s' * (len(files) > 1)}, whole, {size}")
+
+
+def torch_checks(checkpoint: Checkpoint, options: ModelOptions) -> Iterator[Check]:
     """Stops at the first failure that later checks would only repeat."""
-    stage = "files"
+    stage = "config"
     try:
-        checkpoint = merged_checkpoint(open_checkpoint(options), options)
-        files = checkpoint.weight_files
-        size = _bytes(sum(path.stat().st_size for path in files))
-        yield Check(stage, "pass", f"{len(files)} weight file{'s' * (len(files) > 1)}, whole, {size}")
-        stage = "config"
         checkpoint.parsed_config()
-        stage = "tokenizer"
-        model = prepare(checkpoint, options)
-        yield from _prompt_checks(model)
+        stage = "tokenizer" if options.adapter is None else "tokenizer and adapter"
+        model = prepare_for_torch(checkpoint, options)
+        yield from _prompt_checks(model) if isinstance(model, LocalModel) else [_encoder_check(model)]
         stage = "device"
         plan = model.plan(options)
         machine = list(_machine_checks(plan))
@@ -51,6 +54,11 @@ def local_checks(options: ModelOptions) -> Iterator[Check]:
         yield failure(stage, error)
 
 
+def _encoder_check(model: EncoderModel) -> Check:
+    layers = f"{model.config.num_hidden_layers} layers and {model.head_layers} in its head"
+    return Check("config", "pass", f"a Julia encoder of {layers}, up to {model.tokenizer.limit:,} tokens")
+
+
 def _bytes(count: int) -> str:
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
 
@@ -58,7 +66,7 @@ def _bytes(count: int) -> str:
 def _prompt_checks(model: LocalModel) -> Iterator[Check]:
     config, tokenizer, context = model.config, model.tokenizer, model.tokenizer.context
     trained = f" (trained on {context.trained:,})" if context.trained < context.limit else ""
-    own = f", with a {DECISION_CONFIG}" if (model.checkpoint.folder / DECISION_CONFIG).is_file() else ""
+    own = "".join(f", with a {n}" for n in (DECISION_CONFIG, BASAL_CONFIG) if (model.checkpoint.folder / n).is_file())
     yield Check("config", "pass", f"{config.model_type}, up to {context.limit:,} tokens{trained}{own}")
     prompt = f"the {model.readout.format.name} prompt"
     if tokenizer.template.present:
@@ -70,7 +78,8 @@ def _prompt_checks(model: LocalModel) -> Iterator[Check]:
         yield judge("chat template", config.is_encoder_decoder, f"none, so {prompt} goes in as it is", remedy)
     count = len(model.label_ids)
     first = tokenizer.raw.convert_ids_to_tokens(model.label_ids[0])
-    detail = f"A to {LETTERS[count - 1]} are {count} distinct tokens, such as {quote(first)}"
+    labels = f"A to {LETTERS[count - 1]}" if count <= len(LETTERS) else f"A to Z and {count - len(LETTERS)} pairs"
+    detail = f"{labels} are {count} distinct tokens, such as {quote(first)}"
     if count < len(LETTERS):
         detail += f"; more than {count} options are read in rounds"
     yield judge(
@@ -88,7 +97,9 @@ def _machine_checks(plan: "EnginePlan") -> Iterator[Check]:
     detail = f"{plan.quantization} over {precision}" if plan.quantization else precision
     remedy = "It is several times slower than float32. Use --precision auto."
     yield judge("precision", not emulated, detail + ", which is not native here" * emulated, remedy)
-    weights, free = plan.weight_bytes(), hardware.free_memory(device)
+    # An encoder's weights are mostly its vocabulary, which stays in float32 in every precision.
+    sized = replace(plan, placement=hardware.Placement(device, "float32"), quantized=None)
+    weights, free = (sized if plan.checkpoint.encoder else plan).weight_bytes(), hardware.free_memory(device)
     needed = weights + 2 * Tuning.for_device(plan.placement).cache_bytes  # The cache, and as much again for a pass.
     yield judge(
         "memory",
@@ -99,20 +110,20 @@ def _machine_checks(plan: "EnginePlan") -> Iterator[Check]:
     )
 
 
-def _running_checks(model: LocalModel, plan: "EnginePlan", options: ModelOptions) -> Iterator[Check]:
+def _running_checks(model: LocalModel | EncoderModel, plan: "EnginePlan", options: ModelOptions) -> Iterator[Check]:
     from decision.backends.pytorch.kernels import observe_kernels
 
-    letters = model.scorer(model.backend(plan), plan.quantization)
+    scorer = torch_scorer(model, plan, options)
     probed: list[list[Floats]] = []
-    kernels = observe_kernels(lambda: probed.append(_probe(letters)))
+    kernels = observe_kernels(lambda: probed.append(_probe(scorer)))
     slow = plan.placement.device.type == "cuda" and "delta rule in torch" in kernels
     remedy = "Without flash-linear-attention and causal-conv1d, hybrid models are over ten times slower on a GPU."
     yield judge("kernels", not slow, ", ".join(kernels) or "PyTorch's own", remedy)
-    scorer = adapted_scorer(letters, options)
     later = [*behaviour_checks(scorer), calibration_check(scorer, options, model.checkpoint.folder)]
-    letters.close()
+    scorer.close()
     gc.collect()  # One model in memory at a time.
-    yield _fast_path_check(model, plan, probed[0])
+    if isinstance(model, LocalModel):
+        yield _fast_path_check(model, plan, options, probed[0])
     yield from later
 
 
@@ -123,13 +134,13 @@ def _probe(scorer: Scorer) -> list[Floats]:
     return [probabilities(scores) for scores in scored.scores.values()]
 
 
-def _fast_path_check(model: LocalModel, plan: "EnginePlan", fast: list[Floats]) -> Check:
+def _fast_path_check(model: LocalModel, plan: "EnginePlan", options: ModelOptions, fast: list[Floats]) -> Check:
     if plan.obstacle:
         detail = f"it does not implement {plan.obstacle}, so the reference backend runs"
         return Check("fast path", "warn", detail, "Answers are right, but slower. Llama and Qwen models are fast.")
     if not plan.fast:
         return Check("fast path", "warn", "turned off by --backend reference", "Leave that out for speed.")
-    reference = _probe(model.scorer(model.backend(replace(plan, fast=False))))
+    reference = _probe(torch_scorer(model, replace(plan, fast=False), options))
     gap = max(float(abs(ours - theirs).max()) for ours, theirs in zip(fast, reference, strict=True))
     exact = plan.placement.precision == "float32" and not plan.quantization
     tolerance = _EXACT_TOLERANCE if exact else _ROUNDED_TOLERANCE

@@ -1,34 +1,60 @@
 """Running the checks that apply to a model."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 
 from decision.core.errors import DecisionError
-from decision.core.paths import user_path
+from decision.core.seams import Scorer
 from decision.evaluate.checks.behaviour import behaviour_checks, calibration_check
-from decision.evaluate.checks.local import local_checks
+from decision.evaluate.checks.local import files_check, torch_checks
 from decision.evaluate.checks.results import Check, ModelCheck, failure
 from decision.evaluate.job import Report
-from decision.loading.load import build_decider, runs_in_torch
+from decision.loading.load import build_decider, local_scorer, open_local
+from decision.loading.mlx import runs_in_mlx
 from decision.loading.options import STARTER_MODEL, ModelOptions
+from decision.loading.recognise import MissingModelError, UnsupportedModelError
 
 
 def check_model(options: ModelOptions, report: Report) -> ModelCheck:
-    checks = []
-    for check in local_checks(options) if runs_in_torch(options) else _other_checks(options):
-        checks.append(check)
-        report(len(checks), None)
+    """A fault of the model is a failed check. A name that leads to no model is raised, as any bad input is."""
+    if options.gguf and not options.gguf.is_file():
+        raise MissingModelError(f"{options.model}: no such file.")
+    local = not options.remote and not options.gguf and options.cascade_to is None
+    checks: list[Check] = []
+    try:
+        for check in _local_checks(options) if local else _served_checks(options):
+            checks.append(check)
+            report(len(checks), None)
+    except MissingModelError:
+        raise
+    except UnsupportedModelError as error:
+        checks.append(failure("config", error))
+    except DecisionError as error:
+        checks.append(failure("files" if local and not checks else "engine", error))
     return ModelCheck(STARTER_MODEL if options.model is None else options.model, tuple(checks))
 
 
-def _other_checks(options: ModelOptions) -> Iterator[Check]:
-    try:
-        # A cascade's threshold applies after its first model's calibration, so loading it is that file's check.
-        with build_decider(options if options.cascade_to else replace(options, calibration="none")) as decider:
-            runtime = decider.scorer.runtime()
-            yield Check("engine", "pass", ", ".join(filter(None, (runtime.backend, runtime.device, runtime.precision))))
-            yield from behaviour_checks(decider.scorer)
-            if not options.cascade_to:
-                yield calibration_check(decider.scorer, options, user_path(options.model or ""))
-    except DecisionError as error:
-        yield failure("engine", error)
+def _local_checks(options: ModelOptions) -> Iterator[Check]:
+    checkpoint = open_local(options)
+    yield files_check(checkpoint)
+    if checkpoint.encoder or not runs_in_mlx(checkpoint, options):
+        yield from torch_checks(checkpoint, options)
+        return
+    with closing(local_scorer(checkpoint, options)) as scorer:
+        yield from _engine_checks(scorer)
+        yield calibration_check(scorer, options, checkpoint.folder)
+
+
+def _served_checks(options: ModelOptions) -> Iterator[Check]:
+    # A cascade's threshold applies after its first model's calibration, so loading it is that file's check.
+    with build_decider(options if options.cascade_to else replace(options, calibration="none")) as decider:
+        yield from _engine_checks(decider.scorer)
+        if not options.cascade_to:
+            yield calibration_check(decider.scorer, options, None)
+
+
+def _engine_checks(scorer: Scorer) -> Iterator[Check]:
+    runtime = scorer.runtime()
+    yield Check("engine", "pass", ", ".join(filter(None, (runtime.backend, runtime.device, runtime.precision))))
+    yield from behaviour_checks(scorer)

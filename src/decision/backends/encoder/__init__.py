@@ -1,0 +1,1 @@
+"""Julia: a ModernBERT encoder with a head that scores each option at its marker."""

@@ -1,0 +1,100 @@
+"""Julia's input: ``CLS question SEP (MASK option)… SEP state SEP``, each piece tokenized by itself."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from decision.backends.checkpoint import Checkpoint
+from decision.backends.text.control import ControlTokens
+from decision.core.answers import Notice
+from decision.core.errors import LimitError, ModelError, quote
+from decision.core.formats.julia import MarkedPrompt
+from decision.core.limits import MAX_CHARACTERS_PER_TOKEN
+from decision.core.prompts import Prompt
+from decision.core.storage import read_object
+
+_MOST_OPTION_TOKENS = 48
+_ROLES = ("cls_token", "sep_token", "mask_token")
+_TYPES = ("choice", "score", "noul")  # In the order of the type embedding's rows.
+_EVALUATED_QUESTION_TOKENS = 512  # With its options. The publisher's runtime cuts or refuses what is longer.
+# Questions and options recur over a whole file, and a state only within its request. A few tens of megabytes at most.
+_SHORT_CHARACTERS, _SHORT_KEPT, _LONG_KEPT = 512, 8192, 8
+
+
+@dataclass(frozen=True, slots=True)
+class Marked:
+    ids: list[int]
+    markers: list[int]  # The position of each option's marker.
+    type: int
+    warnings: tuple[Notice, ...] = ()
+
+
+class MarkerTokenizer:
+    """Safe from any thread."""
+
+    def __init__(self, checkpoint: Checkpoint, limit: int) -> None:
+        from transformers import PreTrainedTokenizerFast
+
+        folder = checkpoint.tokenizer_folder
+        settings = read_object(folder / "tokenizer_config.json", strict=False)
+        with checkpoint.loading("tokenizer"):
+            raw = PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))  # type: ignore[no-untyped-call]
+        self.limit = limit
+        self._rust = raw.backend_tokenizer
+        self._rust.no_truncation()  # A tokenizer.json may ask for both.
+        self._rust.no_padding()
+        names = [self._token(checkpoint, role, settings.get(role)) for role in _ROLES]
+        self._start, self._separator, self._marker = map(self._rust.token_to_id, names)
+        self._rust.add_special_tokens(names)
+        self._control = ControlTokens(raw)
+        self._short, self._long = (lru_cache(size)(self._tokenize) for size in (_SHORT_KEPT, _LONG_KEPT))
+
+    def encode(self, prompt: Prompt) -> Marked | LimitError:
+        """Nothing is ever cut. A prompt with no question, as a head reads, is ``CLS state SEP``."""
+        texts = [message.content for message in prompt.messages]
+        if (size := sum(map(len, (*texts, *prompt.labels)))) > self.limit * MAX_CHARACTERS_PER_TOKEN:
+            return self._too_long(f"{size:,} characters")
+        ids, markers, kind = [self._start], [], 0
+        if isinstance(prompt, MarkedPrompt):
+            kind = _TYPES.index(prompt.type)
+            ids += [*self._piece(texts[0]), self._separator]
+            for text in prompt.labels:
+                if len(option := self._piece(f" {text}")) > _MOST_OPTION_TOKENS:
+                    limit = f"this model reads at most {_MOST_OPTION_TOKENS} an option"
+                    return LimitError(f"the option {quote(text)} has {len(option):,} tokens, and {limit}. Shorten it.")
+                markers.append(len(ids))
+                ids += [self._marker, *option]
+            ids.append(self._separator)
+        warnings = _long_question(len(ids) - 3)  # Less the start and the two separators.
+        ids += [*self._piece(texts[-1]), self._separator]
+        return (
+            Marked(ids, markers, kind, warnings) if len(ids) <= self.limit else self._too_long(f"{len(ids):,} tokens")
+        )
+
+    def _piece(self, text: str) -> tuple[int, ...]:
+        return (self._short if len(text) <= _SHORT_CHARACTERS else self._long)(text)
+
+    def _tokenize(self, text: str) -> tuple[int, ...]:
+        ids = self._rust.encode(text, add_special_tokens=False).ids
+        if not self._control.ids.isdisjoint(ids):  # A marker's or separator's spelling stays ordinary text.
+            ids = self._control.aliased_tokenizer.encode(text, add_special_tokens=False).ids
+        return tuple(ids)
+
+    def _token(self, checkpoint: Checkpoint, role: str, named: object) -> str:
+        name = named.get("content") if isinstance(named, dict) else named
+        if not isinstance(name, str) or self._rust.token_to_id(name) is None:
+            raise ModelError(f"{checkpoint.name}: its tokenizer has no {role}. Use the one that came with the weights.")
+        return name
+
+    def _too_long(self, size: str) -> LimitError:
+        limit = f"the model reads at most {self.limit:,} tokens"
+        return LimitError(f"the state, question and options have {size}, and {limit}. Shorten the state.")
+
+
+def _long_question(tokens: int) -> tuple[Notice, ...]:
+    if tokens <= _EVALUATED_QUESTION_TOKENS:
+        return ()
+    message = (
+        f"the question and its options have {tokens:,} tokens, and the model was evaluated on at most "
+        f"{_EVALUATED_QUESTION_TOKENS}. They were read whole, but expect worse answers."
+    )
+    return (Notice("long_prompt", message),)
