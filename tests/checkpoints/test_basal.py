@@ -8,7 +8,7 @@ import torch
 from scipy.special import softmax
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from decision import Choice, DecisionError, InputError, ModelError, Noul, Score, load
+from decision import Choice, InputError, ModelError, Noul, Score, load
 from decision.core.calibration import Calibration, write_calibration
 from decision.core.formats import FORMATS
 from decision.core.requests import make_request

@@ -109,8 +109,8 @@ def _unreadable_kind(folder: Path, config: Mapping[str, Any]) -> str | None:
         return "a Julia encoder checkpoint behind a server"
     if (basal := read_basal_config(folder)) and basal.unreadable_setting:
         return f"a basal checkpoint that was trained with {basal.unreadable_setting}"
-    if found := _prompt_attention(folder, config) - {"causal", "bidirectional"}:
-        return f"a checkpoint with {min(found)} prompt attention"
+    if unknown := _prompt_attention(folder, config) - {"causal", "bidirectional"}:
+        return f"a checkpoint with {min(unknown)} prompt attention"
     sections = _sections(config)
     both_ways = any(section.get("use_bidirectional_attention") in (True, "all") for section in sections)
     if both_ways or any(section.get("is_causal") is False for section in sections):

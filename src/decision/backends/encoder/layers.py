@@ -51,7 +51,7 @@ class Product:
         return cls(float_linear(weight[rows], bias[rows]))
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.layer.forward(x.flatten(0, -2).to(self.dtype)).float().unflatten(0, x.shape[:-1])
+        return self.layer.forward(x.flatten(0, -2).to(self.dtype)).float().reshape(*x.shape[:-1], -1)
 
 
 class Norm:
@@ -66,7 +66,7 @@ class Norm:
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
     """[batch, tokens, width] to [batch, heads, tokens, head width]."""
-    return x.unflatten(-1, (heads, -1)).transpose(1, 2)
+    return x.reshape(*x.shape[:-1], heads, -1).transpose(1, 2)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, seen: Tensor | None) -> Tensor:

@@ -37,7 +37,7 @@ class MarkerTokenizer:
         folder = checkpoint.tokenizer_folder
         settings = read_object(folder / "tokenizer_config.json", strict=False)
         with checkpoint.loading("tokenizer"):
-            raw = PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))  # type: ignore[no-untyped-call]
+            raw = PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"))
         self.limit = limit
         self._rust = raw.backend_tokenizer
         self._rust.no_truncation()  # A tokenizer.json may ask for both.
