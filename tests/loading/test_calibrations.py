@@ -70,7 +70,7 @@ def test_basals_file_gives_temperatures_by_option_count_and_no_certificate(tmp_p
     choices = [Choice(criteria=[f"o{index}" for index in range(count)]) for count in (10, 11, 27)]
     assert [temperatures.of(question) for question in [*choices, Noul()]] == [1.63, 0.96, 1.26, 1.8]
     assert "basal's prompt format 2" in caplog.text
-    with pytest.raises(InputError, match="thresholds"):
+    with pytest.raises(InputError, match="not fitted for this prompt"):
         load_file(tmp_path, BASAL, max_error=0.01)
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, Literal, Self, TypeAlias, overload
 
 from decision.core.answers import Answer, Response, Usage, make_answer
-from decision.core.calibration import Calibration, certificates
+from decision.core.calibration import Automation, Calibration
 from decision.core.errors import DecisionError, InputError, ModelError, quote
 from decision.core.images import ImageSource
 from decision.core.questions import Question
@@ -39,7 +39,7 @@ class Decider:
         self.calibration = calibration
         self.temperatures = calibration.in_force if calibration else scorer.temperatures
         self.max_error = max_error
-        self._certificates = certificates(calibration.thresholds, max_error) if calibration and max_error else {}
+        self._automation = calibration.automation(max_error) if calibration and max_error else Automation()
         self._turn = threading.Lock()
         self._closed = False
 
@@ -108,7 +108,8 @@ class Decider:
         if members := self.scorer.members:
             answers = {name: replace(each, model=members[name in scored.escalated]) for name, each in answers.items()}
         usage = Usage(input_tokens=scored.input_tokens)
-        return Response(model=self.model, answers=answers, usage=usage, warnings=scored.warnings)
+        warnings = scored.warnings + self._automation.warnings
+        return Response(model=self.model, answers=answers, usage=usage, warnings=warnings)
 
     def answer(self, requests: Sequence[Request]) -> list[Response | DecisionError]:
         return [
@@ -120,7 +121,7 @@ class Decider:
         """Why an answer is not automated. Users' programs branch on these words, so they never change."""
         if request.blank:
             return "blank"
-        least = self._certificates.get(request.questions[name].fingerprint)
+        least = self._automation.least(request.questions[name])
         if least is None:
             return "uncertified"
         if name in scored.unfamiliar:
