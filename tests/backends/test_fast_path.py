@@ -16,7 +16,7 @@ from tests.support.models import CAUSAL_FAMILIES, SMOL, tiny_model
 
 TOLERANCE = 1e-4
 CRAMPED = Tuning(pass_tokens=37, pass_nodes=3, cache_bytes=150_000, block_rows=9, group_waste=200, far_tokens=12)
-AS_ON_A_GPU = replace(Tuning.for_device(Placement(torch.device("cuda"), "bf16")), pass_tokens=24, graphs=False)
+AS_ON_A_GPU = replace(Tuning.of(Placement(torch.device("cuda"), "bf16")), pass_tokens=24, graphs=False)
 LLAMA3_ROPE = {
     "rope_type": "llama3",
     "rope_theta": 5e5,
@@ -31,7 +31,7 @@ YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_pos
 @pytest.fixture
 def fast(monkeypatch):
     def make(folder, tuning=None, **options):
-        monkeypatch.setattr(Tuning, "for_device", lambda *_, **__: tuning or Tuning())
+        monkeypatch.setattr(Tuning, "of", lambda *_, **__: tuning or Tuning())
         return load(folder, **{"backend": "fast", "precision": "float32", "device": "cpu", **options})
 
     return make

@@ -40,9 +40,9 @@ def traced(forward, example):
 @pytest.fixture
 def with_graphs(monkeypatch):
     def make(family, recorder=traced):
-        tuning = Tuning.for_device(CUDA)
+        tuning = Tuning.of(CUDA)
         with monkeypatch.context() as patch:
-            patch.setattr(Tuning, "for_device", lambda *_, **__: tuning)
+            patch.setattr(Tuning, "of", lambda *_, **__: tuning)
             patch.setattr(engine_module, "CudaRecorder", lambda device: recorder)
             return engine_of(tiny_model(family))
 
@@ -116,14 +116,14 @@ def test_graphs_that_disagree_are_dropped_at_start_up(with_graphs, caplog, recor
 
 
 def test_a_long_state_and_its_questions_need_no_mask_on_a_gpu():
-    tuning, tree = Tuning.for_device(CUDA), PrefixTree(0, 4096, recurrent=False)
+    tuning, tree = Tuning.of(CUDA), PrefixTree(0, 4096, recurrent=False)
     nodes = tree.pending([tree.add(sequence) for sequence in fan(random.Random(4), 32_000, [40, 20, 30])])
     groups = plan_attention([(node, len(node)) for node in nodes[-4:]], tuning, lambda node: False, torch.empty(0))
     assert [[block.mask for block in group.blocks] for group in groups] == [[None]] * 3
 
 
 def test_deterministic_runs_keep_no_cache_and_no_graphs():
-    tuning = Tuning.for_device(CUDA, deterministic=True)
+    tuning = Tuning.of(CUDA, deterministic=True)
     assert (tuning.cache_bytes, tuning.graphs) == (0, False)
 
 

@@ -74,8 +74,6 @@ def test_only_startluxs_first_release_reads_further_rounds(folder, settings, rec
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        ("decision_config.json", {"prompt_attention": "bidirectional"}, "bidirectional prompt attention.*Instant"),
-        ("config.json", {"jev_prompt_attention": "bidirectional"}, "bidirectional prompt attention"),
         ("config.json", {"is_causal": False}, "bidirectional attention"),
         ("config.json", {"architectures": ["BertForMaskedLM"]}, "BertForMaskedLM, not a causal"),
         ("decision_config.json", {"temperature_by_type": {"noul": 0}}, "temperature_by_type.noul: .* greater than 0"),

@@ -8,7 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from decision.core.cascade import CascadeScorer, Member
 from decision.core.scores import Temperatures
-from tests.support.scorers import KeywordScorer
+from tests.support.pictures import filled
+from tests.support.scorers import ColourScorer, KeywordScorer
 from tests.support.servers import PATIENCE
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -107,3 +108,20 @@ def test_the_copied_code_sends_the_same_request_as_the_page(visit, serve, typed,
     assert len({request.content_hash() for request in scorer.seen}) == 1
     assert repr(scorer.seen[0].state) == repr(state)
     assert scorer.seen[0].questions["team"].option_ids == ("10:30", "2", "1")
+
+
+def test_an_attached_image_is_sent_and_the_code_sends_it_too(visit, serve, tmp_path):
+    files = {tmp_path / "it's red.png": filled("red"), tmp_path / "blue.png": filled("blue")}
+    for path, data in files.items():
+        path.write_bytes(data)
+    page = visit(serve(scorer := ColourScorer()))
+    page.get_by_label("Images").set_input_files([*files, *list(files)[:1]])
+    expect(page.locator(".image canvas:visible")).to_have_count(3)
+    page.get_by_label("Remove the image").last.click()
+    page.get_by_role("button", name="Decide").click()
+    expect(page.locator(".answer")).to_have_count(3)
+    for tab, program in (("curl", ["sh", "-c"]), ("Python", [sys.executable, "-c"])):
+        page.get_by_role("button", name=tab).click()
+        code, environment = page.locator("#code").text_content(), {**os.environ, "no_proxy": "*"}
+        subprocess.run([*program, code], cwd=tmp_path, env=environment, check=True, capture_output=True)
+    assert [[image.data() for image in request.images] for request in scorer.seen] == [list(files.values())] * 3

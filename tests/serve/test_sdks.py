@@ -12,6 +12,7 @@ import pytest
 import typesafe_sdk as sdk
 
 from decision.core.decider import Decider
+from tests.support.pictures import filled
 from tests.support.scorers import KeywordScorer
 from tests.support.servers import PATIENCE, wait_until
 
@@ -60,7 +61,7 @@ def test_a_long_state_goes_compressed(client):
 
 def test_refusals_become_the_clients_own_errors(serve):
     server = serve(key="s3cret", questions=3)
-    image = sdk.Image(b"\x89PNG\r\n\x1a\n" + bytes(32))
+    image = sdk.Image(filled("red"))
     refusals = [
         ({"api_key": "wrong"}, {}, sdk.TypeSafeAuthenticationError, "401 the key is missing or wrong"),
         ({}, {"model": "keyword"}, sdk.TypeSafeNotFoundError, "Did you mean 'keywords'"),

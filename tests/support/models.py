@@ -8,6 +8,14 @@ from functools import cache
 from pathlib import Path
 
 CAUSAL_FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_5_text", "qwen3_5")
+_QWEN_MARKUP = ("<|image_pad|>", "<|vision_start|>", "<|vision_end|>")
+_IMAGE_TOKENS = {
+    "qwen3_5": _QWEN_MARKUP,
+    "qwen3_5_moe": _QWEN_MARKUP,
+    "idefics3": ("<image>", "<fake_token_around_image>", "<global-img>"),
+}
+VISION_FAMILIES = tuple(_IMAGE_TOKENS)
+SMOL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # ChatML that thinks unless told not to, as Qwen's does.
@@ -27,8 +35,8 @@ _ROOT = tempfile.TemporaryDirectory(prefix="tiny-models-")
 def tiny_model(family="llama", *, seed=0, **settings):
     """The folder of a model, built once and shared between tests: use ``copy_model`` to change its files.
 
-    ``family`` is one of CAUSAL_FAMILIES, "qwen3_5_moe", "qwen3_5_moe_text", "t5" or "gpt2" (which only the reference
-    runs). ``settings`` go to its config.
+    ``family`` is one of CAUSAL_FAMILIES, "qwen3_5_moe", "qwen3_5_moe_text", "idefics3", "t5" or "gpt2" (which only
+    the reference runs). ``settings`` go to its config. Those in VISION_FAMILIES read images.
     """
     return _build(family, seed, json.dumps(settings, sort_keys=True))
 
@@ -48,6 +56,7 @@ def _build(family, seed, settings):
 
     transformers.logging.disable_progress_bar()
     tokenizer = unigram_tokenizer() if family == "t5" else byte_tokenizer(None if family == "gpt2" else CHAT_TEMPLATE)
+    tokenizer.add_tokens(list(_IMAGE_TOKENS.get(family, ())), special_tokens=True)
     torch.manual_seed(seed)
     model = _model(family, len(tokenizer), json.loads(settings))
     if family != "t5":  # T5's own initialisation is already large.
@@ -57,7 +66,17 @@ def _build(family, seed, settings):
     folder = Path(tempfile.mkdtemp(prefix=f"{family}-", dir=_ROOT.name))
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    if family in VISION_FAMILIES:
+        edit_json(folder / "preprocessor_config.json", image_mean=[0.5] * 3, image_std=[0.5] * 3, **_pixels(family))
     return folder
+
+
+def _pixels(family):
+    if family == "idefics3":
+        sizes = {"size": {"longest_edge": 128}, "max_image_size": {"longest_edge": 64}}
+        return {"image_processor_type": "Idefics3ImageProcessor", **sizes}
+    sizes = {"size": {"shortest_edge": 65536, "longest_edge": 16777216}, "patch_size": 16, "merge_size": 2}
+    return {"image_processor_type": "Qwen2VLImageProcessorFast", "temporal_patch_size": 2, **sizes}
 
 
 def _randomise(name, parameter):
@@ -67,7 +86,7 @@ def _randomise(name, parameter):
     elif parameter.ndim == 1:
         parameter.add_(parameter.new_empty(parameter.shape).normal_(0, 0.2))
     else:
-        parameter.normal_(0, 1.3 * parameter.shape[-1] ** -0.5)
+        parameter.normal_(0, 1.3 * (parameter[0].numel() if parameter.ndim > 3 else parameter.shape[-1]) ** -0.5)
 
 
 def _model(family, vocabulary, settings):
@@ -104,12 +123,17 @@ def _model(family, vocabulary, settings):
         del sizes["intermediate_size"]
         sizes |= {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
         sizes |= {"shared_expert_intermediate_size": 48}
-    if family not in ("qwen3_5", "qwen3_5_moe"):
+    if family not in VISION_FAMILIES:
         return hf.AutoModelForCausalLM.from_config(hf.AutoConfig.for_model(family, **{**sizes, **settings}))
     vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 64}
+    more = {"image_token_id": vocabulary - 3}
+    if family == "idefics3":
+        vision = {"num_hidden_layers": 1, "hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+        vision |= {"image_size": 64, "patch_size": 8}
+        sizes, more = {**sizes, "model_type": "llama"}, {**more, "scale_factor": 2, "pad_token_id": 0}
     tied = settings.get("tie_word_embeddings", False)
     config = hf.AutoConfig.for_model(
-        family, text_config={**sizes, **settings}, vision_config=vision, tie_word_embeddings=tied
+        family, text_config={**sizes, **settings}, vision_config=vision, tie_word_embeddings=tied, **more
     )
     return hf.AutoModelForImageTextToText.from_config(config)
 

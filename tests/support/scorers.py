@@ -30,3 +30,18 @@ class KeywordScorer(Scorer):
             return ModelError("the state asked for a failure.")
         scores = {name: Scores(np.array([2.0 * text.count(o) for o in q.option_ids])) for name, q in questions.items()}
         return Scored(scores, input_tokens=len(text.split()))
+
+
+class ColourScorer(KeywordScorer):
+    """Reads images: each counts as the word for its strongest colour, which is red, green or blue."""
+
+    def image_obstacle(self):
+        return None
+
+    def score(self, requests):
+        self.seen += requests
+        return [self._score(f"{each.state} {[*map(_colour, each.images)]}", each.questions) for each in requests]
+
+
+def _colour(image):
+    return ("red", "green", "blue")[np.asarray(image.pixels()).mean(axis=(0, 1)).argmax()]

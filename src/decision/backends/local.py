@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision.backends.text.tokenizer import PromptTokenizer, Tokens
-from decision.core.errors import DecisionError, ModelError
+from decision.core.errors import DecisionError, InputError, ModelError
+from decision.core.images import Image
+from decision.core.limits import MAX_IMAGES
 from decision.core.prompts import Prompt
 from decision.core.scores import log_softmax
-from decision.core.seams import Backend, Hidden, Layers, Reading, Runtime
+from decision.core.seams import TEXT_ONLY, Backend, Hidden, Layers, Reading, Runtime
 
 Logits: TypeAlias = NDArray[np.float32]
 Forward: TypeAlias = Callable[[Sequence[list[int]]], Logits]
@@ -21,7 +23,10 @@ _GROUP_CHARACTERS = 4_000_000  # Of the prompts whose tokens are in memory toget
 
 
 class Engine(Protocol):
-    """Runs a model on token sequences. Raises MemoryError when the device is full, and stays usable."""
+    """Runs a model on token sequences. Raises MemoryError when the device is full, and stays usable.
+
+    One that reads images is also given ``Pictured`` sequences, and raises InputError for an image that is damaged.
+    """
 
     runtime: Runtime
 
@@ -48,12 +53,19 @@ class OpenEngine(Protocol):
 class LocalBackend(Backend):
     """A prompt's labels are always the first few of those that ``label_ids`` stands for."""
 
-    def __init__(self, tokenizer: PromptTokenizer, engine: Engine, label_ids: Sequence[int]) -> None:
+    def __init__(
+        self,
+        tokenizer: PromptTokenizer,
+        engine: Engine,
+        label_ids: Sequence[int],
+        image_obstacle: str | None = TEXT_ONLY,
+    ) -> None:
         self.tokenizer = tokenizer
         self.engine = engine
         self.label_ids = list(label_ids)
         self.max_labels = len(label_ids)
         self.runtime = engine.runtime
+        self._image_obstacle = image_obstacle
         if isinstance(engine, OpenEngine):
             self.layers = Layers(engine.depth, getattr(engine, "pooled", 0))
 
@@ -62,6 +74,9 @@ class LocalBackend(Backend):
             return Reading(row[: len(prompt.labels)], len(tokens.ids), tokens.warnings)
 
         return list(self._results(prompts, self.engine.label_logits, reading))
+
+    def image_obstacle(self) -> str | None:
+        return self._image_obstacle
 
     def hidden_states(self, prompts: Sequence[Prompt], layers: Sequence[int]) -> list[Hidden | DecisionError]:
         if not isinstance(self.engine, OpenEngine):
@@ -84,7 +99,7 @@ class LocalBackend(Backend):
             return []
         try:
             logits = self.engine.vocabulary_logits([ids for _, ids in readable])
-        except MemoryError:
+        except (MemoryError, InputError):
             return []
         shares = np.exp(log_softmax(logits.astype(np.float64))[:, self.label_ids])
         return [float(row[:count].sum()) for (count, _), row in zip(readable, shares, strict=True)]
@@ -107,22 +122,30 @@ class LocalBackend(Backend):
 
 def _groups(prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
     group: list[Prompt] = []
+    images: set[Image] = set()  # Their features are in memory together too.
     size = 0
     for prompt in prompts:
+        if len(images.union(prompt.images)) > MAX_IMAGES:
+            yield group
+            group, images, size = [], set(), 0
         group.append(prompt)
+        images.update(prompt.images)
         size += sum(len(message.content) for message in prompt.messages)
         if size >= _GROUP_CHARACTERS:
             yield group
-            group, size = [], 0
+            group, images, size = [], set(), 0
     yield group
 
 
-def _run(forward: Forward, sequences: list[list[int]]) -> list[Logits | ModelError]:
-    """Out of memory halves the batch, until only the prompt that does not fit fails."""
+def _run(forward: Forward, sequences: list[list[int]]) -> list[Logits | DecisionError]:
+    """Out of memory, or a damaged image, halves the batch, until only the prompts at fault fail."""
     if not sequences:
         return []
     try:
         return list(forward(sequences))
+    except InputError as error:
+        if len(sequences) == 1:
+            return [error.under("images")]
     except MemoryError:
         pass  # Retried outside the handler, whose traceback keeps the failed pass's tensors alive.
     if len(sequences) == 1:

@@ -25,6 +25,10 @@ def ask(
     request: Annotated[
         str | None, typer.Option(metavar="FILE", help="A whole request: state and questions. - reads standard input.")
     ] = None,
+    image: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="An image, shown first or at an <image> mark in the state. Repeatable."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the response as one JSON object.")] = False,
     *,
     options: ModelOptions,
@@ -37,13 +41,16 @@ def ask(
     from decision.cli import output
     from decision.cli.ask_input import gather_request
     from decision.cli.next_steps import model_flags
+    from decision.loading.images import require_image_reader
     from decision.loading.load import build_decider
     from decision.reports.answers import answer_bars
 
     given = {"--choice": choice, "--score": score, "--noul": noul}
     asked = gather_request(
-        state, [(flag, v) for flag, values in given.items() for v in values or ()], questions, request
+        state, [(flag, v) for flag, values in given.items() for v in values or ()], questions, request, image or ()
     )
+    if asked.images:
+        require_image_reader(options)
     with build_decider(options) as decider:
         (response,) = decider.answer([asked])
     if isinstance(response, Exception):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from decision.cli.question_flags import parse_question_flags
 from decision.core.errors import InputError, LimitError, located, quote
@@ -13,17 +14,23 @@ from decision.datasets.text import source_name
 
 
 def gather_request(
-    state: str | None, flags: Sequence[tuple[str, str]], questions_file: str | None, request_file: str | None
+    state: str | None,
+    flags: Sequence[tuple[str, str]],
+    questions_file: str | None,
+    request_file: str | None,
+    images: Sequence[str] = (),
 ) -> Request:
     has_questions = bool(flags) or questions_file is not None
-    if request_file is not None and (state is not None or has_questions):
-        raise InputError("--request holds the state and the questions. Give it alone, or leave it out.")
-    if request_file is not None or (state is None and not has_questions and not sys.stdin.isatty()):
+    if request_file is not None and (state is not None or has_questions or images):
+        raise InputError("--request holds the state, the questions and any images. Give it alone, or leave it out.")
+    if request_file is not None or (state is None and not has_questions and not images and not sys.stdin.isatty()):
         body = read_document(request_file or "-")
         with located(source_name(request_file or "-")):
-            return parse_request(body)
+            return parse_request(body, Path(request_file or "-").parent)
     if not has_questions:
         raise InputError('no question was given. Add one such as --choice "team=Which team?|billing,technical".')
+    if state is None and images:
+        state = ""  # Not standard input, which in a loop over file names holds the names still to come.
     if state is None and sys.stdin.isatty():
         raise InputError("no state was given. Put the text first, or pipe it in.")
     if state in (None, "-") and questions_file == "-":
@@ -32,7 +39,7 @@ def gather_request(
     text = read_text("-").removesuffix("\n") if state is None or state == "-" else state
     if state is None and not text.strip():
         raise InputError("no state was given, and standard input is empty. Put the text first, or pipe it in.")
-    return make_request(_text_or_json(text), questions)
+    return make_request(_text_or_json(text), questions, list(images))
 
 
 def _questions(flags: Sequence[tuple[str, str]], file: str | None) -> dict[str, Question]:

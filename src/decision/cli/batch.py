@@ -39,6 +39,7 @@ def batch(
 ) -> None:
     """Answer every row of a file. If it stops, run the same command again to resume."""
     from decision.cli import output
+    from decision.cli.image_support import require_reader_at
     from decision.cli.next_steps import model_flags
     from decision.evaluate.batch.job import run_batch
 
@@ -55,6 +56,7 @@ def batch(
                 cascade=options.cascade_to is not None,
                 overwrite=overwrite,
                 report=report,
+                on_images=lambda place: require_reader_at(place, options),
             )
     except KeyboardInterrupt:
         again = "the same command without --overwrite" if overwrite else "the same command"

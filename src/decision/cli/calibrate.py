@@ -92,12 +92,14 @@ def calibrate(
 
 def _evaluate(source: str, data_options: DataOptions, options: ModelOptions) -> "Run":
     from decision.cli import output
+    from decision.cli.image_support import require_reader_of
     from decision.datasets.dataset import read_dataset
     from decision.evaluate.evaluation import Destination, evaluate_model
     from decision.evaluate.selection import select_cases
     from decision.loading.load import build_decider
 
     selection = select_cases(read_dataset(source, data_options))
+    require_reader_of(selection.cases, options)
     # The calibration that this one replaces may no longer fit the model, which must not stand in the way.
     with build_decider(replace(options, calibration="none")) as decider, output.progress("Evaluating") as report:
         run, folder = evaluate_model(decider, selection, Destination(), report=report)

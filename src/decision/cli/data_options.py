@@ -13,6 +13,7 @@ from decision.datasets.options import DataOptions
 _FLAGS: list[tuple[str, Any, str, str]] = [
     ("questions", str, "FILE", "JSON or YAML questions, for the rows that carry none of their own."),
     ("state_column", list[str], "COLUMN", "The column that the model reads. Repeat it to send several."),
+    ("image_column", list[str], "COLUMN", "A column of image paths, from the file's folder, or none. Repeatable."),
     ("id_column", str, "COLUMN", "The column that names each row."),
     ("group_column", str, "COLUMN", "Rows that share a value here stay together in splits and intervals."),
     ("label", list[str], "QUESTION=COLUMN", "A question's labels. Default: the column named after the question."),
@@ -28,7 +29,11 @@ def with_data_options(command: Command) -> Command:
 
 def data_flags(options: DataOptions) -> list[str]:
     """The arguments that give another command the same options."""
-    repeated = {"state_column": list(options.state_columns), "label": list(map("=".join, options.labels.items()))}
+    repeated = {
+        "state_column": list(options.state_columns),
+        "image_column": list(options.image_columns),
+        "label": list(map("=".join, options.labels.items())),
+    }
     flags = []
     for name, *_ in _FLAGS:
         for value in repeated[name] if name in repeated else filter(None, [getattr(options, name)]):
@@ -50,4 +55,5 @@ def _collect(given: dict[str, Any]) -> DataOptions:
             raise InputError(f"--label takes QUESTION=COLUMN, such as team=Department, not {quote(pair)}.")
         if labels.setdefault(question, column) != column:
             raise InputError(f"--label names two columns for {quote(question)}. Keep one.")
-    return DataOptions(state_columns=tuple(given.pop("state_column") or ()), labels=labels, **given)
+    states, images = (tuple(given.pop(name) or ()) for name in ("state_column", "image_column"))
+    return DataOptions(state_columns=states, image_columns=images, labels=labels, **given)

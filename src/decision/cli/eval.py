@@ -50,6 +50,7 @@ def eval(
 ) -> None:
     """Measure a model on labelled data, and write a run with its reports."""
     from decision.cli import output
+    from decision.cli.image_support import require_reader_of
     from decision.cli.run_output import name_next_step, show_run, suggest_training
     from decision.datasets.dataset import read_dataset
     from decision.datasets.predictions import read_predictions
@@ -74,6 +75,7 @@ def eval(
     if predictions is not None:
         run, folder = evaluate_predictions(read_predictions(predictions, dataset), selection, destination, options)
     else:
+        require_reader_of(selection.cases, options)
         with cluster_options.job_decider(options, cluster) as decider, output.progress("Evaluating") as report:
             try:
                 run, folder = evaluate_model(decider, selection, destination, reorder=order_sensitivity, report=report)

@@ -41,6 +41,7 @@ def latency(
     from decision.cli.ask_input import gather_request
     from decision.cli.next_steps import model_flags
     from decision.evaluate.latency.measurement import Settings, measure_latency, timed_model
+    from decision.loading.images import require_image_reader
     from decision.reports.files import check_report_path
     from decision.reports.latency import SUFFIXES, cautions, latency_document, latency_json, write_latency_report
     from decision.reports.terminal import to_terminal
@@ -50,6 +51,8 @@ def latency(
         check_report_path(path, SUFFIXES)
     asked = None if request is None else gather_request(None, (), None, request)
     options = timed_model(options)
+    if asked and asked.images:
+        require_image_reader(options)
     with output.progress("Requests sent") as report:
         result = measure_latency(options, asked, settings, report)
 

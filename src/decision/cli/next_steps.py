@@ -26,6 +26,7 @@ def options_of(provenance: Provenance, adapter: str | None) -> ModelOptions:
     It has no adapter's path, and no server's address, without which a remote model's name would mean its default host.
     """
     from decision.backends.pytorch.quantized.recipes import RECIPES
+    from decision.core.formats import FORMATS
 
     recipe = (provenance.quantization or "").partition(" ")[0]
     usual_prompt = "startlux" if provenance.template else "plain"
@@ -33,7 +34,7 @@ def options_of(provenance: Provenance, adapter: str | None) -> ModelOptions:
         model=_name(provenance),
         revision=provenance.commit,
         precision=recipe if recipe in RECIPES else "auto",
-        prompt=provenance.prompt if provenance.prompt and provenance.prompt != usual_prompt else "auto",
+        prompt=provenance.prompt if provenance.prompt in FORMATS and provenance.prompt != usual_prompt else "auto",
         rotations=provenance.rotations,
         adapter=(adapter or "DIR") if provenance.adapter else None,
         cascade_to=_name(provenance.cascade.to) if provenance.cascade else None,

@@ -57,6 +57,7 @@ def quantize(
     --precision is that of the base, with which the quantised model is compared.
     """
     from decision.cli import output
+    from decision.cli.image_support import require_reader_of
     from decision.datasets.dataset import read_dataset
     from decision.datasets.examples import example_path
     from decision.evaluate.selection import select_cases
@@ -74,6 +75,7 @@ def quantize(
         output.note("Using the bundled example tickets. To judge the model on your own cases, pass --data.")
     dataset = read_dataset(str(example_path(_EXAMPLES)) if data is None else data, data_options)
     selection = select_cases(dataset, unlabelled=True, limit=limit, keep_text=not no_text)
+    require_reader_of(selection.cases, options)
 
     from decision.quantize.study import Settings, run_study
     from decision.reports.quantization import shortfall, study_document, study_json, write_study_reports

@@ -1,5 +1,6 @@
 """``decision serve``"""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -10,7 +11,7 @@ from decision.core.limits import MAX_NESTING, MAX_OPTIONS, MAX_QUESTIONS, MAX_RE
 from decision.loading.options import ModelOptions
 from decision.serve.limits import Limits
 
-_EXTRA_MODULES = {"backports", "fastapi", "prometheus_client", "starlette", "uvicorn"}
+_EXTRA_MODULES = {"backports", "fastapi", "prometheus_client", "python_multipart", "starlette", "uvicorn"}
 
 
 def _limit(text: str, most: int | None = None) -> Any:
@@ -22,7 +23,9 @@ def serve(
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
     max_queue: Annotated[int, _limit("Requests accepted at a time. More get status 429.")] = Limits.queue,
-    max_body_bytes: Annotated[int, _limit("A body's size, decompressed.", MAX_RECORD_BYTES)] = Limits.body_bytes,
+    max_body_bytes: Annotated[
+        int | None, _limit("A body's size, decompressed. Default: 1 MiB, or 16 for images.", MAX_RECORD_BYTES)
+    ] = None,
     max_nesting: Annotated[int, _limit("The depth of JSON in a state or question.", MAX_NESTING)] = Limits.nesting,
     max_questions: Annotated[int, _limit("Questions in a request.", MAX_QUESTIONS)] = Limits.questions,
     max_options: Annotated[int, _limit("Options in a question.", MAX_OPTIONS)] = Limits.options,
@@ -48,7 +51,7 @@ def serve(
 
     limits = Limits(
         queue=max_queue,
-        body_bytes=max_body_bytes,
+        body_bytes=max_body_bytes or Limits.body_bytes,
         nesting=max_nesting,
         questions=max_questions,
         options=max_options,
@@ -57,6 +60,9 @@ def serve(
     )
     key = key_from_environment()
     with bind(host, port) as listener, build_decider(options) as decider:
+        # Only for a local model, since a server would have to be asked.
+        if max_body_bytes is None and not options.remote and decider.scorer.image_obstacle() is None:
+            limits = replace(limits, body_bytes=MAX_RECORD_BYTES)
 
         def ready(url: str) -> None:
             output.note(f"Serving {decider.model} at {url}")

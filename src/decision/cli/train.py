@@ -44,7 +44,9 @@ def train(
 ) -> None:
     """Make a model accurate on your questions, from a few hundred labelled rows."""
     from decision.cli import output
+    from decision.cli.image_support import require_reader_of
     from decision.datasets.dataset import read_dataset
+    from decision.loading.cascade import first_alone
     from decision.train.settings import CHECKPOINT_FILE, Settings
 
     settings = Settings(method, holdout, seed, steps, learning_rate, keep_text=not no_text, overwrite=overwrite)
@@ -53,6 +55,7 @@ def train(
     if data.startswith("hf:") and data.count(":") == 1:
         data += ":train"  # Other commands prefer the test split.
     dataset = read_dataset(data, data_options)
+    require_reader_of(dataset.cases, first_alone(options))
 
     from decision.reports.terminal import to_terminal
     from decision.reports.training import training_document, training_json, write_training_reports

@@ -30,11 +30,15 @@ def check_marks(state: Json, images: int) -> None:
         raise InputError(f"it has {found}. Write one for each image, or none to put the images first.", ("state",))
 
 
+def leading_slots(images: int, slot: str) -> str:
+    return slot if images == 1 else "\n".join(f"Image {number}: {slot}" for number in range(1, images + 1))
+
+
 def render_with_images(prompt_format: PromptFormat, state: Json, images: int) -> str:
     """The state as the format writes it, with a slot for each image: at its mark, or else ahead of the text."""
     if not images:
         return prompt_format.render_state(state)
     if count_marks(state):
         return prompt_format.render_state(map_texts(state, lambda text: text.replace(MARK, IMAGE_SLOT)))
-    slots = IMAGE_SLOT if images == 1 else "\n".join(f"Image {n}: {IMAGE_SLOT}" for n in range(1, images + 1))
+    slots = leading_slots(images, IMAGE_SLOT)
     return slots if is_blank(state) else f"{slots}\n\n{prompt_format.render_state(state)}"

@@ -73,11 +73,19 @@ def with_wire_images(
     request: Request, body: Mapping[str, object], folder: Path | None, parts: Mapping[str, bytes] | None = None
 ) -> Request:
     """With those of either wire form: StartLux's ``images``, or TypeSafe's ``assets``."""
-    if not body.get("assets"):
+    assets = body.get("assets")
+    claimed = (
+        [each.get("part") for each in assets.values() if isinstance(each, Mapping)]
+        if isinstance(assets, Mapping)
+        else []
+    )
+    if loose := [name for name in parts or () if name not in claimed]:
+        raise InputError(f"no asset names the part {quote(loose[0])}. Name it, or leave it out.", ("assets",))
+    if not assets:
         return with_images(request, body.get("images") or None, folder)
     if body.get("images"):
         raise InputError("a request has 'images' or 'assets', not both. Remove one.", ("images",))
-    state, images = place_assets(request.state, request.questions, body["assets"], parts or {})
+    state, images = place_assets(request.state, request.questions, assets, parts or {})
     return with_images(replace(request, state=state), images, None)
 
 

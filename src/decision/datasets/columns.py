@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from decision.core.errors import InputError, quote, suggest
+from decision.datasets.images import NO_IMAGES, guess_image_columns
 from decision.datasets.labels import fold
 from decision.datasets.options import DataOptions
 from decision.datasets.rows import cell_text
@@ -28,14 +29,16 @@ class Layout:
     id: str | None
     group: str | None
     labels: Mapping[str, str]  # Columns, by question name.
+    images: tuple[str, ...] = ()
 
     @property
     def used(self) -> set[str | None]:
-        return {*self.state.values(), self.id, self.group, *self.labels.values()}
+        return {*self.state.values(), *self.images, self.id, self.group, *self.labels.values()}
 
     def __str__(self) -> str:
         roles: dict[str, Iterable[str | None]]
-        roles = {"state": self.state.values(), "id": [self.id], "group": [self.group], "labels": self.labels.values()}
+        roles = {"state": self.state.values(), "images": self.images, "id": [self.id], "group": [self.group]}
+        roles["labels"] = self.labels.values()
         shown = {role: " + ".join(quote(name) for name in names if name) for role, names in roles.items()}
         return ", ".join(f"{role} from {names}" for role, names in shown.items() if names)
 
@@ -47,8 +50,9 @@ def column_key(name: str) -> str:
 
 def header_names(questions: Iterable[str], options: DataOptions) -> set[str]:
     """The keys of the names that a header is likely to have, which tell it from a title above it."""
-    flagged = [*options.state_columns, options.id_column, options.group_column, *options.labels.values()]
-    return {"id", *_TEXT_NAMES, *(column_key(name) for name in (*questions, *flagged) if name)}
+    flagged = [*options.state_columns, *options.image_columns, options.id_column, options.group_column]
+    flagged += options.labels.values()
+    return {"id", "image", *_TEXT_NAMES, *(column_key(name) for name in (*questions, *flagged) if name)}
 
 
 def find_column(name: str, columns: Collection[str]) -> str | None:
@@ -64,6 +68,8 @@ def check_request_flags(keys: Collection[str], options: DataOptions) -> None:
     """Rows that carry their own questions have no layout, and a flag must not be ignored for that."""
     if set(options.state_columns) - {"state"}:
         raise InputError("--state-column: rows with their own questions are read by their 'state'. Leave it out.")
+    if set(options.image_columns) - {"images", NO_IMAGES}:
+        raise InputError("--image-column: rows with their own questions are read by their 'images'. Leave it out.")
     named = [("--id-column", options.id_column), ("--group-column", options.group_column)]
     for flag, name in (*named, *(("--label", column) for column in options.labels.values())):
         if name and name not in keys:
@@ -90,10 +96,24 @@ def choose_layout(columns: Sequence[str], sample: Sample, questions: Collection[
         if column in labels.values() or _holds_gold(column, sample, questions):
             raise InputError(f"--state-column: {quote(column)} holds labels, which the model must not see.")
     free = [column for column in columns if column not in hidden and column not in state.values()]
+    if options.image_columns:
+        images = tuple(flagged("--image-column", name) for name in options.image_columns if name != NO_IMAGES)
+    else:
+        images = guess_image_columns({column: column_key(column) for column in free}, sample)
+    free = [column for column in free if column not in images]
     group = flagged("--group-column", options.group_column) if options.group_column else find_column("group", free)
     key = flagged("--id-column", options.id_column) if options.id_column else _guess_id(free, sample)
-    state = state or _guess_state([column for column in free if column not in (key, group)], sample)
-    return Layout(state, key, group, labels)
+    free = [column for column in free if column not in (key, group)]
+    if not state and not (images and _has_no_text(free, sample)):
+        state = _guess_state(free, sample)
+    return Layout(state, key, group, labels, images)
+
+
+def _has_no_text(columns: Sequence[str], sample: Sample) -> bool:
+    """Beside images, a table needs no text, and a leftover column is not taken for it."""
+    columns = [column for column in columns if column not in LABEL_KEYS]
+    named = any(find_column(name, columns) for name in _TEXT_NAMES)
+    return not named and all(_mean_words(column, sample) < _PROSE_WORDS for column in columns)
 
 
 def _holds_gold(column: str, sample: Sample, questions: Collection[str]) -> bool:

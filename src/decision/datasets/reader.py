@@ -7,16 +7,18 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from decision.core.errors import InputError, located, quote
 from decision.core.limits import MAX_RECORD_BYTES
 from decision.core.questions import Question
-from decision.core.requests import Request, parse_state
+from decision.core.requests import Request, parse_state, with_images, with_wire_images
 from decision.core.values import check_text
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.columns import Layout, check_request_flags, choose_layout
+from decision.datasets.images import NO_IMAGES, cell_images
 from decision.datasets.options import DataOptions
 from decision.datasets.rows import Record, Rows, cell_json, cell_text
 from decision.datasets.shapes import Asked, Fields
@@ -40,16 +42,25 @@ class CaseReader:
     """Reads each row by its own questions if it has any, and otherwise as a table's row, by ``questions``.
 
     Creating it checks the header. With ``labelled`` off, labels are kept from the model but not read.
+    The paths of images start from ``folder``.
     """
 
     def __init__(
-        self, rows: Rows, questions: Mapping[str, Question] | None, options: DataOptions, *, labelled: bool = True
+        self,
+        rows: Rows,
+        questions: Mapping[str, Question] | None,
+        options: DataOptions,
+        *,
+        labelled: bool = True,
+        folder: Path = Path(),
     ) -> None:
         self.rows = rows
         self.layout: Layout | None = None
         self._asked = Asked.of(questions) if questions else None
         self._options = options
         self._labelled = labelled
+        self._folder = folder
+        self._guessed_from: tuple[str, ...] = ()
         self._pool = shapes.QuestionPool()
         self._ahead = self._read_ahead(_SAMPLE_ROWS if questions or rows.columns or options != DataOptions() else 1)
         if not self._ahead:
@@ -62,6 +73,7 @@ class CaseReader:
                 options = replace(options, state_columns=("state",))  # As in a request: no need to guess.
             with located(rows.name):
                 self.layout = choose_layout(columns, plain, questions, options)
+            self._guessed_from = columns
             logger.info("%s: %s.", rows.name, self.layout)
         elif rows.columns and len(plain) == len(sample):
             raise InputError(f"{rows.name}: a table needs questions. Pass --questions with a JSON or YAML file.")
@@ -101,9 +113,8 @@ class CaseReader:
 
     def _own_case(self, name: str, record: Record) -> Case:
         row = record.fields
-        _refuse_images(row)
         asked, inside = shapes.own_questions(row, self._pool)
-        request = Request(parse_state(shapes.own_state(row)), asked.questions)
+        request = self._with_images(Request(parse_state(shapes.own_state(row)), asked.questions), row, ())
         if not self._labelled:
             return Case(name, record.place, request)
         gold = shapes.own_gold(row, asked, inside)
@@ -119,10 +130,13 @@ class CaseReader:
             raise InputError("the row has no 'questions'. Add them, or pass --questions with a JSON or YAML file.")
         # Where the first rows all had their own questions, there was nothing to guess by until now.
         layout = self.layout = self.layout or choose_layout(list(row), [row], self._asked.questions, self._options)
-        if not self.rows.columns:
-            _refuse_images(row)
         request = Request(parse_state(self._table_state(row, layout)), self._asked.questions)
-        if request.state == "" and _TOTAL.fullmatch(next(filter(None, map(cell_text, row.values())), "").strip()):
+        request = self._with_images(request, row, layout.images)
+        if (
+            request.state == ""
+            and not request.images
+            and _TOTAL.fullmatch(next(filter(None, map(cell_text, row.values())), "").strip())
+        ):
             raise InputError("this is a row of totals, with no state. Remove it.")
         if not self._labelled:
             return Case(name, record.place, request)
@@ -135,8 +149,23 @@ class CaseReader:
         group = None if "group" in layout.used and not layout.group else _word(row.get(layout.group or "group"))
         return Case(name, record.place, request, gold, group, _slices(row, row.keys() - layout.used))
 
+    def _with_images(self, request: Request, row: Fields, columns: tuple[str, ...]) -> Request:
+        """Those of the columns. A JSON row has no header, so whatever it holds under the wire's keys counts too."""
+        if self._options.image_columns == (NO_IMAGES,):
+            return request
+        if shapes.has_questions(row) or not (self.rows.columns or self._options.image_columns):
+            # A key that the first rows lacked was never guessed at.
+            unseen = [key for key in ("image", "images") if key not in self._guessed_from]
+            columns = (*columns, *(("image", "images") if shapes.has_questions(row) else unseen))
+        images = [image for column in dict.fromkeys(columns) for image in cell_images(row.get(column))]
+        if self.rows.columns:
+            return with_images(request, images, self._folder)
+        return with_wire_images(request, {"images": images, "assets": row.get("assets")}, self._folder)
+
     def _table_state(self, row: Fields, layout: Layout) -> object:
         if not any(column in row for column in layout.state.values()):
+            if not layout.state or any(row.get(column) for column in layout.images):
+                return ""
             missing = " or ".join(map(quote, layout.state.values()))
             raise InputError(f"the row has no {missing}, which is the state of the others.")
         cells = {key: self._state_cell(row.get(column)) for key, column in layout.state.items()}
@@ -151,12 +180,6 @@ class CaseReader:
             return cell_json(value)
         # Line ends, spaces and how an accent is encoded depend on the program that saved the table.
         return unicodedata.normalize("NFC", cell_text(value).replace("\r\n", "\n").replace("\xa0", " ").strip())
-
-
-def _refuse_images(row: Fields) -> None:
-    for key in ("images", "assets"):
-        if row.get(key):
-            raise InputError("images are not supported. Send text or JSON as the state.", (key,))
 
 
 def _word(value: object) -> str | None:

@@ -3,12 +3,18 @@
 import datetime
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 from decision.core.errors import InputError
+
+_IMAGE_FILE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF.{4}WEBP|II\*\0|MM\0\*|BM.{4}\0{4}|.{4}ftypavi", re.DOTALL
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +36,17 @@ class Rows:
     arrow_types: Mapping[str, Any] = field(default_factory=dict)  # By column.
 
 
+def is_image_file(value: object) -> bool:
+    return isinstance(value, bytes) and bool(_IMAGE_FILE.match(value))
+
+
+def cell_size(value: object) -> int:
+    """In bytes, roughly."""
+    if isinstance(value, dict | list):
+        return sum(map(cell_size, chain(value, value.values()) if isinstance(value, dict) else value)) + 4 * len(value)
+    return len(value if isinstance(value, bytes) else cell_text(value))
+
+
 def cell_text(value: object) -> str:
     """A cell as a CSV file would hold it, so that every format gives the same cases."""
     if isinstance(value, str):
@@ -44,7 +61,11 @@ def cell_text(value: object) -> str:
         return str(value.date())
     if isinstance(value, list | tuple | dict):
         return json.dumps(cell_json(value), ensure_ascii=False)
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    if isinstance(value, bytes):
+        return (
+            f"(an image of {len(value):,} bytes)" if is_image_file(value) else value.decode(errors="backslashreplace")
+        )
+    return str(value)
 
 
 def cell_json(value: object) -> Any:

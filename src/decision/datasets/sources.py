@@ -29,6 +29,7 @@ class Source:
         self.files: list[str | Path] = []
         self._hub_set: HubSet | None = None
         self._options = options
+        self._spooled = False
         if source.startswith(HUB_PREFIX):
             self._hub_set = HubSet.parse(source)
         elif not Path(source).is_file() and (named := suites.parse_suite(source)):
@@ -57,14 +58,16 @@ class Source:
         (pipe,) = self.files
         with open_bytes(pipe) as stream, (folder / self.name).open("wb") as copy:
             shutil.copyfileobj(stream, copy)
-        self.files = [folder / self.name]
+        self.files, self._spooled = [folder / self.name], True
 
     def readers(self, *, labelled: bool = True) -> Iterator[CaseReader]:
         """One for each file, which stays open until the next is asked for."""
         if self._hub_set:
             rows = read_hub_set(self._hub_set, self.name, self._options.data_dir)
-            yield CaseReader(rows, self.questions, self._options, labelled=labelled)
+            folder = self._options.data_dir or Path()
+            yield CaseReader(rows, self.questions, self._options, labelled=labelled, folder=folder)
         names = header_names(self.questions or (), self._options)
         for file in self.files:
             with open_rows(file, names=names, sheet=self._options.sheet) as rows:
-                yield CaseReader(rows, self.questions, self._options, labelled=labelled)
+                folder = Path() if self._spooled or self.is_pipe else Path(file).parent
+                yield CaseReader(rows, self.questions, self._options, labelled=labelled, folder=folder)

@@ -22,6 +22,7 @@ class Survey:
     delimiter: str | None
     marked: bool
     arrow_types: Mapping[str, Any]
+    first_image: str | None  # The place of the first row that has one.
 
 
 def survey_rows(readers: Iterable[CaseReader]) -> Survey:
@@ -31,6 +32,7 @@ def survey_rows(readers: Iterable[CaseReader]) -> Survey:
     count, overflowed = 0, False
     fault: InputError | None = None
     files: list[Rows] = []
+    first_image = None
     for reader in readers:
         files.append(reader.rows)
         columns |= {column: set() for column in reader.rows.columns if column not in columns}
@@ -43,10 +45,13 @@ def survey_rows(readers: Iterable[CaseReader]) -> Survey:
                 fault = fault or entry.case.error
             else:
                 questions |= dict.fromkeys(entry.case.request.questions)
+                first_image = first_image or (entry.case.place if entry.case.request.images else None)
     if fault and not questions:
         raise InputError(f"no row can be answered. The first: {fault}") if count > 1 else fault
     first = files[0]
-    return Survey(count, columns, tuple(questions), overflowed, first.delimiter, first.marked, first.arrow_types)
+    return Survey(
+        count, columns, tuple(questions), overflowed, first.delimiter, first.marked, first.arrow_types, first_image
+    )
 
 
 def _note_kinds(columns: dict[str, set[type]], fields: Mapping[str, object]) -> None:

@@ -43,7 +43,7 @@ def open_model(options: ModelOptions) -> Checkpoint:
         if path.suffix in (".json", ".model", ".jinja"):
             _refuse_pointer(path)
     config = read_object(folder / "config.json", strict=False) if (folder / "config.json").is_file() else {}
-    refuse_unreadable(name, folder, config)
+    refuse_unreadable(name, folder, config, reads_instant=True)
     if not config:
         raise InputError(f"{name} has no config.json. Give a model folder in the Hugging Face layout.")
     if not _has_tokenizer(folder):

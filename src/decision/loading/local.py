@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 from decision.backends.checkpoint import Checkpoint, context_of
 from decision.backends.isolated import IsolatedBackend
 from decision.backends.local import LocalBackend
+from decision.backends.pytorch.fast.architecture import is_hybrid
 from decision.backends.text.tokenizer import PromptTokenizer
+from decision.backends.vision import find_vision
 from decision.core.letters import LetterScorer
 from decision.core.readout import Readout
 from decision.core.scores import Temperatures
@@ -15,6 +17,7 @@ from decision.core.seams import Backend
 from decision.loading.hashes import checkpoint_provenance
 from decision.loading.options import ModelOptions
 from decision.loading.reading import letter_reading
+from decision.loading.recognise import UnsupportedModelError
 
 if TYPE_CHECKING:
     from decision.backends.pytorch.build import EnginePlan
@@ -30,16 +33,20 @@ class LocalModel:
     label_ids: list[int]
     readout: Readout
     temperatures: Temperatures
+    image_obstacle: str | None  # What the folder itself lacks for images.
 
     def plan(self, options: ModelOptions) -> "EnginePlan":
         from decision.backends.pytorch.build import plan_engine
 
         plan = plan_engine(self.checkpoint, self.config, options.backend, options.device, options.precision)
-        return replace(plan, deterministic=options.deterministic, allow_slow=options.allow_slow)
+        return replace(
+            plan, deterministic=options.deterministic, allow_slow=options.allow_slow, vision=self.tokenizer.vision
+        )
 
     def backend(self, plan: "EnginePlan") -> LocalBackend:
         kind = IsolatedBackend if plan.deterministic else LocalBackend
-        return kind(self.tokenizer, plan.build(self.label_ids), self.label_ids)
+        engine = plan.build(self.label_ids)
+        return kind(self.tokenizer, engine, self.label_ids, self.image_obstacle or plan.image_obstacle())
 
     def scorer(self, backend: Backend, quantization: str | None = None) -> LetterScorer:
         provenance = partial(checkpoint_provenance, self.checkpoint, self.tokenizer.template.source, quantization)
@@ -48,6 +55,15 @@ class LocalModel:
 
 def prepare(checkpoint: Checkpoint, options: ModelOptions) -> LocalModel:
     config = checkpoint.parsed_config()
+    if checkpoint.bidirectional and not is_hybrid(config):
+        raise UnsupportedModelError(
+            f"{checkpoint.name} has bidirectional prompt attention, which is implemented for Qwen3.5 and not for "
+            f"'{config.model_type}'. Use another model."
+        )
     tokenizer = PromptTokenizer.load(checkpoint, context_of(config))
     reading = letter_reading(checkpoint.name, checkpoint.folder, tokenizer, options)
-    return LocalModel(checkpoint, config, tokenizer, *reading)
+    vision = find_vision(checkpoint, config, tokenizer.raw)
+    if isinstance(vision, str):
+        return LocalModel(checkpoint, config, tokenizer, *reading, vision)
+    tokenizer.vision = vision
+    return LocalModel(checkpoint, config, tokenizer, *reading, None)

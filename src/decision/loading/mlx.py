@@ -9,6 +9,8 @@ from decision.core.seams import Scorer
 from decision.loading.local import LocalModel
 from decision.loading.options import ModelOptions
 
+MLX_OBSTACLE = "runs in MLX, which reads text only (--backend fast reads images)"
+
 
 def runs_in_mlx(checkpoint: Checkpoint, options: ModelOptions) -> bool:
     converted = support.converted(checkpoint)
@@ -24,7 +26,7 @@ def mlx_scorer(model: LocalModel, options: ModelOptions) -> Scorer:
     from decision.backends.mlx.engine import MlxEngine
 
     engine = MlxEngine(model.checkpoint, model.label_ids, options.device, options.precision)
-    backend = LocalBackend(model.tokenizer, engine, model.label_ids)
+    backend = LocalBackend(model.tokenizer, engine, model.label_ids, model.image_obstacle or MLX_OBSTACLE)
     return model.scorer(backend, support.quantization(model.checkpoint))
 
 
@@ -37,6 +39,8 @@ def _obstacle(checkpoint: Checkpoint, options: ModelOptions) -> str | None:
         return "runs on --device auto, cpu or mps."
     if options.adapter is not None:
         return "takes no --adapter. Use the original checkpoint with --backend auto."
+    if checkpoint.bidirectional:
+        return 'would read an "Instant" checkpoint causally. Use the original checkpoint with --backend auto.'
     if options.deterministic:
         return "has no --deterministic mode. Use the original checkpoint with --backend auto."
     if options.precision in RECIPES or saved_recipe(checkpoint) is not None:

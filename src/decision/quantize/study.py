@@ -18,7 +18,6 @@ from decision.backends.pytorch.quantized.survey import Survey, survey_layers
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
 from decision.core.errors import InputError, ModelError, quote
 from decision.core.requests import Request
-from decision.core.values import digest
 from decision.evaluate.compare.comparison import CLEAR_MARGIN, agreement_of, compare_runs
 from decision.evaluate.compare.pairing import Pairs, pair_runs
 from decision.evaluate.job import Report
@@ -135,7 +134,7 @@ def _cases_in(baseline: Run, selection: Selection) -> Selection:
     }
 
     def is_known(request: Request) -> bool:
-        state = digest(request.state)
+        state = request.state_hash
         return all((state, name, question.fingerprint) in known for name, question in request.questions.items())
 
     cases = [case for case in selection.cases if is_known(case.request)]

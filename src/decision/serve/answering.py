@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.requests import Request as HttpRequest
 
@@ -18,6 +19,7 @@ from decision.serve.batcher import Batcher
 from decision.serve.bodies import decompress, parse_body, receive_body
 from decision.serve.limits import Limits
 from decision.serve.metrics import Metrics
+from decision.serve.multipart import REQUEST_PART, read_parts
 from decision.serve.refusals import Refusal
 from decision.serve.sizes import Size, count_tokens, measure
 
@@ -47,28 +49,30 @@ class Answerer:
             raise self._queue_full()
         self._accepted += 1
         try:
-            response = await _while_connected(http, self._answer(body, http.headers.get("content-encoding", "")))
+            response = await _while_connected(http, self._answer(body, http.headers))
         finally:
             self._accepted -= 1
         seconds = time.perf_counter() - started
         self._metrics.answered(response, seconds)
         return {**response.to_wire(), "latency_ms": round(seconds * 1000, 3)}
 
-    async def _answer(self, body: bytes, encoding: str) -> Response:
+    async def _answer(self, body: bytes, headers: Headers) -> Response:
+        encoding = headers.get("content-encoding", "")
         body = await _work_on(body, partial(decompress, content_encoding=encoding, limit=self._limits.body_bytes))
-        request, size = await _work_on(body, self._read)
+        request, size = await _work_on(body, partial(self._read, content_type=headers.get("content-type", "")))
         if size.needs_count:
             await asyncio.to_thread(count_tokens, request, self._limits, self._scorer)
         return await asyncio.wrap_future(self._batcher.submit(request, size.costs))
 
-    def _read(self, body: bytes) -> tuple[Request, Size]:
-        value = parse_body(body)
+    def _read(self, body: bytes, content_type: str) -> tuple[Request, Size]:
+        parts = read_parts(body, content_type) if content_type.lower().startswith("multipart/") else {}
+        value = parse_body(parts.pop(REQUEST_PART, body))
         if isinstance(value, dict) and (model := value.get("model")) is not None:
             if not isinstance(model, str):
                 raise InputError(f"expected a model's name, not {quote(model)}.", ("model",))
             if model not in self.model_names:
                 raise Refusal(404, f"{quote(model)} is not served here. {suggest(model, self.model_names)}", ("model",))
-        request = parse_request(value)
+        request = parse_request(value, None, parts)  # With no folder, no client's text is ever taken for a path.
         return request, measure(request, self._limits)
 
     def _queue_full(self) -> Refusal:

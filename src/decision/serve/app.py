@@ -44,7 +44,10 @@ def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Acces
     # Every route is async, so none waits for a thread. The first reads its own body, to keep within the limits.
     @app.post(_SYSTEM_ONE, response_model=schema.SystemOneResponse, responses=_errors(*(KINDS.keys() - {405})))
     async def system_one(http: HttpRequest) -> HttpResponse:
-        """Answer every question about one state. The body may be compressed with zstd or gzip."""
+        """Answer every question about one state. The body may be compressed with zstd or gzip.
+
+        It may also be multipart, with the JSON in the part `request` and an image in each other part.
+        """
         return JSONResponse(await answerer.answer(http))
 
     @app.get("/v1/models", responses=_errors(401, 403))

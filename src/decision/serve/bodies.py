@@ -22,8 +22,6 @@ UPLOAD_SECONDS = 30  # Or a client that stops halfway would hold its memory, and
 
 
 async def receive_body(http: HttpRequest, limit: int) -> bytes:
-    if http.headers.get("content-type", "").lower().startswith("multipart/"):
-        raise InputError("images and multipart bodies are not supported. Send JSON, with text or JSON as the state.")
     if int(http.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
     body = bytearray()

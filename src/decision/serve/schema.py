@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from decision.core.limits import MAX_LEVELS
+from decision.core.limits import MAX_IMAGES, MAX_LEVELS
 
 Content = str | dict[str, Any] | list[Any]
 
@@ -30,12 +30,26 @@ class ScoreQuestion(_Question):
     criteria: list[Content] = Field(min_length=1, max_length=MAX_LEVELS, description="The levels, lowest first.")
 
 
+class Asset(BaseModel):
+    type: Literal["image"] | None = None
+    data_base64: str | None = None
+    part: str | None = Field(None, description="In a multipart body, the name of the part that holds the image.")
+
+
 class SystemOneRequest(BaseModel):
     state: Content = Field(description="What the questions are about.", examples=["I was charged twice."])
     questions: dict[str, ChoiceQuestion | NoulQuestion | ScoreQuestion] = Field(
         min_length=1, examples=[{"refund": {"type": "noul", "instructions": "Is a refund due?"}}]
     )
     model: str | None = Field(None, description="One of the names that /v1/models lists.", examples=["default"])
+    images: list[str] | None = Field(
+        None,
+        max_length=MAX_IMAGES,
+        description="Base64 or data URIs. They go first, or at the state's `<image>` marks.",
+    )
+    assets: dict[str, Asset] | None = Field(
+        None, max_length=MAX_IMAGES, description="In place of `images`: each goes wherever the state has its key."
+    )
 
 
 class _Answer(BaseModel):

@@ -19,6 +19,7 @@ _PER_VALUE = 32  # Punctuation, and an array index or an option's letter.
 # What it usually adds, in tokens.
 _PROMPT_COST = 32
 _OPTION_COST = 3
+_IMAGE_COST = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,7 @@ def measure(request: Request, limits: Limits) -> Size:
     for name, question in request.questions.items():
         prompts = math.ceil(len(question.options) / len(LETTERS))
         text = _text(question)
-        frame = prompts * _PROMPT_COST + len(question.options) * _OPTION_COST
+        frame = prompts * _PROMPT_COST + len(question.options) * _OPTION_COST + len(request.images) * _IMAGE_COST
         costs.append(frame + prompts * estimate_tokens(state) + estimate_tokens(text))
         # The tokenizer is not given megabytes of text only to learn that they are too many.
         its_fewest = (prompts * len(state) + len(text)) // MAX_CHARACTERS_PER_TOKEN
@@ -46,7 +47,8 @@ def measure(request: Request, limits: Limits) -> Size:
         prompt_bytes = _PER_PROMPT + state_bytes + _most_bytes(text) + _PER_VALUE * len(question.options)
         longest = max(longest, prompt_bytes)
         most += prompt_bytes * len(question.options)
-    return Size(tuple(costs), needs_count=longest > limits.prompt_tokens or most > limits.request_tokens)
+    unsure = bool(request.images) or longest > limits.prompt_tokens or most > limits.request_tokens
+    return Size(tuple(costs), needs_count=unsure)
 
 
 def count_tokens(request: Request, limits: Limits, scorer: Scorer) -> None:

@@ -1,16 +1,17 @@
 """What a LoRA adapter is shown: each labelled decision, with its options drawn and shuffled anew."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from decision.backends.text.tokenizer import Tokens
 from decision.core.errors import DecisionError
+from decision.core.marks import render_with_images
 from decision.core.questions import Question
 from decision.core.readout import option_orders
-from decision.core.values import Json
+from decision.core.requests import Request
 from decision.datasets.cases import Case
 from decision.loading.local import LocalModel
 
@@ -21,7 +22,7 @@ _ORDERS = 4
 @dataclass(frozen=True)
 class Example:
     place: str
-    state: Json
+    request: Request  # For its state and images.
     question: Question
     label: int
 
@@ -37,7 +38,7 @@ class Lesson:
 
 def examples_of(cases: Sequence[Case]) -> list[Example]:
     return [
-        Example(case.place, case.request.state, case.request.questions[name], gold.option)
+        Example(case.place, case.request, case.request.questions[name], gold.option)
         for case in cases
         for name, gold in case.gold.items()
         if len(case.request.questions[name].options) > 1
@@ -84,9 +85,10 @@ def _drawn(example: Example, most: int, random: np.random.Generator) -> list[int
 
 def _lesson(model: LocalModel, example: Example, orders: list[list[int]]) -> Lesson:
     prompt_format, question = model.readout.format, example.question
-    state = prompt_format.render_state(example.state)
+    images = example.request.images
+    state = render_with_images(prompt_format, example.request.state, len(images))
     prompts = [prompt_format.render(state, question, [question.options[i] for i in order]) for order in orders]
-    encoded = model.tokenizer.encode(prompts)
+    encoded = model.tokenizer.encode([replace(prompt, images=images) for prompt in prompts])
     for each in encoded:
         if isinstance(each, DecisionError):
             raise each.at(example.place)

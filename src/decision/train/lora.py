@@ -15,8 +15,9 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from decision.backends.pytorch.adapters import float_placement, require_peft
-from decision.core.errors import InputError
+from decision.core.errors import InputError, located
 from decision.core.provenance import Provenance
+from decision.core.seams import no_images
 from decision.core.storage import replacing
 from decision.core.values import digest
 from decision.evaluate.job import Report
@@ -114,9 +115,15 @@ def train_lora(
     examples, checks = examples_of(training.cases), examples_of(validation.cases)
     if not examples or not checks:
         raise InputError("too few labelled questions have more than one option, so there is nothing to learn.")
+    pictured = [example for example in (*examples, *checks) if example.request.images]
+    if pictured and model.image_obstacle:
+        raise no_images(model.checkpoint.name, model.image_obstacle).at(pictured[0].place)
     for example in (*examples, *checks):
         as_asked(model, example)  # A row that is too long is refused now, not an hour from now.
-    examples.sort(key=lambda each: digest([each.state, each.question.fingerprint, each.label]))
+    for image, place in {image: each.place for each in pictured for image in each.request.images}.items():
+        with located(place):
+            image.pixels()  # And so is a damaged image.
+    examples.sort(key=lambda each: digest([each.request.evidence, each.question.fingerprint, each.label]))
     steps = settings.steps or -(-_EPOCHS * len(examples) // _EXAMPLES_A_STEP)
     learning_rate = settings.learning_rate or _LEARNING_RATE
 
@@ -124,11 +131,11 @@ def train_lora(
     provenance = checkpoint_provenance(model.checkpoint, model.tokenizer.template.source, None).model_copy(
         update=prompt
     )
-    rows = digest([[each.state, each.question.fingerprint, each.label] for each in examples])
+    rows = digest([[each.request.evidence, each.question.fingerprint, each.label] for each in examples])
     recipe: dict[str, str | float] = {"--seed": str(settings.seed), "--learning-rate": learning_rate, "the rows": rows}
     path = out / CHECKPOINT_FILE
     state = _resumed(path, _State(provenance=provenance, recipe=recipe))
-    trainer = _Trainer(model, LoraModel(model, placement, settings.seed), state, {})
+    trainer = _Trainer(model, LoraModel(model, placement, settings.seed, images=bool(pictured)), state, {})
     if state.step:
         trainer.restore(path)
         logger.info("Resuming at step %d of %d.", state.step, steps)

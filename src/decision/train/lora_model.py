@@ -12,13 +12,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import sdpa_kernel
+from transformers import AutoModelForImageTextToText
 from transformers.pytorch_utils import Conv1D
 
 from decision.backends.pytorch.adapters import require_peft
-from decision.backends.pytorch.fast.architecture import Architecture, unsupported_feature
+from decision.backends.pytorch.fast.architecture import Architecture, is_hybrid, unsupported_feature
 from decision.backends.pytorch.hardware import Placement, respect_cpu_quota
 from decision.backends.pytorch.kernels import attention_kernels
 from decision.backends.pytorch.reference import answer_arguments, load_model
+from decision.backends.pytorch.tower import Tower
+from decision.backends.pytorch.weights import Weights
+from decision.backends.vision import Pictured
 from decision.core.errors import ModelError
 from decision.loading.adapter_folder import PEFT_CONFIG, PEFT_WEIGHTS
 from decision.loading.local import LocalModel
@@ -31,16 +35,21 @@ _LAYER = re.compile(r"(.*?)\.(\d+)\.")
 
 
 class LoraModel:
-    def __init__(self, model: LocalModel, placement: Placement, seed: int) -> None:
+    def __init__(self, model: LocalModel, placement: Placement, seed: int, *, images: bool = False) -> None:
         peft = require_peft("--method lora")
         respect_cpu_quota()
         self._device = placement.device
         self._label_ids = model.label_ids
         # Left in eval mode, so there is no dropout and a resumed run repeats an unbroken one.
-        self._network = load_model(model.checkpoint, model.config, placement)
+        # With images it is the whole model, so that the adapter merges into one that still has its tower.
+        self._network = load_model(
+            model.checkpoint, model.config, placement, AutoModelForImageTextToText if images else None
+        )
+        vision = model.tokenizer.vision
+        self._tower = Tower(Weights(model.checkpoint, placement), vision) if images and vision else None
         # Only plain attention takes a mask that shapes a batch as a tree.
         self._shares_prefixes = (
-            not model.config.is_encoder_decoder
+            not (model.config.is_encoder_decoder or images)
             and unsupported_feature(model.checkpoint, model.config) is None
             and Architecture.of(model.config).delta is None
         )
@@ -124,10 +133,27 @@ class LoraModel:
         rows: dict[int, Tensor] = {}
         for length in sorted(set(map(len, sequences))):
             batch = [index for index, ids in enumerate(sequences) if len(ids) == length]
-            tokens = torch.tensor([sequences[index] for index in batch], device=self._device)
-            logits = self._network(input_ids=tokens, **answer_arguments(self._network, len(batch))).logits
+            rest = answer_arguments(self._network, len(batch))
+            logits = self._network(**self._inputs([sequences[index] for index in batch]), **rest).logits
             rows.update(zip(batch, logits[:, -1, self._label_ids].float(), strict=True))
         return torch.stack([rows[index] for index in range(len(sequences))])
+
+    def _inputs(self, sequences: Sequence[list[int]]) -> dict[str, Tensor]:
+        """For sequences of one length. The tower is not trained, so an image's features serve every order and step."""
+        tokens = torch.tensor(sequences, device=self._device)
+        if self._tower is None:
+            return {"input_ids": tokens}
+        embedded = self._network.get_input_embeddings()(tokens).detach()
+        positions = torch.arange(tokens.shape[1]).repeat(3, len(tokens), 1)  # [axes, sequences, tokens]
+        for row, sequence in enumerate(sequences):
+            if isinstance(sequence, Pictured):
+                sight = self._tower.look(sequence)
+                for span, features in sight.features:
+                    embedded[row, span.start : span.stop] = features
+                if sight.positions is not None:
+                    positions[:, row] = torch.from_numpy(sight.positions.T)
+        positions = positions if is_hybrid(self._network.config) else positions[0]
+        return {"inputs_embeds": embedded, "position_ids": positions.to(self._device)}
 
 
 def _upper_layers(network: Any) -> list[str]:

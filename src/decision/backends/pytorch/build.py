@@ -3,9 +3,13 @@
 import copy
 import logging
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
+
+import transformers
 
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import Engine
@@ -19,12 +23,16 @@ from decision.backends.pytorch.quantized.model import load_quantized_model, warn
 from decision.backends.pytorch.quantized.recipes import FP8, INT8, RECIPES, Quantization, Recipe, saved_recipe
 from decision.backends.pytorch.quantized.survey import survey_layers, unconverted_tensors
 from decision.backends.pytorch.quantized.weights import QuantizedWeights, quantization_on
-from decision.backends.pytorch.reference import ReferenceEngine, load_model
+from decision.backends.pytorch.reference import ReferenceEngine, auto_class, load_model, with_own_attention
 from decision.backends.pytorch.seq2seq import Seq2SeqEngine
 from decision.backends.pytorch.weights import Weights
+from decision.backends.vision import Vision
 from decision.core.errors import InputError
+from decision.core.seams import TEXT_ONLY
 
 logger = logging.getLogger(__name__)
+
+_TOWER = re.compile(r"\.(visual|vision_model|connector)\.")
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,7 @@ class EnginePlan:
     quantized: Quantization | None = None
     deterministic: bool = False
     allow_slow: bool = False
+    vision: Vision | None = None
 
     def build(self, label_ids: Sequence[int]) -> Engine:
         respect_cpu_quota()
@@ -58,18 +67,49 @@ class EnginePlan:
             if isinstance(weights, QuantizedWeights) and any(".experts." in name for name in weights):
                 warn_if_mostly_kept(weights, survey_layers(weights, self.config))
             return FastEngine(
-                weights, self.config, label_ids, deterministic=self.deterministic, allow_slow=self.allow_slow
+                weights,
+                self.config,
+                label_ids,
+                deterministic=self.deterministic,
+                allow_slow=self.allow_slow,
+                vision=self.vision,
             )
         if self.obstacle and "linear_attention" in (getattr(self.config.get_text_config(), "layer_types", None) or ()):
             fused_kernels(self.placement.device, allow_slow=self.allow_slow)  # transformers needs them just as much.
         if self.quantized:
             model = load_quantized_model(QuantizedWeights(self.checkpoint, self.placement, self.quantized), self.config)
+            model = with_own_attention(self.checkpoint, model)
         else:
             model = load_model(self.checkpoint, self.config, self.placement)
         if not self.fast:
-            return ReferenceEngine(model, self.placement, label_ids)
+            return self._reference(model, label_ids)
         replace_linears(model)
         return Seq2SeqEngine(model, self.placement, label_ids)
+
+    def _reference(self, model: Any, label_ids: Sequence[int]) -> ReferenceEngine:
+        whole = transformers.AutoModelForImageTextToText
+        load = partial(load_model, self.checkpoint, self.config, self.placement, whole)
+        return ReferenceEngine(
+            model,
+            self.placement,
+            label_ids,
+            vision=self.vision,
+            with_tower=load if self._loads_text_part else None,
+        )
+
+    @property
+    def _loads_text_part(self) -> bool:
+        return auto_class(self.checkpoint, self.config) is transformers.AutoModelForCausalLM
+
+    def image_obstacle(self) -> str | None:
+        """Why this engine would not read images."""
+        if self.vision is None:
+            return TEXT_ONLY
+        if self.quantized and not self.fast and self._loads_text_part:
+            return "has no vision tower when quantised on the reference backend"
+        with self.checkpoint.loading("weights"):
+            whole = any(name.startswith(self.vision.tower_prefix) for name in self.weights())
+        return None if whole else "has weights without their vision tower"
 
     def weights(self) -> Weights:
         if self.quantized:
@@ -82,14 +122,14 @@ class EnginePlan:
         return str(self.quantized) if self.quantized else None
 
     def weight_bytes(self) -> int:
-        """An upper estimate of what the weights take once loaded."""
+        """An upper estimate of what the weights take once loaded, without any vision tower."""
         with self.checkpoint.loading("weights"):
             weights = self.weights()
         names, converted = list(weights), 0
         if isinstance(weights, QuantizedWeights):
             survey = survey_layers(weights, self.config)
             names, converted = unconverted_tensors(weights, survey), survey.converted_bytes
-        loaded = (name for name in names if ".visual." not in name)
+        loaded = (name for name in names if not _TOWER.search(name))
         return converted + sum(math.prod(weights.shape(name)) * self._itemsize(weights, name) for name in loaded)
 
     def _itemsize(self, weights: Weights, name: str) -> int:

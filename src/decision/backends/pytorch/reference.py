@@ -1,7 +1,7 @@
 """The reference engine: plain transformers, one prompt at a time. The oracle for every fast path."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import Logits
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.kernels import inference
+from decision.backends.vision import Pictured, QwenVision, Vision
 from decision.core.errors import ModelError
 from decision.core.seams import Layers, Runtime
 
@@ -45,7 +46,14 @@ def load_model(checkpoint: Checkpoint, config: Any, placement: Placement, loader
             ignore_mismatched_sizes=True,  # Refused below, by name.
         )
         require_whole(checkpoint, report)
-        return model.to(placement.device).eval()
+        return with_own_attention(checkpoint, model.to(placement.device).eval())
+
+
+def with_own_attention(checkpoint: Checkpoint, model: Any) -> Any:
+    """Lift the causal mask for an "Instant" checkpoint. Its linear layers take no notice of this."""
+    if checkpoint.bidirectional:
+        model.get_decoder().config.is_causal = False
+    return model
 
 
 def layers_of(config: Any) -> Layers:
@@ -80,8 +88,19 @@ def decoder_start(model: Any) -> list[int]:
 
 
 class ReferenceEngine:
-    def __init__(self, model: Any, placement: Placement, label_ids: Sequence[int]) -> None:
+    def __init__(
+        self,
+        model: Any,
+        placement: Placement,
+        label_ids: Sequence[int],
+        *,
+        vision: Vision | None = None,
+        with_tower: Callable[[], Any] | None = None,
+    ) -> None:
+        """``with_tower`` loads the model that takes over at the first image, where ``model`` is its text part alone."""
         self.model = model
+        self._vision = vision
+        self._with_tower = with_tower
         self.runtime = Runtime("reference", placement.device.type, placement.precision, fast_kernels=False)
         self._device = placement.device
         self._label_ids = list(label_ids)
@@ -103,16 +122,26 @@ class ReferenceEngine:
 
     def _hidden(self, ids: list[int]) -> torch.Tensor:
         """[depth, width]"""
-        tokens = torch.tensor([ids], device=self._device)
-        output = self.model(input_ids=tokens, output_hidden_states=True, **self._arguments)
+        output = self._forward(ids, output_hidden_states=True)
         if self.pooled:
-            states = [mean_direction(each, torch.ones_like(tokens)) for each in output.encoder_hidden_states[1:]]
+            present = torch.ones(1, len(ids), device=self._device)
+            states = [mean_direction(each, present) for each in output.encoder_hidden_states[1:]]
             states.append(output.decoder_hidden_states[-1][:, -1].float())
         else:
             states = [each[:, -1].float() for each in output.hidden_states[1:]]
         return torch.cat(states).cpu()
 
     def _next_token(self, ids: list[int]) -> torch.Tensor:
-        output = self.model(input_ids=torch.tensor([ids], device=self._device), **self._arguments)
-        logits: torch.Tensor = output.logits[0, -1].to("cpu", torch.float32, copy=True)
+        logits: torch.Tensor = self._forward(ids).logits[0, -1].to("cpu", torch.float32, copy=True)
         return logits
+
+    def _forward(self, ids: list[int], **more: bool) -> Any:
+        inputs = {"input_ids": torch.tensor([ids])}
+        if self._vision and isinstance(ids, Pictured):
+            inputs |= self._vision.inputs([span.image for span in ids.spans])
+            if isinstance(self._vision, QwenVision):
+                inputs["mm_token_type_ids"] = (inputs["input_ids"] == self._vision.token_id).int()
+            if self._with_tower:
+                with torch.inference_mode(False):
+                    self.model, self._with_tower = self._with_tower(), None
+        return self.model(**{name: each.to(self._device) for name, each in inputs.items()}, **self._arguments, **more)

@@ -2,17 +2,19 @@
 
 import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel, Field
 
 from decision.backends.remote.backend import NextToken, RemoteBackend
+from decision.backends.remote.probe import probe_images
 from decision.backends.remote.service import RefusedError, RequestFailedError, Service
 from decision.core.answers import Notice
 from decision.core.errors import InputError, ModelError, quote
-from decision.core.prompts import LETTERS, Prompt
+from decision.core.prompts import IMAGE_SLOT, LETTERS, Prompt
 from decision.core.seams import Reading, Runtime
 
 CEILINGS = (20, 11, 10, 8, 5)  # How many log-probabilities hosts allow: OpenAI 20, mlx_lm.server 11.
@@ -20,7 +22,7 @@ CEILINGS = (20, 11, 10, 8, 5)  # How many log-probabilities hosts allow: OpenAI 
 _SPACE_MARKS = " \tĠ▁"  # A leading space, as text, byte-level BPE and SentencePiece spell it.
 # The host tokenizes, so the common control tokens' texts can only be spoiled, with a zero-width space.
 _CONTROL_START = re.compile(
-    r"<(?=[|｜][^<>\s]{1,60}>|\w{1,30}\|>|/?(?:think|tool_call|tool_response)>|(?:start|end)_of_turn>|/s>|[be]os>)"
+    r"<(?=[|｜][^<>\s]{1,60}>|\w{1,30}\|>|/?(?:think|tool_call|tool_response)>|(?:start|end)_of_turn>|/s>|[be]os>|image>)"
     r"|\[(?=/?(?:INST|SYSTEM_PROMPT)\])"
 )
 
@@ -69,6 +71,7 @@ class ChatBackend(RemoteBackend):
         self.runtime = Runtime(engine)
         self.spent = 0.0
         self._fields = fields
+        self._probe = probe
         self._max_spend = max_spend
         self._spending = threading.Lock()
         self._ceiling, self._first = self._find_ceiling(probe)
@@ -76,6 +79,15 @@ class ChatBackend(RemoteBackend):
         self.served_model = self._first.model
         if not (first := self._next_token(probe, self._first)).label_mass:
             raise ModelError(first.no_label_message())
+
+    def image_obstacle(self) -> str | None:
+        return self._image_obstacle
+
+    @cached_property
+    def _image_obstacle(self) -> str | None:
+        *earlier, last = self._probe.messages
+        prompt = replace(self._probe, messages=(*earlier, replace(last, content=IMAGE_SLOT + last.content)))
+        return probe_images(lambda image: self._send(prompt, [image], self._ceiling))
 
     def _find_ceiling(self, probe: Prompt) -> tuple[int, _Completion]:
         chosen = self.service.endpoint.extra_body.get("top_logprobs")
@@ -114,9 +126,13 @@ class ChatBackend(RemoteBackend):
         return float(self._next_token(prompt, self._complete(prompt, self._ceiling)).label_mass)
 
     def _complete(self, prompt: Prompt, top: int) -> _Completion:
+        return self._send(prompt, [image.data_uri() for image in prompt.images], top)
+
+    def _send(self, prompt: Prompt, images: Sequence[str], top: int) -> _Completion:
         if self._max_spend is not None and self.spent >= self._max_spend:
             raise ModelError(f"spent ${self.spent:g}, which reaches --max-spend. Run again to spend as much more.")
-        messages = [{"role": m.role, "content": _CONTROL_START.sub("\\g<0>\u200b", m.content)} for m in prompt.messages]
+        unsent = iter(images)
+        messages = [{"role": m.role, "content": _content(m.content, unsent)} for m in prompt.messages]
         # Some hosts report probabilities after the sampler, and these settings leave them as they were.
         body = {"messages": messages, "logprobs": True, "top_logprobs": top, "temperature": 1, "top_p": 1}
         body = self.service.endpoint.extended({**body, **self._fields})
@@ -139,6 +155,17 @@ class ChatBackend(RemoteBackend):
                 "Choose a model and host that support top_logprobs, and switch thinking off with --extra-body."
             )
         return found
+
+
+def _content(text: str, images: Iterator[str]) -> object:
+    """Text, or where it has slots, parts."""
+    first, *rest = _CONTROL_START.sub("\\g<0>\u200b", text).split(IMAGE_SLOT)
+    if not rest:
+        return first
+    parts: list[dict[str, object]] = [{"type": "text", "text": first}]
+    for piece in rest:
+        parts += [{"type": "image_url", "image_url": {"url": next(images)}}, {"type": "text", "text": piece}]
+    return [part for part in parts if part.get("text") != ""]
 
 
 def _listed(choice: _Choice) -> list[_Alternative]:

@@ -1,23 +1,48 @@
 """A scorer for any ``/v1/systemone`` server: the hosted one, ours, or an engine that speaks the protocol itself."""
 
-from collections.abc import Sequence
-from functools import cached_property
+import re
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TypeAlias
 
 import numpy as np
 from pydantic import BaseModel, Field
 
+from decision.backends.remote.probe import probe_images
 from decision.backends.remote.service import RequestFailedError, Service
 from decision.core.answers import Notice
 from decision.core.errors import DecisionError, ModelError, quote
+from decision.core.marks import MARK, count_marks, leading_slots, map_texts
 from decision.core.provenance import Provenance
 from decision.core.questions import Noul, Question
 from decision.core.requests import Request
 from decision.core.rounding import ROUNDING, is_rounded, sums_to_one
 from decision.core.scores import Scores
-from decision.core.seams import Runtime, Scored, Scorer
-from decision.core.values import digest
+from decision.core.seams import Runtime, Scored, Scorer, no_images
+from decision.core.values import Json, digest, is_blank
 
 _PROBE = Request("The parcel arrived.", {"arrived": Noul(instructions="Did the parcel arrive?")})
+
+# From a state and its images as data URIs to the fields of a body.
+_Form: TypeAlias = Callable[[Json, Sequence[str]], Mapping[str, object]]
+
+
+def _as_images(state: Json, images: Sequence[str]) -> Mapping[str, object]:
+    return {"state": state, "images": list(images)}
+
+
+def _as_assets(state: Json, images: Sequence[str]) -> Mapping[str, object]:
+    if not count_marks(state):
+        lead = leading_slots(len(images), MARK)
+        state = lead if is_blank(state) else f"{lead}\n\n{state}" if isinstance(state, str) else [lead, state]
+    names = [f"<image:{secrets.token_hex(16)}>" for _ in images]
+    unused = iter(names)
+    assets = {}
+    for name, uri in zip(names, images, strict=True):
+        kind, _, data = uri.removeprefix("data:image/").partition(";base64,")
+        assets[name] = {"type": "image", "format": kind, "data_base64": data}
+    return {"state": map_texts(state, lambda text: re.sub(MARK, lambda _: next(unused), text)), "assets": assets}
 
 
 class _Answer(BaseModel):
@@ -58,14 +83,37 @@ class SystemOneScorer(Scorer):
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
         return self._service.map(self._score, requests)
 
+    def image_obstacle(self) -> str | None:
+        return self._image_form if isinstance(self._image_form, str) else None
+
+    @cached_property
+    def _image_form(self) -> _Form | str:
+        """The wire form that this server reads, or else the obstacle. Found with the first image."""
+        obstacles = []
+        for form in (_as_images, _as_assets):
+            if (obstacle := probe_images(partial(self._probe, form))) is None:
+                return form
+            obstacles.append(obstacle)
+        return max(obstacles, key=len)  # A refusal has the server's own words.
+
+    def _probe(self, form: _Form, image: str) -> None:
+        self._send(_PROBE, form(_PROBE.state, [image]))
+
     def close(self) -> None:
         self._service.close()
 
     def _ask(self, request: Request) -> _Response:
+        state = "" if request.state is None else request.state  # The protocol has no null state.
+        if not request.images:
+            return self._send(request, {"state": state})
+        if isinstance(form := self._image_form, str):
+            raise no_images(self.name, form)
+        return self._send(request, form(state, [image.data_uri() for image in request.images]))
+
+    def _send(self, request: Request, evidence: Mapping[str, object]) -> _Response:
         questions = {name: question.to_wire() for name, question in request.questions.items()}
         body = self._service.endpoint.extended({"model": self._model, "questions": questions})
-        state = "" if request.state is None else request.state  # The protocol has no null state.
-        return self._service.call("/v1/systemone", _Response, {**body, "state": state})
+        return self._service.call("/v1/systemone", _Response, {**body, **evidence})
 
     def _score(self, request: Request) -> Scored:
         response = self._ask(request)

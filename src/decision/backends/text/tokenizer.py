@@ -9,15 +9,16 @@ from decision.backends.checkpoint import Checkpoint, Context
 from decision.backends.text.control import ControlTokens
 from decision.backends.text.sharing import encode_sharing
 from decision.backends.text.template import ChatTemplate
+from decision.backends.vision import Vision
 from decision.core.answers import Notice
 from decision.core.errors import LimitError, quote
 from decision.core.limits import MAX_CHARACTERS_PER_TOKEN
-from decision.core.prompts import Message, Prompt
+from decision.core.prompts import IMAGE_SLOT, Message, Prompt
 
 
 @dataclass(frozen=True, slots=True)
 class Tokens:
-    ids: list[int]
+    ids: list[int]  # A ``Pictured`` for a prompt with images.
     warnings: tuple[Notice, ...] = ()
 
 
@@ -29,6 +30,7 @@ class PromptTokenizer:
         self.template = ChatTemplate(tokenizer)
         self.control = ControlTokens(tokenizer)
         self.encoder_decoder = encoder_decoder
+        self.vision: Vision | None = None  # For a model that reads images.
         self._add_special = not self.template.present  # A template writes its own start token.
         self._unknown = tokenizer.unk_token_id
         self._rust = getattr(tokenizer, "backend_tokenizer", None)
@@ -47,7 +49,8 @@ class PromptTokenizer:
 
     def text(self, prompt: Prompt, spell: Callable[[str], str] = str) -> str:
         messages = [replace(message, content=spell(message.content)) for message in prompt.messages]
-        return self.template.render(messages) + prompt.answer_prefix
+        text = self.template.render(messages) + prompt.answer_prefix
+        return text.replace(IMAGE_SLOT, "".join(self.vision.markup)) if self.vision else text
 
     def encode(self, prompts: Sequence[Prompt]) -> list[Tokens | LimitError]:
         """Each prompt's tokens, or the error for one that is too long. Nothing is ever cut."""
@@ -69,7 +72,10 @@ class PromptTokenizer:
             before, lead = "", ""  # The decoder starts a text of its own.
         else:
             before = self.text(prompt)
-            lead = "" if prompt.answer_prefix or before[-1:].isspace() else self.template.answer_lead()
+            if prompt.answer_prefix:
+                lead = " " if prompt.answer_prefix.endswith(":") else ""
+            else:
+                lead = "" if before[-1:].isspace() else self.template.answer_lead()
         context, *continued = self._encode([before, *(before + lead + label for label in labels)], False)
         ids: list[int] = []
         for tokens in continued:
@@ -87,11 +93,14 @@ class PromptTokenizer:
         warnings = []
         # Counting also catches what only becomes a control token once normalised, and any unknown token.
         own = self._own_controls(tuple(message.role for message in prompt.messages), prompt.answer_prefix)
+        own += len(prompt.images) * len(self.vision.markup) if self.vision else 0
         spelled = any(self.control.spelled_in(message.content) for message in prompt.messages)
         if len(ids) <= self.context.limit and (spelled or self._count_controls(ids) != own):
             ids, unreadable = self._encode_as_text(prompt)
             if unreadable:
                 warnings.append(_unreadable(unreadable))
+        if self.vision and prompt.images and len(ids) <= self.context.limit:
+            ids = self.vision.expand(ids, prompt.images)
         if len(ids) > self.context.limit:
             return self._too_long(f"{len(ids):,} tokens")
         if len(ids) > self.context.trained:

@@ -36,13 +36,18 @@ class StartLux:
 
 def question_block(question: Question, options: Sequence[Option]) -> str:
     """The instructions and the lettered options."""
+    lines = (f"{letter}) {text}" for letter, text in zip(LETTERS, option_texts(question, options), strict=False))
+    return f"Question: {question_text(question)}\nOptions:\n" + "\n".join(lines)
+
+
+def question_text(question: Question) -> str:
+    return as_text(question.instructions) or _NO_INSTRUCTIONS
+
+
+def option_texts(question: Question, options: Sequence[Option]) -> list[str]:
     # An id such as "b" or "opt_1" beside a letter would read as a second letter.
     unnamed = question.type == "choice" and all(o.description and _BARE_ID.fullmatch(o.id) for o in options)
-    lines = (
-        f"{letter}) {option.description if unnamed else _named(option)}"
-        for letter, option in zip(LETTERS, options, strict=False)
-    )
-    return f"Question: {as_text(question.instructions) or _NO_INSTRUCTIONS}\nOptions:\n" + "\n".join(lines)
+    return [str(option.description) if unnamed else _named(option) for option in options]
 
 
 def _named(option: Option) -> str:

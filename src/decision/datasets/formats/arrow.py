@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from decision.core.errors import InputError
 from decision.core.limits import MAX_RECORD_BYTES
-from decision.datasets.rows import Record, Rows, cell_text
+from decision.datasets.rows import Record, Rows, cell_size, cell_text
 from decision.datasets.text import too_large
 
 _BATCH_ROWS = 256
@@ -70,7 +70,7 @@ def _records(name: str, batches: Iterable[Any], classes: Mapping[str, Sequence[s
                 for column, words in classes.items():
                     if isinstance(index := fields[column], int):
                         fields[column] = words[index] if 0 <= index < len(words) else None
-                sizes = {column: len(cell_text(value)) for column, value in fields.items()}
+                sizes = {column: cell_size(value) for column, value in fields.items()}
                 if (size := sum(sizes.values())) > MAX_RECORD_BYTES:
                     small = {column: value for column, value in fields.items() if sizes[column] < 1000}
                     yield Record(place, small, too_large().at(place))

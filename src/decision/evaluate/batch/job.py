@@ -59,8 +59,12 @@ def run_batch(
     cascade: bool = False,
     overwrite: bool = False,
     report: Report = lambda done, total: None,
+    on_images: Callable[[str], None] = lambda place: None,
 ) -> BatchSummary:
-    """``load`` is called once the input and output pass their checks. ``automate`` and ``cascade`` add columns."""
+    """``load`` is called once the input and output pass their checks. ``automate`` and ``cascade`` add columns.
+
+    ``on_images`` is called before that, with the place of the first row that has any.
+    """
     kind = output_format(out)
     found = Source(source, options)
     with ExitStack() as stack:
@@ -72,6 +76,8 @@ def run_batch(
             raise LimitError(f"{found.name}: its rows have too many different keys and questions. Write JSONL.")
         table = plan_table(kind, survey, automate=automate, cascade=cascade) if survey and kind != "jsonl" else None
 
+        if survey and survey.first_image:
+            on_images(survey.first_image)
         decider = stack.enter_context(load())
         if journal and output:
             if overwrite or (output.was_discarded and not journal.is_bound_to(decider.scorer.provenance)):

@@ -100,7 +100,7 @@ def _machine_checks(plan: "EnginePlan") -> Iterator[Check]:
     # An encoder's weights are mostly its vocabulary, which stays in float32 in every precision.
     sized = replace(plan, placement=hardware.Placement(device, "float32"), quantized=None)
     weights, free = (sized if plan.checkpoint.encoder else plan).weight_bytes(), hardware.free_memory(device)
-    needed = weights + 2 * Tuning.for_device(plan.placement).cache_bytes  # The cache, and as much again for a pass.
+    needed = weights + 2 * Tuning.of(plan.placement).cache_bytes  # The cache, and as much again for a pass.
     yield judge(
         "memory",
         needed <= free,

@@ -12,7 +12,7 @@ from decision.core.decider import Decider
 from decision.core.errors import DecisionError
 from decision.core.requests import Request
 from decision.evaluate.latency.results import Timing
-from decision.evaluate.latency.workloads import Workload, marked, marks
+from decision.evaluate.latency.workloads import Workload, fresh, marks
 
 logger = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ class Stopwatch:
         return tally
 
     def _fresh(self, request: Request) -> Request:
-        return replace(request, state=marked(request.state, next(self._marks)))
+        return fresh(request, next(self._marks))
 
     def _call(self, requests: Sequence[Request]) -> tuple[Sequence[Response | DecisionError], float]:
         """Answers are host numbers, so a GPU has finished by the time they exist."""

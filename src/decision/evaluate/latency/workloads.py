@@ -4,9 +4,12 @@ import json
 import random
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import count, cycle, islice, zip_longest
 from typing import Literal, TypeAlias
 
+from decision.core.images import Image
+from decision.core.limits import MAX_IMAGES
 from decision.core.questions import Choice, Noul, Score, as_text, parse_questions
 from decision.core.requests import Request
 from decision.core.values import Json
@@ -95,6 +98,18 @@ def marks() -> Iterator[str]:
     """Distinct numbers whose first digit changes fastest. They start anywhere, since a server's cache outlives us."""
     start = random.SystemRandom().randrange(10**_MARK_DIGITS)
     return (f"{number % 10**_MARK_DIGITS:0{_MARK_DIGITS}d}"[::-1] for number in count(start))
+
+
+def fresh(request: Request, mark: str) -> Request:
+    """A request that no cache has seen. Each image's file gains the mark after its end, which changes no pixel."""
+    images = tuple(Image.of_bytes(_plain_file(image) + mark.encode()) for image in request.images)
+    return replace(request, state=marked(request.state, mark), images=images)
+
+
+@lru_cache(maxsize=MAX_IMAGES)
+def _plain_file(image: Image) -> bytes:
+    """One that is sent to a server as it is, mark included."""
+    return image.portable()[1]
 
 
 def marked(state: Json, mark: str) -> Json:

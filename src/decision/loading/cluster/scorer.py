@@ -58,6 +58,9 @@ class ClusterScorer(Scorer):
     def provenance(self) -> Provenance:
         return self._pool.loaded.provenance
 
+    def image_obstacle(self) -> str | None:
+        return self._pool.loaded.image_obstacle
+
     def runtime(self) -> Runtime:
         return self._pool.loaded.runtime
 

@@ -23,6 +23,7 @@ const $$ = (selector) => [...document.querySelectorAll(selector)];
 const clone = (id) => $(id).content.firstElementChild.cloneNode(true);
 const percent = (p) => (p > 0 && p < 0.001 ? "<0.1%" : p > 0.999 && p < 1 ? ">99.9%" : `${(100 * p).toFixed(1)}%`);
 
+const images = new Map(); // From each one's element to its name and data URI.
 let view = "curl";
 let lastResponse = "No response yet.";
 let running = null; // The AbortController of the request in flight.
@@ -35,7 +36,41 @@ function readForm() {
     instructions: $(".instructions", card).value,
     criteria: $(".criteria", card).value,
   }));
-  return { state: $("#state").value, questions };
+  return { state: $("#state").value, questions, images: [...images.values()] };
+}
+
+const dataUri = (file) =>
+  new Promise((resolve, reject) => {
+    const reader = Object.assign(new FileReader(), { onload: () => resolve(reader.result), onerror: () => reject(reader.error) });
+    reader.readAsDataURL(file);
+  });
+
+// On a canvas, since the page's policy lets it load no image from data.
+async function drawThumbnail(canvas, file) {
+  const bitmap = await createImageBitmap(file).catch(() => null); // The server reads more formats than a browser.
+  if (!bitmap) return;
+  const side = Math.min(bitmap.width, bitmap.height);
+  const crop = [(bitmap.width - side) / 2, (bitmap.height - side) / 2, side, side];
+  canvas.getContext("2d").drawImage(bitmap, ...crop, 0, 0, canvas.width, canvas.height);
+  canvas.hidden = false;
+}
+
+async function attach(files) {
+  for (const file of [...files]) {
+    const uri = await dataUri(file).catch(() => null);
+    if (uri === null) return showError(`${file.name} cannot be read.`);
+    const chip = clone("#image");
+    $(".file", chip).textContent = file.name;
+    $(".remove", chip).onclick = () => {
+      images.delete(chip);
+      chip.remove();
+      refresh();
+    };
+    images.set(chip, { name: file.name, uri });
+    $("#attach").before(chip);
+    drawThumbnail($("canvas", chip), file);
+    refresh();
+  }
 }
 
 function addQuestion({ name, type, instructions = "", criteria = "" }) {
@@ -181,6 +216,14 @@ for (const button of $$("[data-view]")) {
   };
 }
 $("#copy").onclick = copy;
+$("#attach").onclick = () => $("#files").click();
+$("#files").onchange = async ({ target }) => {
+  await attach(target.files);
+  target.value = ""; // So that the same file can be chosen again.
+};
+$("#state").onpaste = ({ clipboardData }) => {
+  if (!clipboardData.types.includes("text/plain")) attach(clipboardData.files);
+};
 $("#form").oninput = refresh;
 $("#form").onsubmit = (event) => {
   event.preventDefault();

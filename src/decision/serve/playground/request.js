@@ -36,14 +36,21 @@ function question({ type, instructions, criteria }) {
 const stateJson = ({ state }) => (isJson(state) ? state.trim() : text(state));
 const questionsJson = ({ questions }) => object(questions.map((each) => [each.name, question(each)]));
 
-export const body = (form) => object([["state", stateJson(form)], ["questions", questionsJson(form)]]);
+export function body(form) {
+  const images = form.images.length ? [["images", text(form.images.map(({ uri }) => uri))]] : [];
+  return object([["state", stateJson(form)], ["questions", questionsJson(form)], ...images]);
+}
 
 const shell = (word) => `'${word.replaceAll("'", "'\\''")}'`;
 
 export function curl(form, base, needsKey) {
   const key = needsKey ? ['-H "Authorization: Bearer $DECISION_API_KEY"'] : [];
   const words = [`curl ${shell(`${base}/v1/systemone`)}`, ...key, "-H 'Content-Type: application/json'"];
-  return [...words, `-d ${shell(body(form))}`].join(" \\\n  ");
+  if (!form.images.length) return [...words, `-d ${shell(body(form))}`].join(" \\\n  ");
+  // Through printf, which is built into the shell, since an image is too long for a program's argument.
+  const opened = `${body({ ...form, images: [] }).slice(0, -2)},\n  "images": ["`;
+  const files = form.images.map(({ name }) => `"$(base64 < ${shell(name)} | tr -d '\\n')"`).join(shell('", "'));
+  return `printf %s ${shell(opened)}${files}${shell('"]\n}')} |\n${[...words, "-d @-"].join(" \\\n  ")}`;
 }
 
 function pythonLiteral(json) {
@@ -55,12 +62,15 @@ function pythonLiteral(json) {
 
 export function python(form, base, needsKey) {
   const key = needsKey ? 'os.environ["DECISION_API_KEY"]' : '"unused"';
-  return `${needsKey ? "import os\n\n" : ""}from typesafe_sdk import TypeSafeClient  # pip install typesafe-sdk
+  const modules = [form.images.length && "import base64\n", needsKey && "import os\n"].filter(Boolean).join("");
+  const files = form.images.map(({ name }) => `base64.b64encode(open(${text(name)}, "rb").read()).decode()`);
+  const images = files.length ? `\n    extra_body={"images": [${files.join(", ")}]},` : "";
+  return `${modules && `${modules}\n`}from typesafe_sdk import TypeSafeClient  # pip install typesafe-sdk
 
 client = TypeSafeClient(base_url=${text(base)}, api_key=${key})
 response = client.system_one(
     state=${pythonLiteral(stateJson(form))},
-    questions=${pythonLiteral(questionsJson(form))},
+    questions=${pythonLiteral(questionsJson(form))},${images}
 )
 for name, answer in response.answers.items():
     print(name, answer)`;

@@ -7,13 +7,14 @@ from decision.backends.checkpoint import Checkpoint
 
 _HYBRIDS = ("qwen3_5_text", "qwen3_5_moe_text")
 _FAMILIES = ("llama", "qwen2", "qwen3", *_HYBRIDS)
+_WITH_TOWERS = ("qwen3_5", "qwen3_5_moe", "idefics3")  # Each has one of those as its text model.
 _STATIC_ROPE = ("default", "linear", "llama3", "yarn")  # The others change with a prompt's length.
 
 
 def unsupported_feature(checkpoint: Checkpoint, config: Any) -> str | None:
     """Why the fast path cannot run this causal model, or None when it can."""
     text = config.get_text_config()
-    if text.model_type not in _FAMILIES or config.model_type not in (*_FAMILIES, "qwen3_5", "qwen3_5_moe"):
+    if text.model_type not in _FAMILIES or config.model_type not in (*_FAMILIES, *_WITH_TOWERS):
         return f"the architecture '{config.model_type}'"
     rope = text.rope_parameters
     other_layers = set(getattr(text, "layer_types", None) or ()) - {"full_attention"}
@@ -29,6 +30,10 @@ def unsupported_feature(checkpoint: Checkpoint, config: Any) -> str | None:
         f"{' and '.join(sorted(other_layers))} layers": other_layers,
     }
     return next((feature for feature, present in faults.items() if present), None)
+
+
+def is_hybrid(config: Any) -> bool:
+    return config.get_text_config().model_type in _HYBRIDS
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,7 @@ class Architecture:
     @classmethod
     def of(cls, config: Any) -> Self:
         text = config.get_text_config()
-        family, hybrid = text.model_type, text.model_type in _HYBRIDS
+        family, hybrid = text.model_type, is_hybrid(config)
         linear = tuple(hybrid and text.layer_types[i] == "linear_attention" for i in range(text.num_hidden_layers))
         attention_bias = family != "qwen2" and text.attention_bias
         delta = None

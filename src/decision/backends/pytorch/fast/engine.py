@@ -1,12 +1,13 @@
 """The fast engine for causal models: each token of a batch's prefix tree is computed once, in bounded passes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,13 +16,17 @@ from decision.backends.pytorch.fast.architecture import Architecture
 from decision.backends.pytorch.fast.fan_pass import FanPass
 from decision.backends.pytorch.fast.graphs import CudaRecorder, Graphs
 from decision.backends.pytorch.fast.model import Decoder
+from decision.backends.pytorch.fast.pictures import pictures_in, tree_keys
 from decision.backends.pytorch.fast.scan import FusedKernels, Kernels, TorchKernels, fused_kernels
 from decision.backends.pytorch.fast.tree import Node, PrefixTree
 from decision.backends.pytorch.fast.tree_pass import TreePass
 from decision.backends.pytorch.fast.tuning import Tuning
+from decision.backends.pytorch.fast.whole_pass import WholePass
 from decision.backends.pytorch.hardware import trim_heap
 from decision.backends.pytorch.kernels import inference
+from decision.backends.pytorch.tower import Sight, Tower
 from decision.backends.pytorch.weights import Weights
+from decision.backends.vision import Pictured, Vision
 from decision.core.seams import Runtime
 
 _HEAD_ROWS = 8192  # Of the output matrix, converted to float32 at a time.
@@ -37,12 +42,15 @@ class FastEngine:
         *,
         deterministic: bool = False,
         allow_slow: bool = False,
+        vision: Vision | None = None,
     ) -> None:
         placement, device = weights.placement, weights.placement.device
         self._weights = weights
+        self._bidirectional = weights.checkpoint.bidirectional
+        self.tower = Tower(weights, vision) if vision else None
         self._architecture = architecture = Architecture.of(config)
         experts = architecture.experts is not None
-        self._tuning = tuning = Tuning.for_device(placement, experts=experts, deterministic=deterministic)
+        self._tuning = tuning = Tuning.of(placement, experts=experts, deterministic=deterministic)
         kernels: Kernels | None = None
         if sizes := architecture.delta:
             fused = fused_kernels(device, allow_slow=allow_slow)
@@ -59,15 +67,16 @@ class FastEngine:
         self.runtime = Runtime("fast", device.type, placement.precision, fast_kernels=not slow)
         self.tokens_computed = 0  # On the eager path.
         self.graphs = None
-        if tuning.graphs:
+        if tuning.graphs and not self._bidirectional:  # A graph's pass shares its trunk.
             self.graphs = Graphs(self._fixed_logits, self._eager_logits, placement, CudaRecorder(device))
             probe = [[*label_ids, *label_ids, label] for label in label_ids[:3]]
             for _ in range(2):  # The second records a graph and compares it, so a fault shows before any request.
                 self.label_logits(probe)
 
     def label_logits(self, sequences: Sequence[list[int]]) -> Logits:
+        graphs = None if any(isinstance(sequence, Pictured) for sequence in sequences) else self.graphs
         with self._running():
-            return (self.graphs.label_logits if self.graphs else self._eager_logits)(sequences).numpy()
+            return (graphs.label_logits if graphs else self._eager_logits)(sequences).numpy()
 
     def vocabulary_logits(self, sequences: Sequence[list[int]]) -> Logits:
         head = self._weights.stored(self._decoder.head_name)  # Only checks ask for this, so it is not kept loaded.
@@ -96,17 +105,31 @@ class FastEngine:
         return (self._hidden(sequences, [self.depth])[:, 0] @ self._label_rows.T).cpu()
 
     def _hidden(self, sequences: Sequence[list[int]], layers: Sequence[int]) -> Tensor:
-        tree = self.trees[max(layers)]
-        architecture = replace(self._architecture, linear_layers=self._architecture.linear_layers[: max(layers)])
+        # First, so that a damaged image leaves the cache as it was.
+        sights = [self.tower.look(each) if self.tower and isinstance(each, Pictured) else None for each in sequences]
+        keys = [tree_keys(sequence) for sequence in sequences]
         before = self.tokens_computed
+        hidden = (self._whole if self._bidirectional else self._shared)(keys, sights, layers)
+        if self.runtime.device == "cpu" and self.tokens_computed // _TRIM_TOKENS > before // _TRIM_TOKENS:
+            trim_heap()
+        return torch.stack(hidden)
+
+    def _whole(self, keys: list[list[int]], sights: list[Sight | None], layers: Sequence[int]) -> list[Tensor]:
+        ends = [Node(np.array(each, np.int64), 0, None) for each in keys]
+        seen = _by_node(ends, sights)
+        hidden: dict[Node, Tensor] = {}
+        for nodes in self._passes(ends):
+            self._forward(WholePass, nodes, set(nodes), seen, layers, hidden)
+        return [hidden[end] for end in ends]
+
+    def _shared(self, keys: list[list[int]], sights: list[Sight | None], layers: Sequence[int]) -> list[Tensor]:
+        tree = self.trees[max(layers)]
         try:
-            ends = [tree.add(sequence) for sequence in sequences]
-            waiting = Counter(ends)
+            ends = [tree.add(each) for each in keys]
+            waiting, seen = Counter(ends), _by_node(ends, sights)
             hidden: dict[Node, Tensor] = {}
             for nodes in self._passes(tree.pending(waiting)):
-                run = TreePass(nodes, waiting, architecture, self._weights.placement, self._tuning)
-                hidden.update(zip(run.answered, self._decoder.forward(run, layers), strict=True))
-                self.tokens_computed += len(run.tokens)
+                run = self._forward(TreePass, nodes, waiting, seen, layers, hidden)
                 for node in nodes:
                     tree.remember(node, run.memory_of(node))
                 for end in run.answered:
@@ -115,17 +138,38 @@ class FastEngine:
         except BaseException:
             tree.clear()  # Half-built paths would never be released, and after MemoryError the room is needed.
             raise
-        if self.runtime.device == "cpu" and self.tokens_computed // _TRIM_TOKENS > before // _TRIM_TOKENS:
-            trim_heap()
-        return torch.stack([hidden[end] for end in ends])
+        return [hidden[end] for end in ends]
+
+    def _forward(
+        self,
+        kind: type[TreePass],
+        nodes: list[Node],
+        ends: Collection[Node],
+        sights: Mapping[Node, Sight],
+        layers: Sequence[int],
+        hidden: dict[Node, Tensor],
+    ) -> TreePass:
+        """Run one pass, and add its answers to ``hidden``."""
+        placement = self._weights.placement
+        architecture = replace(self._architecture, linear_layers=self._architecture.linear_layers[: max(layers)])
+        run = kind(nodes, ends, architecture, placement, self._tuning)
+        found = self._decoder.forward(run, layers, pictures_in(nodes, sights, placement.device))
+        hidden.update(zip(run.answered, found, strict=True))
+        self.tokens_computed += len(run.tokens)
+        return run
 
     def _passes(self, nodes: list[Node]) -> Iterator[list[Node]]:
         taken: list[Node] = []
         tokens = 0
         for node in nodes:
-            if tokens + len(node) > self._tuning.pass_tokens or len(taken) == self._tuning.pass_nodes:
+            if taken and (tokens + len(node) > self._tuning.pass_tokens or len(taken) == self._tuning.pass_nodes):
                 yield taken
                 taken, tokens = [], 0
             taken.append(node)
             tokens += len(node)
         yield taken
+
+
+def _by_node(ends: Sequence[Node], sights: Sequence[Sight | None]) -> dict[Node, Sight]:
+    """Prompts that share a node agree on all images and positions up to its end, so any one's sight will do."""
+    return {node: sight for end, sight in zip(ends, sights, strict=True) if sight for node in end.path()}

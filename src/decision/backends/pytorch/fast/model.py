@@ -12,10 +12,11 @@ from decision.backends.pytorch.fast.delta import GatedDelta
 from decision.backends.pytorch.fast.mlp import Experts, GatedMlp
 from decision.backends.pytorch.fast.norms import Rotary, rms_norm
 from decision.backends.pytorch.fast.passes import Pass
+from decision.backends.pytorch.fast.pictures import PassPictures, grid_rotation
 from decision.backends.pytorch.fast.scan import Kernels
 from decision.backends.pytorch.weights import Weights
 
-_PREFIXES = ("model.", "model.language_model.", "language_model.model.", "")
+_PREFIXES = ("model.", "model.language_model.", "language_model.model.", "model.text_model.", "")
 
 
 class Layer:
@@ -61,15 +62,15 @@ class Decoder:
         # Rows are converted as they are looked up, so the largest matrix never grows to float32.
         stored = weights.stored(table).dtype
         self._embeddings = weights.tensor(table, min(stored, self._dtype, key=lambda dtype: dtype.itemsize))
-        self._rotary = Rotary(config.get_text_config(), architecture.head_width, weights.placement.device)
+        self._text_config = config.get_text_config()
+        self._rotary = Rotary(self._text_config, architecture.head_width, weights.placement.device)
         count = len(architecture.linear_layers)
         self._layers = [Layer(weights, f"{prefix}layers.{i}", architecture, i, kernels) for i in range(count)]
         self._scale = weights.tensor(f"{prefix}norm.weight", torch.float32) + architecture.norm_offset
 
-    def forward(self, run: Pass, layers: Sequence[int]) -> Tensor:
+    def forward(self, run: Pass, layers: Sequence[int], pictures: PassPictures | None = None) -> Tensor:
         """[answers, layers, width] in float32: the state after each of so many layers, and after the last its norm."""
-        x = self._embeddings[run.tokens].to(self._dtype)
-        rotation = self._rotary.at(run.positions, self._dtype)
+        x, rotation = self._inputs(run, pictures)
         found = {}
         for depth, layer in enumerate(self._layers[: max(layers)], 1):
             x = layer.forward(x, run, rotation)
@@ -78,3 +79,11 @@ class Decoder:
             elif depth in layers:
                 found[depth] = x[run.answer_rows].float()
         return torch.stack([found[depth] for depth in layers], dim=1)
+
+    def _inputs(self, run: Pass, pictures: PassPictures | None) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        x = self._embeddings[run.tokens.clamp(min=0) if pictures else run.tokens].to(self._dtype)
+        for row, features in pictures.patches if pictures else ():
+            x[row : row + len(features)] = features
+        if pictures and pictures.positions is not None:
+            return x, grid_rotation(self._rotary, self._text_config, pictures.positions, self._dtype)
+        return x, self._rotary.at(run.positions, self._dtype)

@@ -22,7 +22,7 @@ class Tuning:
     graphs: bool = False
 
     @classmethod
-    def for_device(cls, placement: Placement, *, experts: bool = False, deterministic: bool = False) -> "Tuning":
+    def of(cls, placement: Placement, *, experts: bool = False, deterministic: bool = False) -> "Tuning":
         tuning, device, bf16 = cls(), placement.device, placement.precision == "bf16"
         if device.type != "cpu":
             tuning = cls(block_rows=1024, group_waste=2**19, far_tokens=None, pad_waves=True)

@@ -1,0 +1,60 @@
+"""Images on the fast path: their keys in the prefix tree, and their rows and positions in a pass."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from decision.backends.pytorch.fast.norms import Rotary
+from decision.backends.pytorch.fast.tree import Node
+from decision.backends.pytorch.tower import Sight
+from decision.backends.vision import Pictured
+
+
+def tree_keys(sequence: list[int]) -> list[int]:
+    """The tokens, with each image's replaced by negative numbers that spell its hash: only equal images then share."""
+    if not isinstance(sequence, Pictured):
+        return sequence
+    keys = list(sequence)
+    for span in sequence.spans:
+        halves = [~(int(half, 16) >> 1) for half in (span.image.digest[:16], span.image.digest[16:])]
+        keys[span.start : span.stop] = [halves[at % 2] for at in range(span.stop - span.start)]
+    return keys
+
+
+@dataclass(frozen=True)
+class PassPictures:
+    patches: list[tuple[int, Tensor]]  # A first row of the pass, and the features [rows, width] from there on.
+    positions: Tensor | None  # [rows, 3]. None where the pass's own will do.
+
+
+def pictures_in(nodes: Sequence[Node], sights: Mapping[Node, Sight], device: torch.device) -> PassPictures | None:
+    """``sights`` has, for each node on the path of a prompt with images, that of any one such prompt."""
+    if not any(node in sights for node in nodes):
+        return None
+    patches, positions, row = [], [], 0
+    on_grids = False
+    for node in nodes:
+        start, stop, sight = node.start, node.start + len(node), sights.get(node)
+        for span, features in sight.features if sight else ():
+            if (first := max(start, span.start)) < (last := min(stop, span.stop)):
+                patches.append((row + first - start, features[first - span.start : last - span.start]))
+        if sight and sight.positions is not None:
+            on_grids = True
+            positions.append(sight.positions[start:stop])
+        else:
+            positions.append(np.repeat(np.arange(start, stop)[:, None], 3, axis=1))
+        row += len(node)
+    return PassPictures(patches, torch.from_numpy(np.concatenate(positions)).to(device) if on_grids else None)
+
+
+def grid_rotation(rotary: Rotary, text_config: Any, positions: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """As ``Rotary.at``, for positions [rows, 3]. Frequencies take the axes in turn, until one has its share."""
+    cos, sin = (each.reshape(len(positions), 3, -1) for each in rotary.at(positions.flatten(), dtype))
+    shares = text_config.rope_parameters.get("mrope_section", (11, 11, 10))
+    axes = [at % 3 if at // 3 < shares[at % 3] else 0 for at in range(cos.shape[-1])]
+    index = positions.new_tensor(axes).expand(len(positions), 1, -1)
+    return cos.gather(1, index), sin.gather(1, index)

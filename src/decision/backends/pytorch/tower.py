@@ -1,0 +1,113 @@
+"""The vision tower: loaded with the first image, and run once for each."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from decision.backends.pytorch.weights import Weights
+from decision.backends.vision import Pictured, QwenVision, Span, Vision
+from decision.core.errors import ModelError
+from decision.core.images import Image
+
+_CACHE_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Features:
+    rows: Tensor  # [tokens, width], which take the place of the image tokens' embeddings.
+    columns: int | None  # The tokens in each row of the image's grid. None where positions have one axis.
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What the decoder needs beside a prompt's tokens."""
+
+    features: tuple[tuple[Span, Tensor], ...]
+    positions: NDArray[np.int64] | None  # [tokens, 3]: time, row and column. None where they count up as for text.
+
+
+class Tower:
+    def __init__(self, weights: Weights, vision: Vision) -> None:
+        self.images_computed = 0
+        self._weights = weights
+        self._vision = vision
+        self._recent: OrderedDict[Image, Features] = OrderedDict()
+
+    def look(self, sequence: Pictured) -> Sight:
+        """Raises InputError for an image that cannot be decoded."""
+        seen = [(span, self._features(span)) for span in sequence.spans]
+        grids = [(span, features.columns) for span, features in seen if features.columns]
+        positions = _grid_positions(len(sequence), grids) if grids else None
+        return Sight(tuple((span, features.rows) for span, features in seen), positions)
+
+    def _features(self, span: Span) -> Features:
+        if span.image in self._recent:
+            self._recent.move_to_end(span.image)
+            return self._recent[span.image]
+        features = self._compute(span.image)
+        if len(features.rows) != span.stop - span.start:
+            name = self._weights.checkpoint.name
+            raise ModelError(f"{name}: its image processor does not fit its config. Use those that came with it.")
+        self._recent[span.image] = features
+        while sum(each.rows.nbytes for each in self._recent.values()) > _CACHE_BYTES:
+            self._recent.popitem(last=False)
+        return features
+
+    @torch.no_grad()
+    def _compute(self, image: Image) -> Features:
+        """One image at a time, so that its features do not depend on its company."""
+        placement = self._weights.placement
+        inputs = self._vision.inputs([image])
+        pixels = inputs["pixel_values"].to(placement.device, placement.dtype)
+        network = self._network
+        self.images_computed += 1
+        if not isinstance(self._vision, QwenVision):
+            return Features(network.connector(network.vision_model(pixels[0]).last_hidden_state)[0], None)
+        grid = inputs["image_grid_thw"]  # [1, 3], in patches
+        rows = network.visual(pixels, grid_thw=grid.to(placement.device)).pooler_output
+        return Features(rows, int(grid[0, 2]) // self._vision.config.vision_config.spatial_merge_size)
+
+    @cached_property
+    def _network(self) -> Any:
+        """transformers' own modules, with our products."""
+        from transformers.initialization import no_init_weights
+
+        weights = self._weights
+        with weights.checkpoint.loading("vision tower"), torch.inference_mode(False), no_init_weights():
+            network = _modules(self._vision)
+            for name, module in list(network.named_modules()):
+                if type(module) is nn.Linear:
+                    network.set_submodule(name, weights.linear([f"model.{name}"], bias=module.bias is not None))
+            network.load_state_dict(
+                {name: weights.tensor(f"model.{name}") for name in network.state_dict()}, assign=True
+            )
+            return network.to(weights.placement.device).eval()
+
+
+def _modules(vision: Vision) -> nn.Module:
+    """Under their names in the checkpoint."""
+    from transformers import AutoModel
+
+    tower = AutoModel.from_config(vision.config.vision_config, dtype=torch.float32)
+    if isinstance(vision, QwenVision):
+        return nn.ModuleDict({"visual": tower})
+    from transformers.models.idefics3.modeling_idefics3 import Idefics3Connector
+
+    return nn.ModuleDict({"vision_model": tower, "connector": Idefics3Connector(vision.config)})
+
+
+def _grid_positions(length: int, grids: list[tuple[Span, int]]) -> NDArray[np.int64]:
+    """Text counts up on all three axes. An image's tokens lie on its grid, and text goes on after its longer side."""
+    positions = np.repeat(np.arange(length)[:, None], 3, axis=1)
+    for span, columns in grids:
+        first, count = positions[span.start, 0], span.stop - span.start
+        row, column = np.divmod(np.arange(count), columns)
+        positions[span.start : span.stop] = first + np.stack([np.zeros_like(row), row, column], axis=1)
+        positions[span.stop :] -= count - max(count // columns, columns)
+    return positions
