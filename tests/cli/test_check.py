@@ -39,6 +39,7 @@ def test_a_whole_model_at_chance_passes_with_warnings(check):
         "fast path": "pass",
         "probability on the letters": "warn",
         "trivial questions": "warn",
+        "images": "warn",
         "calibration": "warn",
     }
 

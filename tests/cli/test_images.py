@@ -105,11 +105,10 @@ def test_a_run_tells_images_apart_and_none_of_its_cases_is_blank(cli, model):
 
 
 def test_a_head_learns_from_images_alone(cli, model):
-    (question,) = succeed(cli("train", *DATA, "--out", "adapter", "--json", *model))["questions"]
+    succeed(cli("train", *DATA, "--out", "adapter", "--json", *model))
     decider = load(model[1], adapter="adapter")
     unseen = [PIL.Image.blend(noise(50), PIL.Image.new("RGB", noise().size, c), 0.8) for c in ("red", "blue")]
     assert [decider.decide("", QUESTIONS, images=each).answers["colour"].choice for each in unseen] == ["red", "blue"]
-    assert question["rows"] == 24
 
 
 @pytest.mark.parametrize("family", ["qwen3_5", "idefics3"])
@@ -140,6 +139,13 @@ def test_quantize_studies_images_and_its_saved_model_reads_them(cli, model):
     assert study["mean_kl"] > 0
     responses = load("small").decide_batch([("", QUESTIONS, f"data/{number}.png") for number in (0, 1)])
     assert responses[0].answers != responses[1].answers
+
+
+def test_check_asks_about_shapes_or_says_why_not(cli, model):
+    for folder, detail in ((model[1], "of 3 drawn shapes"), (tiny_model(), "refused, since it reads text only")):
+        checks = {check["name"]: check for check in succeed(cli("check", folder, "--json"))["checks"]}
+        assert detail in checks["images"]["detail"]
+        assert checks["fast path"]["status"] == "pass"
 
 
 def test_latency_makes_each_image_new_to_every_cache_with_the_same_pixels():

@@ -21,8 +21,9 @@ def test_typesafe_forwards_images_to_our_server_or_passes_on_its_refusal():
         assert decider.decide({"a": 1}, COLOUR, images=BLUE).answers["colour"].choice == "blue"
     assert (scorer.seen[-1].state, scorer.seen[-1].images[0].data()) == ({"a": 1}, BLUE)
     with server_thread(Decider(KeywordScorer())) as server, load("typesafe:", url=server.url) as decider:
-        with pytest.raises(InputError, match=r"refused a trial image .*keywords reads text only"):
-            decider.decide("", COLOUR, images=BLUE)
+        (error,) = decider.decide_batch([("", COLOUR, BLUE)], return_errors=True)
+    assert "refused a trial image" in str(error)
+    assert "keywords reads text only" in str(error)
 
 
 def knowing_only(key, scorer):

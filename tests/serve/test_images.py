@@ -32,7 +32,10 @@ def test_the_official_client_sends_images_in_the_state(serve):
     large = BLUE + b"\r\n--" * 2000
     first, second = sdk.Image(RED), sdk.Image(large)
     with sdk.TypeSafeClient(base_url=server.url, api_key="k", timeout=PATIENCE) as client:
-        response = client.system_one(state={"after": second, "both": f"{first} then {second}"}, questions=COLOUR)
+        state = {"after": second, "both": f"{first} then {second}"}
+        response = client.system_one(state=state, questions=COLOUR, assets={str(first): first})
+        with pytest.raises(sdk.TypeSafeUnprocessableEntityError, match="which was not sent"):
+            client.system_one(state=state, questions=COLOUR)
     assert response.raw_http_response.request.headers["content-type"].startswith("multipart/")
     assert response.choices["colour"].choice == "blue"
     assert scorer.seen[0].state == {"after": "<image>", "both": "<image> then <image>"}
@@ -59,7 +62,11 @@ REQUEST = ("request", (None, json.dumps({"state": "", "questions": COLOUR})))
         ({"files": [REQUEST, ("photo", RED)]}, 422, "no asset names the part 'photo'"),
         ({"files": [REQUEST, *((f"p{n}", RED) for n in range(17))]}, 413, "more parts"),
         ({"content": b"x", "headers": {"content-type": "multipart/form-data"}}, 400, "no boundary"),
-        ({"content": b"text", "headers": {"content-type": "multipart/form-data; boundary=b"}}, 400, "not valid"),
+        (
+            {"content": b"--b\r\nno header\r\n", "headers": {"content-type": "multipart/form-data; boundary=b"}},
+            400,
+            "not valid",
+        ),
         ({"json": {"state": "", "questions": COLOUR, "images": [b64(RED)] * 17}}, 413, "17 are more"),
         ({"json": {"state": "", "questions": COLOUR, "images": [b64(RED)]}}, 422, "reads text only"),
     ],

@@ -75,13 +75,13 @@ def quantize(
         output.note("Using the bundled example tickets. To judge the model on your own cases, pass --data.")
     dataset = read_dataset(str(example_path(_EXAMPLES)) if data is None else data, data_options)
     selection = select_cases(dataset, unlabelled=True, limit=limit, keep_text=not no_text)
+    options = options if name is None else replace(options, model=name)
     require_reader_of(selection.cases, options)
 
     from decision.quantize.study import Settings, run_study
     from decision.reports.quantization import shortfall, study_document, study_json, write_study_reports
     from decision.reports.terminal import to_terminal
 
-    options = options if name is None else replace(options, model=name)
     settings = Settings(recipes[0], runs, baseline, out, min_agreement)
     study = run_study(options, selection, settings, output.progress, write_study_reports)
     if as_json:

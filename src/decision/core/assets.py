@@ -11,6 +11,7 @@ from decision.core.questions import Question
 from decision.core.values import Json
 
 _LONGEST_PLACEHOLDER = 200
+_SDK_REFERENCE = re.compile(r"<image:[0-9a-f]{32}>")
 
 
 def place_assets(
@@ -35,6 +36,17 @@ def place_assets(
     if used and (unused := [name for name in images if name not in used]):
         raise InputError("the state names other assets, but not this one. Name it or remove it.", ("assets", unused[0]))
     return state, [images[name] for name in used or images]
+
+
+def refuse_unsent(state: Json) -> None:
+    """The official client writes an image in an f-string as a reference, and sends it only if it is also an asset."""
+
+    def checked(text: str) -> str:
+        if found := _SDK_REFERENCE.search(text):
+            raise InputError(f"it names the image {found[0]}, which was not sent. Pass it in 'assets'.", ("state",))
+        return text
+
+    map_texts(state, checked)
 
 
 def _without(placeholder: re.Pattern[str], text: str) -> str:

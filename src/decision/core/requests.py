@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from decision.core.assets import place_assets
+from decision.core.assets import place_assets, refuse_unsent
 from decision.core.errors import InputError, LimitError, quote
 from decision.core.images import Image, read_image
 from decision.core.limits import MAX_IMAGES
@@ -103,4 +103,6 @@ def parse_request(body: object, folder: Path | None = None, parts: Mapping[str, 
     for key in ("state", "questions"):
         if key not in body:
             raise InputError("missing. A request has 'state' and 'questions'.", (key,))
-    return with_wire_images(make_request(body["state"], body["questions"]), body, folder, parts)
+    request = with_wire_images(make_request(body["state"], body["questions"]), body, folder, parts)
+    refuse_unsent(request.state)
+    return request

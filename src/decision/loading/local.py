@@ -9,7 +9,7 @@ from decision.backends.isolated import IsolatedBackend
 from decision.backends.local import LocalBackend
 from decision.backends.pytorch.fast.architecture import is_hybrid
 from decision.backends.text.tokenizer import PromptTokenizer
-from decision.backends.vision import find_vision
+from decision.backends.vision import SmolVision, find_vision
 from decision.core.letters import LetterScorer
 from decision.core.readout import Readout
 from decision.core.scores import Temperatures
@@ -61,8 +61,10 @@ def prepare(checkpoint: Checkpoint, options: ModelOptions) -> LocalModel:
             f"'{config.model_type}'. Use another model."
         )
     tokenizer = PromptTokenizer.load(checkpoint, context_of(config))
-    reading = letter_reading(checkpoint.name, checkpoint.folder, tokenizer, options)
     vision = find_vision(checkpoint, config, tokenizer.raw)
+    if isinstance(vision, SmolVision) and options.prompt == "auto":
+        options = replace(options, prompt="smolvlm")
+    reading = letter_reading(checkpoint.name, checkpoint.folder, tokenizer, options)
     if isinstance(vision, str):
         return LocalModel(checkpoint, config, tokenizer, *reading, vision)
     tokenizer.vision = vision

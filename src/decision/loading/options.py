@@ -57,7 +57,7 @@ class ModelOptions:
         "auto",
         "FORMAT",
         "auto goes by the model's folder.",
-        choices=("auto", "startlux", "plain", "question-first", "basal-1", "basal-2"),
+        choices=("auto", "startlux", "plain", "question-first", "smolvlm", "basal-1", "basal-2"),
     )
     rotations: int = _option(1, "N", "Average over up to N orders of the options. Default: 1.")
     adapter: str | None = _option(None, "DIR", "Heads or a LoRA adapter, as `decision train` writes them.")

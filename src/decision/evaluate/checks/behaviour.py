@@ -7,6 +7,7 @@ from statistics import fmean
 from decision.core.decider import Decider
 from decision.core.errors import DecisionError
 from decision.core.seams import Scorer
+from decision.evaluate.checks.images import image_checks
 from decision.evaluate.checks.probes import TRIVIAL_ANSWERS, TRIVIAL_REQUESTS
 from decision.evaluate.checks.results import Check, failure, judge
 from decision.evaluate.evaluation import LOW_LETTER_MASS
@@ -39,6 +40,7 @@ def behaviour_checks(scorer: Scorer) -> Iterator[Check]:
         f"{right} of {len(TRIVIAL_REQUESTS)} right; chance is {chance:.0f}",
         "This model is little better than chance at picking an option. Use a larger one, or train it on your labels.",
     )
+    yield from image_checks(scorer)
 
 
 def calibration_check(scorer: Scorer, options: ModelOptions, folder: Path | None) -> Check:

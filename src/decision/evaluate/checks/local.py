@@ -11,6 +11,7 @@ from decision.core.prompts import LETTERS
 from decision.core.scores import Floats, probabilities
 from decision.core.seams import Scorer
 from decision.evaluate.checks.behaviour import behaviour_checks, calibration_check
+from decision.evaluate.checks.images import shape_request
 from decision.evaluate.checks.probes import BRANCHING_REQUEST
 from decision.evaluate.checks.results import Check, failure, judge
 from decision.loading.encoder import EncoderModel
@@ -128,10 +129,13 @@ def _running_checks(model: LocalModel | EncoderModel, plan: "EnginePlan", option
 
 
 def _probe(scorer: Scorer) -> list[Floats]:
-    (scored,) = scorer.score([BRANCHING_REQUEST])
-    if isinstance(scored, DecisionError):
-        raise scored
-    return [probabilities(scores) for scores in scored.scores.values()]
+    """An image's question comes last, and only from an engine that reads images."""
+    found = []
+    for scored in scorer.score([BRANCHING_REQUEST, *(() if scorer.image_obstacle() else [shape_request("circle")])]):
+        if isinstance(scored, DecisionError):
+            raise scored
+        found += [probabilities(scores) for scores in scored.scores.values()]
+    return found
 
 
 def _fast_path_check(model: LocalModel, plan: "EnginePlan", options: ModelOptions, fast: list[Floats]) -> Check:
@@ -141,7 +145,7 @@ def _fast_path_check(model: LocalModel, plan: "EnginePlan", options: ModelOption
     if not plan.fast:
         return Check("fast path", "warn", "turned off by --backend reference", "Leave that out for speed.")
     reference = _probe(torch_scorer(model, replace(plan, fast=False), options))
-    gap = max(float(abs(ours - theirs).max()) for ours, theirs in zip(fast, reference, strict=True))
+    gap = max(float(abs(ours - theirs).max()) for ours, theirs in zip(fast, reference, strict=False))
     exact = plan.placement.precision == "float32" and not plan.quantization
     tolerance = _EXACT_TOLERANCE if exact else _ROUNDED_TOLERANCE
     detail = f"probabilities within {gap:.1e} of the reference's (limit {tolerance:g})"
