@@ -15,7 +15,7 @@ from decision.core.scores import Temperatures
 from decision.core.storage import validate
 
 _BASAL_PROMPTS = {"basal-1": 1, "basal-2": 2}
-_BASAL_ORDERS = {"basal-1": 2, "basal-2": 1}
+_BASAL_ORDERS = {"basal-1": "2", "basal-2": "1"}
 _PUBLISHERS = Notice(
     "publisher_thresholds",
     "'automate' follows the thresholds that the model's publisher fitted on other data and questions. They certify "
@@ -128,10 +128,10 @@ class BasalFile(BaseModel):
 
     def _obstacle(self, now: Provenance) -> str | None:
         orders = (self.fitted_on.get("orders") if isinstance(self.fitted_on, dict) else None) or self.orders
+        own_orders = _BASAL_ORDERS.get(now.prompt or "")
         unlike = {
             "this prompt": not self._same_prompt(now),
-            "these orders of the options": now.rotations > 1
-            or orders not in (None, _BASAL_ORDERS.get(now.prompt or "")),
+            "these orders of the options": now.rotations > 1 or (orders and str(orders) != own_orders),
             "quantised weights": now.quantization,
             "llama.cpp, whose weights may be quantised": now.backend == "llama.cpp",
             "a model with an adapter": now.adapter,
