@@ -17,6 +17,7 @@ from tests.support.engines import needs_llama, needs_mlx
 from tests.support.gguf_files import write_gguf
 from tests.support.mixes import largest_gap
 from tests.support.models import edit_json, tiny_model
+from tests.support.pictures import shape
 
 TEAM = Choice(instructions="Which team?", criteria={"billing": "Charges", "sales": None, "it": {"covers": "é"}})
 QUESTIONS = {"team": TEAM, "paid": Noul(instructions="Czy zapłacono?"), "mood": Score(criteria=["calm", "cross"])}
@@ -153,6 +154,13 @@ def test_it_takes_no_other_prompt_or_tokenizer(tmp_path):
 def test_the_prompt_is_refused_where_the_answer_cannot_be_begun(model):
     with pytest.raises(InputError, match="prompt: basal-2 "):
         load(tiny_model(model) if model == "t5" else model, prompt="basal-2")
+
+
+def test_a_model_that_can_see_takes_no_images_under_this_prompt():
+    model, images = tiny_model("qwen3_5"), [shape("circle")]
+    assert load(model).decide("s", {"q": Noul()}, images=images).answers
+    with pytest.raises(InputError, match="only text under basal's prompts"):
+        load(model, prompt="basal-2").decide("s", {"q": Noul()}, images=images)
 
 
 def test_our_calibration_comes_first_and_the_publishers_is_known_under_either_name(tmp_path, cli):

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from decision.backends.checkpoint import Checkpoint
 from decision.core.decider import Decider
 from decision.core.errors import DecisionError, InputError, quote, suggest
+from decision.core.formats.basal import Basal
 from decision.core.seams import Scorer
 from decision.loading.adapters import adapted_scorer, merged_checkpoint
 from decision.loading.calibrations import calibrated_decider
@@ -77,7 +78,12 @@ def open_local(options: ModelOptions) -> Checkpoint:
 
 def prepare_for_torch(checkpoint: Checkpoint, options: ModelOptions) -> LocalModel | EncoderModel:
     merged = merged_checkpoint(checkpoint, options)
-    return prepare_encoder(merged, options) if merged.encoder else prepare(merged, options)
+    if merged.encoder:
+        return prepare_encoder(merged, options)
+    model = prepare(merged, options)
+    if isinstance(model.readout.format, Basal) and not model.image_obstacle:  # basal places media its own way.
+        return replace(model, image_obstacle="reads only text under basal's prompts")
+    return model
 
 
 def torch_scorer(model: LocalModel | EncoderModel, plan: "EnginePlan", options: ModelOptions) -> Scorer:
