@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from decision import InputError, ModelError, Noul
+from decision import InputError, ModelError, Noul, load
 from decision.cli import cluster_options
 from decision.core.requests import make_request
 from decision.loading.cluster.connection import Layout, connected, lay_out
@@ -16,6 +16,7 @@ from decision.loading.cluster.scorer import ClusterScorer, cluster_decider
 from decision.loading.options import ModelOptions
 from tests.support.engines import lettered_gguf, needs_llama
 from tests.support.models import tiny_model
+from tests.support.pictures import noise
 from tests.support.servers import wait_until
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="ray is not installed")
@@ -165,3 +166,14 @@ def test_the_address_may_be_left_out(cli, files, monkeypatch, flags, address):
     monkeypatch.setattr(cluster_options, "job_decider", name_the_address)
     assert f"<{address}>" in cli("batch", *flags, *files, "--out", "-").stderr
     assert "Add --ray" in cli("batch", *files, "--out", "-", "--workers", 2).stderr
+
+
+@needs_ray
+def test_a_worker_reads_images_as_one_machine_does(cluster, tmp_path):
+    noise().save(path := tmp_path / "a.png")
+    options = ModelOptions(model=str(tiny_model("idefics3")), device="cpu")
+    with cluster_decider(options, ClusterOptions(workers=1, gpus_per_worker=0)) as decider:
+        theirs = decider.decide("", {"q": Noul()}, images=path).answers["q"].noul
+    assert theirs == pytest.approx(
+        load(options.model).decide("", {"q": Noul()}, images=path).answers["q"].noul, abs=1e-5
+    )
