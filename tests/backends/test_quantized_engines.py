@@ -84,11 +84,19 @@ def test_only_the_text_backbone_is_converted_and_the_rest_is_accounted_for():
     assert quantized == set(survey.converted.values())
 
 
+def test_fp8_leaves_attentions_inputs_in_float_and_the_other_recipes_do_not():
+    inputs = {f"model.layers.0.self_attn.{part}_proj" for part in "qkv"}
+    for recipe in RECIPES:
+        plan = plan_for(tiny_model(), recipe)
+        survey = survey_layers(plan.weights(), plan.config)
+        assert inputs <= set(survey.kept if recipe == "fp8" else survey.converted)
+
+
 def test_layers_of_sizes_that_fp8_cannot_take_stay_in_float_beside_the_others():
-    plan = plan_for(tiny_model("llama", num_key_value_heads=1, head_dim=8), "fp8")
+    plan = plan_for(tiny_model("llama", intermediate_size=72), "fp8")
     survey = survey_layers(plan.weights(), plan.config)
-    assert "multiple of 16" in survey.kept["model.layers.0.self_attn.k_proj"]
-    assert "model.layers.0.self_attn.q_proj" in survey.converted
+    assert "multiple of 16" in survey.kept["model.layers.0.mlp.up_proj"]
+    assert "model.layers.0.self_attn.o_proj" in survey.converted
     assert np.abs(answers(plan, sequences()) - answers(replace(plan, fast=False), sequences())).max() < 0.1
 
 

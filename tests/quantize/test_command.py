@@ -43,7 +43,7 @@ def test_the_study_keeps_both_runs_and_reports_what_compare_finds(quantize):
     assert found["weight_bytes"]["before"] - found["weight_bytes"]["after"] == (
         2 * found["layers"]["bf16_bytes"] - found["layers"]["converted_bytes"]
     )
-    assert (found["layers"]["converted"], found["layers"]["skipped"]) == (14, 2)
+    assert (found["layers"]["converted"], found["layers"]["skipped"]) == (8, 8)
     assert (base.info.provenance.quantization, quantized.info.provenance.quantization) == (None, "fp8 v1, emulated")
     assert json.loads(Path("runs/quantize-fp8/report.json").read_text()) == found
     assert "on the hardware that will run it" in result.stderr

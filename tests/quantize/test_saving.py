@@ -60,7 +60,7 @@ def test_a_reloaded_checkpoint_gives_the_logits_of_conversion_at_load(tmp_path, 
 def test_converted_layers_are_stored_in_at_most_52_percent_of_their_bf16_bytes(tmp_path):
     model = tiny_model(hidden_size=128, intermediate_size=128, head_dim=32)
     stored = load_file(save(model, "fp8", tmp_path) / "model.safetensors")
-    converted = {name: tensor for name, tensor in stored.items() if "_proj." in name}
+    converted = {name: tensor for name, tensor in stored.items() if ".mlp." in name or ".o_proj." in name}
     weights = sum(tensor.numel() for name, tensor in converted.items() if name.endswith(".weight"))
     assert sum(tensor.nbytes for tensor in converted.values()) <= 0.52 * 2 * weights
     assert torch.equal(stored["lm_head.weight"], load_file(model / "model.safetensors")["lm_head.weight"])

@@ -30,14 +30,3 @@ class QuantizedLinear(Linear):
         super().__init__()
         self.bias = bias
         self.weight = like.new_empty(0)  # transformers asks a layer's weight which type its input should have.
-
-
-class SideBySide(Linear):
-    """Layers that share their input but cannot be stacked, because only some of them are converted."""
-
-    def __init__(self, parts: Sequence[Linear]) -> None:
-        super().__init__()
-        self._parts = parts
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([part.forward(x) for part in self._parts], dim=-1)

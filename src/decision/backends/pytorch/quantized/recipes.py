@@ -20,6 +20,10 @@ _KEPT_BY_NAME = {
     "a recurrent gate or an expert router": re.compile(r"\.(in_proj_(a|b|ba)|router(\.\w+)?|gate|shared_expert_gate)$"),
 }
 
+# Rounding these moves the scores inside attention's softmax, and makes two fifths of FP8's error in SmolLM2-1.7B's
+# answers. The values go with them, because vLLM stacks the three and wants one precision.
+_ATTENTION_INPUTS = re.compile(r"\.self_attn\.(q|k|v|qkv)_proj$")
+
 
 def kept_by_name(layer: str) -> str | None:
     return next((reason for reason, names in _KEPT_BY_NAME.items() if names.search(layer)), None)
@@ -37,6 +41,8 @@ class Recipe:
         """Why a linear layer stays in floating point, or None when it is converted."""
         if reason := kept_by_name(layer):
             return reason
+        if self is FP8 and _ATTENTION_INPUTS.search(layer):
+            return "attention's queries, keys and values, which FP8 disturbs most"
         if self is FP8 and any(size % 16 for size in shape):
             return "a size that is not a multiple of 16, which FP8 kernels need"
         if self is INT8 and shape[1] % 2:

@@ -9,7 +9,7 @@ from decision.backends.checkpoint import Checkpoint
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.linear import Linear
 from decision.backends.pytorch.quantized import fp8, int8
-from decision.backends.pytorch.quantized.layer import Rounded, SideBySide
+from decision.backends.pytorch.quantized.layer import Rounded
 from decision.backends.pytorch.quantized.recipes import FP8, FP8_WEIGHT, INT8, Quantization, Recipe, saved_recipe
 from decision.backends.pytorch.weights import Weights
 from decision.core.errors import ModelError
@@ -53,11 +53,9 @@ class QuantizedWeights(Weights):
         return Rounded(values, scales.float())
 
     def linear(self, names: Sequence[str], *, bias: bool = False) -> Linear:
-        converted = [self.converts(name) for name in names]
-        if not any(converted):
+        (converted,) = {self.converts(name) for name in names}  # Each recipe treats layers that are stacked alike.
+        if not converted:
             return super().linear(names, bias=bias)
-        if not all(converted):
-            return SideBySide([self.linear([name], bias=bias) for name in names])
         rounded = Rounded.stacked([self.rounded(name) for name in names], self.placement.device)
         return self._layer(names[0], rounded, self.biases(names) if bias else None)
 
