@@ -18,6 +18,7 @@ from decision.loading.options import ModelOptions, UrlFromFile
 from tests.support.models import tiny_model
 from tests.support.runs import run_from_logits
 from tests.support.scorers import KeywordScorer
+from tests.support.tables import save
 
 QUESTIONS = {"fruit": Choice(criteria=["fig", "lime"]), "pet": Choice(criteria=["cat", "dog"])}
 
@@ -54,6 +55,17 @@ def test_only_the_unsure_questions_go_on_and_each_answer_names_its_model():
 def test_the_threshold_applies_after_the_first_models_temperature():
     models = [cascade(first_temperature=t)[0].decide("fig fig", QUESTIONS).answers["fruit"].model for t in (1, 4)]
     assert models == ["keywords", "reader"]
+
+
+def test_a_run_counts_the_rows_that_calibrated_the_first_model(cli):
+    def rows(name, numbers):
+        question = {"q": {"type": "noul", "instructions": "Is it?"}}
+        return save(name, [{"state": f"s{n}", "questions": question, "labels": {"q": n % 2 == 0}} for n in numbers])
+
+    model = ["--model", tiny_model()]
+    assert cli("calibrate", rows("fit.jsonl", range(40)), *model).exit_code == 0
+    chained = [*model, "--calibration", "calibration.json", "--cascade-to", tiny_model("qwen3")]
+    assert "fitted on 3 of these 10 cases" in cli("eval", rows("test.jsonl", range(37, 47)), *chained).stderr
 
 
 def test_a_request_that_the_first_fails_goes_on_and_one_that_the_second_fails_is_an_error():

@@ -47,6 +47,15 @@ def test_the_server_stops_when_its_parent_is_killed(gguf):
         wait_until(lambda: not server.is_running())
 
 
+def test_a_server_that_died_is_started_again(gguf):
+    with load(gguf, deterministic=True) as decider:
+        before, (server,) = decider.decide("x", QUESTION), servers_of()
+        server.kill()
+        wait_until(lambda: server.status() == psutil.STATUS_ZOMBIE and server.num_threads() == 1)
+        assert decider.decide("x", QUESTION) == before
+    assert not servers_of()
+
+
 def test_the_temperatures_beside_the_file_apply(gguf, tmp_path):
     original = shutil.copytree(lettered_model(), tmp_path / "original")
     for folder in (tmp_path, original):

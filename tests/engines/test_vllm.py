@@ -1,6 +1,7 @@
 import pytest
 
 from decision import Choice, InputError, ModelError, load
+from tests.support.checkpoints import tiny_basal
 from tests.support.engines import lettered_model
 from tests.support.mock_hosts import mock_host, vllm_stand_in
 from tests.support.models import tiny_model
@@ -10,6 +11,14 @@ def test_labels_that_an_older_vllm_leaves_out_are_flagged():
     with mock_host(vllm_stand_in(lettered_model(), knows_token_ids=False)) as host, load("vllm:", url=host.url) as old:
         response = old.decide("x", {"q": Choice(criteria=list("abcdef"))})
     assert [warning.code for warning in response.warnings] == ["missing_labels"]
+
+
+def test_more_labels_than_vllm_takes_at_once_are_all_read():
+    request = "x", {"q": Choice(criteria=[f"{n}" for n in range(130)])}
+    with mock_host(vllm_stand_in(tiny_basal())) as host, load("vllm:", url=host.url) as served:
+        found = served.decide(*request).answers["q"].probabilities
+    expected = load(tiny_basal(), calibration="none").decide(*request).answers["q"].probabilities
+    assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_another_models_tokenizer_is_refused():

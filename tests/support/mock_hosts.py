@@ -93,6 +93,8 @@ def vllm_stand_in(folder, *, knows_token_ids=True):
             return {"data": [{"id": "served", "root": str(folder), "max_model_len": 2048}]}
         if seen.path == "/tokenize":
             return {"tokens": tokenizer.encode(seen.body["prompt"], add_special_tokens=False)}
+        if len(seen.body["logprob_token_ids"]) > 128:
+            return {"error": {"code": 400, "message": "logprob_token_ids is greater than max allowed: 128"}}
         with turn, torch.inference_mode():
             logprobs = model(torch.tensor([seen.body["prompt"]])).logits[0, -1].log_softmax(-1)
         natural = logprobs.topk(seen.body["logprobs"]).indices.tolist()

@@ -23,6 +23,7 @@ from decision.core.seams import Runtime, Scored, Scorer
 class Member:
     scorer: Scorer
     temperatures: Temperatures
+    fitted_on: tuple[str, ...] = ()  # State hashes of the rows that gave these temperatures.
 
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
         results = self.scorer.score_or_refuse(requests)
@@ -43,6 +44,7 @@ class CascadeScorer(Scorer):
         self.members = first.scorer.name, second.scorer.name
         self.name = " then ".join(self.members)
         self.trained_on = first.scorer.trained_on | second.scorer.trained_on
+        self.tempered_on = frozenset(first.fitted_on + second.fitted_on)
         self.width = max(first.scorer.width, second.scorer.width)
         self._first = first
         self._second = second

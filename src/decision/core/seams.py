@@ -54,6 +54,7 @@ class Scorer(ABC):
     name: str  # The model, as the user named it.
     temperatures: Temperatures = Temperatures()  # The checkpoint's own.
     trained_on: frozenset[str] = frozenset()  # State hashes of an adapter's training rows, which certify nothing.
+    tempered_on: frozenset[str] = frozenset()  # State hashes of the rows that calibrated a cascade's members.
     headed: frozenset[str] = frozenset()  # Fingerprints of the questions that a head answers, in place of letters.
     width: int = 1  # The requests that it takes to keep all of its workers or connections busy.
     members: tuple[str, str] | None = None  # The names of a cascade's two models.

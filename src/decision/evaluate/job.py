@@ -47,7 +47,8 @@ def evaluate_cases(
             return decisions_of(index, case, result.scores, result.unfamiliar, result.escalated)
         return decisions_of(index, case, dict.fromkeys(case.request.questions, str(result)))
 
-    return assemble_run(measured, run_cases, map(decisions, count(), cases, results), decider.calibration)
+    every = map(decisions, count(), cases, results)
+    return assemble_run(measured, run_cases, every, decider.calibration, decider.scorer.tempered_on)
 
 
 def planned_run(
@@ -88,9 +89,14 @@ def decisions_of(
 
 
 def assemble_run(
-    info: RunInfo, cases: tuple[RunCase, ...], decisions: Iterable[list[Decision]], calibration: Calibration | None
+    info: RunInfo,
+    cases: tuple[RunCase, ...],
+    decisions: Iterable[list[Decision]],
+    calibration: Calibration | None,
+    tempered_on: frozenset[str] = frozenset(),
 ) -> Run:
-    overlap = calibration.overlap(case.state_hash for case in cases) if calibration else 0
+    fitted_on = tempered_on.union(calibration.fitted_on if calibration else ())
+    overlap = sum(case.state_hash in fitted_on for case in cases)
     blocks = make_blocks(chain.from_iterable(decisions))
     escalated = sum(int(block.escalated.sum()) for block in blocks) if info.provenance.cascade else None
     return Run(info.model_copy(update={"calibration_overlap": overlap, "escalated": escalated}), cases, blocks)

@@ -67,14 +67,18 @@ def cascade_decider(options: ModelOptions, build: Callable[[ModelOptions], Decid
         with located("--cascade-to"):
             second = opened.enter_context(build(second_options))
         scorer = CascadeScorer(
-            Member(first.scorer, fitted.first_temperatures if fitted else first.temperatures),
-            Member(second.scorer, second.temperatures),
+            Member(first.scorer, fitted.first_temperatures if fitted else first.temperatures, _fitted_on(first)),
+            Member(second.scorer, second.temperatures, _fitted_on(second)),
             below,
         )
         decider = calibrated_decider(scorer, options, None) if fitted else Decider(scorer)
         opened.pop_all()
     logger.info("Answers with a probability below %g go on to %s.", below, second.model)
     return decider
+
+
+def _fitted_on(member: Decider) -> tuple[str, ...]:
+    return member.calibration.fitted_on if member.calibration else ()
 
 
 def _calibrated_step(path: Path | None) -> CascadeStep | None:

@@ -9,8 +9,9 @@ from decision.backends.llama_cpp.server import Server
 from decision.backends.llama_cpp.tokenizer import ServerTokenizer
 from decision.backends.remote.backend import TokenBackend
 from decision.backends.remote.service import RefusedError, Service
-from decision.core.errors import ModelError
-from decision.core.seams import Runtime
+from decision.core.errors import DecisionError, ModelError
+from decision.core.prompts import Prompt
+from decision.core.seams import Reading, Runtime
 
 # Added to every label's logit, so that they are the likeliest tokens and keep their ratios. Float32 resolves 1e-5 here.
 _BIAS = 100.0
@@ -48,6 +49,11 @@ class LlamaBackend(TokenBackend):
         super().__init__(service, tokenizer, label_ids)
         self._model = model
         self._own = own
+
+    def read(self, prompts: Sequence[Prompt]) -> list[Reading | DecisionError]:
+        if self._own:
+            self._own.revive()
+        return super().read(prompts)
 
     def close(self) -> None:
         super().close()

@@ -1,5 +1,6 @@
 """Starting and stopping a private llama-server for a GGUF file."""
 
+import logging
 import os
 import re
 import secrets
@@ -19,6 +20,8 @@ import httpx
 from decision.backends.llama_cpp import watchdog
 from decision.backends.remote.service import Endpoint
 from decision.core.errors import InputError, ModelError
+
+logger = logging.getLogger(__name__)
 
 PROGRAM = "llama-server"
 
@@ -57,13 +60,26 @@ class Server:
         key = secrets.token_hex(16)  # Other users of this machine, and web pages, cannot call it.
         self.endpoint = Endpoint(f"http://127.0.0.1:{port}", key, timeout=_SLOWEST_PROMPT_SECONDS)
         command = [program, "--model", str(path.absolute()), "--host", "127.0.0.1", "--port", str(port), "--offline"]
+        self._path = path
+        self._command = [*command, *(["--device", "none"] if on_cpu else [])]
+        self._environment = {**_DEFAULTS, **os.environ, "LLAMA_API_KEY": key}
+        self._start()
+
+    def revive(self) -> None:
+        """Start it again if it has died, or ``decision serve`` would fail every request from then on."""
+        if self._process.poll() is not None:
+            logger.warning("%s has died, and is started again.", PROGRAM)
+            self.close()
+            self._start()
+
+    def _start(self) -> None:
         with tempfile.TemporaryFile() as log:
-            process = subprocess.Popen(
-                [*command, *(["--device", "none"] if on_cpu else [])],
+            self._process = process = subprocess.Popen(
+                self._command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={**_DEFAULTS, **os.environ, "LLAMA_API_KEY": key},
+                env=self._environment,
                 start_new_session=True,  # Ctrl-C is ours to handle.
             )
             # Beside the server and not above it: Ray ends a worker by killing its direct children only.
@@ -78,7 +94,7 @@ class Server:
             if not _became_ready(process, self.endpoint.url):
                 self.close()
                 remedy = "Check the file, and that this llama.cpp knows its architecture."
-                raise ModelError(f"{PROGRAM} cannot load {path}: {_cause(log)} {remedy}")
+                raise ModelError(f"{PROGRAM} cannot load {self._path}: {_cause(log)} {remedy}")
 
     def close(self) -> None:
         self._stop()

@@ -13,6 +13,7 @@ from decision.core.seams import Runtime
 
 logger = logging.getLogger(__name__)
 
+_MOST_IDS = 128  # In one request: vLLM's MAX_LOGPROB_TOKEN_IDS. basal has more labels.
 _SAMPLE = "Evidence:\nThe café's order #4711 arrived late.\n\nA) yes"
 
 
@@ -69,6 +70,12 @@ class VllmBackend(TokenBackend):
             )
 
     def _next_token(self, ids: list[int], labels: list[int], *, whole_vocabulary: bool) -> Mapping[int, float | None]:
+        found: dict[int, float | None] = {}
+        for start in range(0, len(labels), _MOST_IDS):
+            found |= self._log_probabilities(ids, labels[start : start + _MOST_IDS])
+        return found
+
+    def _log_probabilities(self, ids: list[int], labels: list[int]) -> dict[int, float | None]:
         body = {
             "model": self._model,
             "prompt": ids,

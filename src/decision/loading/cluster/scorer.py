@@ -52,6 +52,7 @@ class ClusterScorer(Scorer):
         self.name = loaded.name
         self.temperatures = loaded.temperatures
         self.trained_on = loaded.trained_on
+        self.tempered_on = loaded.tempered_on
         self.members = loaded.members
 
     @property

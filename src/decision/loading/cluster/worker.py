@@ -27,6 +27,7 @@ class Loaded:
     temperatures: Temperatures
     calibration: Calibration | None
     trained_on: frozenset[str]
+    tempered_on: frozenset[str]
     members: tuple[str, str] | None
     image_obstacle: str | None
     messages: tuple[tuple[int, str], ...]  # What loading logged, with each level.
@@ -53,6 +54,7 @@ class Worker:
             scorer.temperatures,
             decider.calibration,
             scorer.trained_on,
+            scorer.tempered_on,
             scorer.members,
             scorer.image_obstacle(),
             tuple((record.levelno, record.getMessage()) for record in log.buffer),
