@@ -14,7 +14,7 @@ from decision.core.calibration import Calibration, QuestionTemperature, Threshol
 from decision.core.errors import InputError
 from decision.core.questions import QuestionType
 from decision.core.scores import Floats, Round, Scores, Temperatures, log_probabilities
-from decision.core.storage import read_object
+from decision.core.storage import read_object, require_room
 from decision.evaluate.blocks import Block
 from decision.evaluate.metrics import Metrics, NoiseFloor, ReliabilityBin, ece_noise_floor, metrics_of, reliability
 from decision.evaluate.outcomes import outcomes_of
@@ -66,13 +66,14 @@ def calibration_place(out: Path) -> Path:
     """The file that ``out`` names or, for a folder, would hold. Only an earlier calibration of ours is replaced."""
     if out == Path("-"):
         raise InputError("--out names a file. For the results on standard output, pass --json.")
-    path = out / FILE_NAME if out.is_dir() else out
+    path = out / FILE_NAME if out.is_dir() or not (out.suffix or out.exists()) else out
     try:
         ours = not path.exists() or {"format", "provenance", "temperatures", "fitted_on"} <= read_object(path).keys()
     except InputError:
         ours = False
     if not ours:
         raise InputError(f"{path}: exists and is not a calibration of ours, so it was left alone. Name another --out.")
+    require_room(path)
     return path
 
 

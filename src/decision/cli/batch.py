@@ -40,7 +40,7 @@ def batch(
     """Answer every row of a file. If it stops, run the same command again to resume."""
     from decision.cli import output
     from decision.cli.image_support import require_reader_at
-    from decision.cli.next_steps import model_flags
+    from decision.cli.next_steps import how_to_resume, model_flags
     from decision.evaluate.batch.job import run_batch
 
     if as_json and out == "-":
@@ -58,10 +58,10 @@ def batch(
                 report=report,
                 on_images=lambda place: require_reader_at(place, options),
             )
-    except KeyboardInterrupt:
-        again = "the same command without --overwrite" if overwrite else "the same command"
-        output.note("Interrupted." if out == "-" else f"Interrupted. To resume, run {again} again.")
-        raise typer.Exit(exit_codes.INTERRUPTED) from None
+    except KeyboardInterrupt as interrupt:
+        if out != "-":
+            interrupt.add_note(how_to_resume(overwrite=overwrite))
+        raise
 
     if as_json:
         output.show_json(vars(summary))

@@ -71,13 +71,13 @@ def calibrate(
     document = calibration_document(result, run.info)
     write_calibration(out, result.calibration)
     write_document(document, report)
+    backup = startlux.write_config(config, result.calibration) if config else None
     if as_json:
         output.show_json(calibration_json(result))
     else:
         output.show(to_terminal(document), "")
     output.note(f"Wrote {out} and {report}.")
     if config:
-        backup = startlux.write_config(config, result.calibration)
         output.note(f"Wrote the temperatures into {config}. The earlier file is {backup}.")
     certified = [each.max_error for each in result.calibration.thresholds if each.min_probability is not None]
     if not run.info.provenance.verified and run.info.timings is None:  # Imported answers, which no model here repeats.
@@ -93,15 +93,21 @@ def calibrate(
 def _evaluate(source: str, data_options: DataOptions, options: ModelOptions) -> "Run":
     from decision.cli import output
     from decision.cli.image_support import require_reader_of
+    from decision.cli.next_steps import how_to_resume
     from decision.datasets.dataset import read_dataset
     from decision.evaluate.evaluation import Destination, evaluate_model
     from decision.evaluate.selection import select_cases
     from decision.loading.load import build_decider
 
-    selection = select_cases(read_dataset(source, data_options))
+    selection, destination = select_cases(read_dataset(source, data_options)), Destination()
+    destination.check(selection.source)
     require_reader_of(selection.cases, options)
     # The calibration that this one replaces may no longer fit the model, which must not stand in the way.
     with build_decider(replace(options, calibration="none")) as decider, output.progress("Evaluating") as report:
-        run, folder = evaluate_model(decider, selection, Destination(), report=report)
+        try:
+            run, folder = evaluate_model(decider, selection, destination, report=report)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(how_to_resume())
+            raise
     output.note(f"The run is kept in {folder}. Calibrating from there needs no model.")
     return run

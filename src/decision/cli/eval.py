@@ -51,6 +51,7 @@ def eval(
     """Measure a model on labelled data, and write a run with its reports."""
     from decision.cli import output
     from decision.cli.image_support import require_reader_of
+    from decision.cli.next_steps import how_to_resume
     from decision.cli.run_output import name_next_step, show_run, suggest_training
     from decision.datasets.dataset import read_dataset
     from decision.datasets.predictions import read_predictions
@@ -79,8 +80,8 @@ def eval(
         with cluster_options.job_decider(options, cluster) as decider, output.progress("Evaluating") as report:
             try:
                 run, folder = evaluate_model(decider, selection, destination, reorder=order_sensitivity, report=report)
-            except KeyboardInterrupt:
-                output.note(f"To resume, run the same command{' without --overwrite' if overwrite else ''}.")
+            except KeyboardInterrupt as interrupt:
+                interrupt.add_note(how_to_resume(overwrite=overwrite))
                 raise
 
     summary = summarise(run, slices=slices)

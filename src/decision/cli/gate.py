@@ -69,17 +69,17 @@ def gate(
     result = gate_run(Evidence(judged, read_run(baseline) if baseline else None, *latencies), wanted)
 
     document = gate_document(result, judged.info)
+    if junit:
+        write_text(junit, gate_junit(result))
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(summary).open("a", encoding="utf-8") as file:  # Earlier commands of the step may have written there.
+            file.write(f"\n{to_markdown(document)}")
     if as_json:
         output.show_json(gate_json(result))
         for warning in result.warnings:
             output.warn(warning)
     else:
         output.show(to_terminal(document))
-    if junit:
-        write_text(junit, gate_junit(result))
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(summary).open("a", encoding="utf-8") as file:  # Earlier commands of the step may have written there.
-            file.write(f"\n{to_markdown(document)}")
     if result.status == "passed":
         return
     if not result.unfit:

@@ -56,14 +56,14 @@ def latency(
     with output.progress("Requests sent") as report:
         result = measure_latency(options, asked, settings, report)
 
+    for path in paths:
+        write_latency_report(result, path)
     if as_json:
         output.show_json(latency_json(result))
     else:
         output.show(to_terminal(latency_document(result, with_cautions=False)), "")
     for caution in cautions(result):
         output.warn(caution.text)
-    for path in paths:
-        write_latency_report(result, path)
     if paths:
         output.note(f"Wrote {', '.join(map(str, paths))}")
     if result.failed:

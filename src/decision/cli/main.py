@@ -3,6 +3,7 @@
 ``--help`` must be quick, so a command's module imports its workflow and ``cli.output`` inside the command.
 """
 
+import errno
 import functools
 import os
 import sys
@@ -84,13 +85,14 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
                 exit_codes.BAD_INPUT if isinstance(error, InputError) else exit_codes.MODEL_FAILED
             ) from None
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again at exit.
+            output.discard(sys.stdout)
             raise typer.Exit(exit_codes.CLOSED_PIPE) from None
         except OSError as error:
-            output.error(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
+            place = error.filename or ("the output cannot be written" if error.errno == errno.ENOSPC else None)
+            output.error(f"{place}: {error.strerror}." if place else f"{error.strerror or error}.")
             raise typer.Exit(exit_codes.BAD_INPUT) from None
-        except KeyboardInterrupt:
-            output.note("Interrupted.")
+        except KeyboardInterrupt as interrupt:
+            output.note(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", ())]))
             raise typer.Exit(exit_codes.INTERRUPTED) from None
         finally:
             logger.removeHandler(handler)

@@ -20,6 +20,10 @@ def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ("max_error
     return "".join(f" {shlex.quote(word)}" for word in words)
 
 
+def how_to_resume(*, overwrite: bool = False) -> str:
+    return f"To resume, run the same command{' without --overwrite' if overwrite else ''}."
+
+
 def options_of(provenance: Provenance, adapter: str | None) -> ModelOptions:
     """The options that load a stored run's model again, as far as it records them.
 

@@ -2,10 +2,12 @@
 
 import json
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -16,9 +18,22 @@ from decision.reports.text import printable
 _LOG_EVERY_SECONDS = 10
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which says that a gate failed. Nobody reading the notes is no reason to stop."""
+        if not self.stderr:
+            raise BrokenPipeError
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Drop what is written from now on, and what is still buffered, of which Python would complain at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def _console(*, stderr: bool = False) -> Console:
     # Markup and emoji codes are off, so "[red]" in a user's text stays text. Style with Text objects.
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def show(*renderables: RenderableType) -> None:

@@ -45,6 +45,7 @@ def train(
     """Make a model accurate on your questions, from a few hundred labelled rows."""
     from decision.cli import output
     from decision.cli.image_support import require_reader_of
+    from decision.cli.next_steps import how_to_resume
     from decision.datasets.dataset import read_dataset
     from decision.loading.cascade import first_alone
     from decision.train.settings import CHECKPOINT_FILE, Settings
@@ -63,9 +64,9 @@ def train(
 
     try:
         result = train_adapter(dataset, options, settings, out, output.progress)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         if (out / CHECKPOINT_FILE).is_file():
-            output.note("To resume, run the same command.")
+            interrupt.add_note(how_to_resume())
         raise
     write_training_reports(result)
     if as_json:

@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from platformdirs import user_cache_path
 from pydantic import BaseModel, ValidationError
 
 from decision.core.errors import InputError, located, quote
-from decision.core.values import parse_json
+from decision.core.values import digest, parse_json
 
 FORMAT = 1
 
@@ -22,20 +23,60 @@ def cache_folder() -> Path:
     return Path(os.environ.get("DECISION_CACHE") or user_cache_path("decision", appauthor=False))
 
 
+def require_room(place: Path, size: int = 1) -> None:
+    """Refuse before long work, and not after it, a file or folder that cannot take ``size`` bytes."""
+    path = place.absolute()
+    nearest = next(each for each in (path if path.is_dir() else path.parent, *path.parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK, effective_ids=os.access in os.supports_effective_ids):
+        raise InputError(f"{place}: cannot be written, since {nearest} is not a writable folder. Name another place.")
+    if (free := shutil.disk_usage(nearest).free) < size:
+        cause = f"needs about {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free" if free else "its disk is full"
+        raise InputError(f"{place}: {cause}. Make room, or name another place.")
+
+
+def taken(place: Path) -> InputError:
+    return InputError(f"{place}: another process is at work on it. Wait for that to end, or stop it.")
+
+
+@contextmanager
+def claimed(place: Path) -> Iterator[None]:
+    """Keep this user's other processes from claiming ``place`` until the block or the process ends."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(cache_folder() / "locks" / digest(str(place.resolve())))
+    with suppress(OSError):  # A read-only cache must not stop the work.
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise taken(place) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def naming(path: Path, instead_of: Path | None = None) -> Iterator[None]:
+    """A fault in writing to an open file does not say which."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None or Path(error.filename) == instead_of:
+            error.filename = str(path)
+        raise
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces ``path`` once the block succeeds, so readers never see half a file."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
-        yield scratch
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    except OSError as error:
-        if error.filename is None or Path(error.filename) == scratch:
-            error.filename = str(path)
-        raise
+        with naming(path, instead_of=scratch):
+            yield scratch
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+            scratch.replace(path)
     finally:
         if scratch.exists():
             scratch.unlink()

@@ -13,6 +13,7 @@ from decision.core.decider import Decider
 from decision.core.errors import InputError, quote
 from decision.core.provenance import Provenance
 from decision.core.scores import Scores, Temperatures
+from decision.core.storage import require_room
 from decision.datasets.cases import Case
 from decision.datasets.predictions import Predictions
 from decision.evaluate.blocks import Decision
@@ -44,6 +45,7 @@ class Destination:
 
     def check(self, source: Source) -> None:
         """What can be refused before the weights load."""
+        require_room(self.folder or _DEFAULT_PARENT)
         if self.folder:
             require_free(self.folder)
             if (earlier := self._protected()) and earlier.data.hash != source.hash:

@@ -16,7 +16,7 @@ from decision.core.provenance import Provenance
 from decision.core.requests import Request
 from decision.core.scores import Scores
 from decision.core.seams import Scored
-from decision.core.storage import FORMAT, check_format, validate
+from decision.core.storage import FORMAT, check_format, require_room, taken, validate
 from decision.core.values import parse_json
 
 Item = TypeVar("Item")
@@ -113,6 +113,7 @@ def _restored(text: str) -> Scored:
 @contextmanager
 def open_journal(path: Path) -> Iterator[Journal]:
     """Open or create a journal, for this process alone. One that ends up holding nothing is removed."""
+    require_room(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(path, timeout=0.5)) as database:
@@ -126,8 +127,9 @@ def open_journal(path: Path) -> Iterator[Journal]:
                     path.unlink()
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            raise InputError(f"{path}: another process is at work on it. Wait for that to end, or stop it.") from None
-        raise InputError(f"{path}: progress cannot be saved: {error}.") from None
+            raise taken(path) from None
+        remedy = "What it holds is kept. Check the disk for room, then run the same command again."
+        raise InputError(f"{path}: progress cannot be saved: {error}. {remedy}") from None
     except sqlite3.DatabaseError:
         raise InputError(f"{path}: damaged, or not a progress file. Move it away to start again.") from None
 

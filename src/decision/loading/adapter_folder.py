@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,7 +16,7 @@ from decision.core.errors import InputError, quote
 from decision.core.heads import Head
 from decision.core.paths import user_path
 from decision.core.provenance import Provenance
-from decision.core.storage import read_object, read_stored, replacing, write_text
+from decision.core.storage import read_object, read_stored, replacing
 from decision.core.values import digest
 
 TRAINING_FILE = "training.json"
@@ -129,18 +130,20 @@ def write_lora(folder: Path, config: bytes, weights: bytes, provenance: Provenan
 def _write(
     folder: Path,
     method: Literal["head", "lora"],
-    files: Mapping[str, bytes],
+    files: dict[str, bytes],
     provenance: Provenance,
     trained_on: frozenset[str],
     heads: dict[str, HeadEntry],
 ) -> None:
-    """training.json goes first and the weights last, so a folder that is cut short fails its hash."""
+    """No file is replaced until all are written. A kill between two of them leaves a folder that fails its hash."""
     content = hashlib.sha256(files[HEADS_FILE if heads else PEFT_WEIGHTS]).hexdigest()
     rows = tuple(sorted(trained_on))
     training = Training(method=method, provenance=provenance, weights=content, heads=heads, trained_on=rows)
-    write_text(folder / TRAINING_FILE, training.model_dump_json(indent=2) + "\n")
-    for name, data in files.items():
-        with replacing(folder / name) as scratch:
-            scratch.write_bytes(data)
+    with ExitStack() as written:  # It replaces them in reverse: training.json first, and the weights last.
+        for name, data in (
+            *reversed(files.items()),
+            (TRAINING_FILE, f"{training.model_dump_json(indent=2)}\n".encode()),
+        ):
+            written.enter_context(replacing(folder / name)).write_bytes(data)
     for name in {HEADS_FILE, PEFT_CONFIG, PEFT_WEIGHTS} - files.keys():
         (folder / name).unlink(missing_ok=True)

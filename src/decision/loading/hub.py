@@ -54,5 +54,5 @@ def _hub_errors(model: str, revision: str | None) -> Iterator[None]:
         raise MissingModelError(f"{model} has no revision {quote(revision)}. Check --revision.") from None
     except Exception as error:  # The hub's HTTP client, and so the class of a network fault, varies by version.
         remedy = "Check the name and the network, or give a local folder."
-        cause = first_line(error.__cause__ or error)
-        raise ModelError(f"{model} is not a folder here and cannot be downloaded: {cause} {remedy}") from error
+        cause = first_line(error.__cause__ or error).rstrip(".")
+        raise ModelError(f"{model} is not a folder here and cannot be downloaded: {cause}. {remedy}") from error

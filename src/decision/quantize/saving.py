@@ -1,7 +1,5 @@
 """Saving a quantised checkpoint, which is reloaded and checked before it gets its name."""
 
-import os
-import secrets
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +9,7 @@ import numpy as np
 from decision.backends.pytorch.hardware import release_memory
 from decision.backends.pytorch.quantized.survey import Survey
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
-from decision.core.errors import InputError, ModelError
+from decision.core.errors import ModelError
 from decision.core.provenance import Provenance
 from decision.core.scores import Floats, Scores
 from decision.evaluate.job import Report
@@ -24,21 +22,13 @@ from decision.quantize.trials import Side, answer_alone
 _SAME_LOGITS = 1e-4  # The same arithmetic in the same order, where a GPU's sums alone may differ.
 
 
-def require_room(folder: Path, size: int) -> None:
-    """Refuse before the study, and not after it, a place that cannot take the files."""
-    nearest = next(each for each in (folder.absolute(), *folder.absolute().parents) if each.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"{folder}: cannot be written, since {nearest} is not a writable folder. Name another place.")
-    if (free := shutil.disk_usage(nearest).free) < size:
-        raise InputError(f"{folder}: needs about {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free. Make room.")
-
-
 def save_verified(
     side: Side, weights: QuantizedWeights, survey: Survey, out: Path, selection: Selection, alone: Run, report: Report
 ) -> Provenance:
     """``alone`` has the answers that the reloaded model must repeat. Returns the saved model's provenance."""
     target = out.resolve()
-    scratch = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    scratch = target.with_name(f".{target.name}.saving")
+    shutil.rmtree(scratch, ignore_errors=True)  # Left by a process that was killed, since this one has claimed ``out``.
     release_memory()
     try:
         scratch.mkdir(parents=True)

@@ -1,9 +1,10 @@
 """``decision quantize``: both precisions over the same data, one in memory at a time."""
 
 import logging
+import shlex
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import count, pairwise
 from pathlib import Path
@@ -18,6 +19,7 @@ from decision.backends.pytorch.quantized.survey import Survey, survey_layers
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
 from decision.core.errors import InputError, ModelError, quote
 from decision.core.requests import Request
+from decision.core.storage import claimed, require_room
 from decision.evaluate.compare.comparison import CLEAR_MARGIN, agreement_of, compare_runs
 from decision.evaluate.compare.pairing import Pairs, pair_runs
 from decision.evaluate.job import Report
@@ -27,7 +29,7 @@ from decision.evaluate.selection import Selection
 from decision.loading.cascade import first_alone
 from decision.loading.options import ModelOptions
 from decision.quantize.findings import Layers, MarginBand, Measured, Study
-from decision.quantize.saving import require_room, save_verified
+from decision.quantize.saving import save_verified
 from decision.quantize.trials import Side, Trial, plan_sides, run_trial
 
 logger = logging.getLogger(__name__)
@@ -55,6 +57,15 @@ def run_study(
     """
     options = first_alone(options)  # A second model would take over the very answers that flip.
     folder = _check_places(settings, options)
+    with claimed(folder), claimed(settings.out) if settings.out else nullcontext():
+        return _study(options, selection, replace(settings, runs=folder), progress, keep)
+
+
+def _study(
+    options: ModelOptions, selection: Selection, settings: Settings, progress: Progress, keep: Callable[[Study], None]
+) -> Study:
+    folder = settings.runs
+    assert folder
     baseline = read_run(settings.baseline) if settings.baseline else None
     if baseline:
         selection = _cases_in(baseline, selection)
@@ -73,9 +84,13 @@ def run_study(
     _require_answers(before.run, base)
     if not baseline:
         write_run(_under(before.own, before.run), base_folder)  # Like the other, so that the two can be compared.
-    with progress(settings.recipe) as report:
-        after = run_trial(quantized, selection, report)
-    write_run(after.run, folder / "quantized")
+    try:
+        with progress(settings.recipe) as report:
+            after = run_trial(quantized, selection, report)
+        write_run(after.run, folder / "quantized")
+    except BaseException:
+        logger.info("The base's run is kept. To go on from it, pass --baseline %s", shlex.quote(str(base_folder)))
+        raise
 
     runs = _under(before.in_force, before.run), _under(before.in_force, after.run)
     pairs, timed = pair_runs(*runs), not (baseline or plan.quantized.emulated)
@@ -117,7 +132,8 @@ def _check_places(settings: Settings, options: ModelOptions) -> Path:
     for flag, place in {"--runs": folder, "--out": settings.out}.items():
         if place and place.exists() and (not place.is_dir() or any(place.iterdir())):
             raise InputError(f"{flag} {place}: exists, so it was left alone. Name a new or empty folder.")
-    require_room(folder, 0)
+        if place:
+            require_room(place)
     if settings.out and folder.resolve().is_relative_to(settings.out.resolve()):
         raise InputError(f"the runs would lie inside --out {settings.out}. Name another folder with --runs.")
     if settings.out and options.adapter:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from decision.core.errors import InputError
-from decision.core.storage import write_text
+from decision.core.storage import require_room, write_text
 from decision.reports.document import SIGNATURE, Document
 from decision.reports.html import to_html
 from decision.reports.markdown import to_markdown
@@ -24,6 +24,7 @@ def check_report_path(path: Path, suffixes: Collection[str] = tuple(_RENDERERS))
         with path.open("rb") as file:
             if (head := file.read(_HEAD_BYTES)) and SIGNATURE.encode() not in head:
                 raise InputError(f"{path}: exists and is not a report, so it was left alone. Name another file.")
+    require_room(path)
 
 
 def write_document(document: Document, path: Path) -> None:

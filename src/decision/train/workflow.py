@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from filelock import FileLock, Timeout
-
 from decision.core.decider import Decider
 from decision.core.errors import InputError, quote
 from decision.core.heads import StateReader
-from decision.core.storage import cache_folder, read_object
+from decision.core.storage import claimed, read_object, require_room
 from decision.core.values import digest
 from decision.datasets.dataset import Dataset
 from decision.evaluate.job import Report, evaluate_cases
@@ -85,6 +83,7 @@ def train_adapter(
     """Write an adapter into ``out``, and its answers on any held-out rows as a run inside that."""
     _require_own(out)
     _require_replaceable(out, settings)
+    require_room(out)
     rows = labelled_rows(dataset, settings.seed)
     share = settings.holdout
     if share is None:
@@ -98,14 +97,9 @@ def train_adapter(
     untrained = _in_torch(replace(first_alone(options), adapter=None, calibration="none"))
     source = Source(name=dataset.name, hash=dataset.content_hash)
     job = _Job(source, rows, training, holdout, untrained, settings, out, stage)
-    try:
-        with FileLock(cache_folder() / "locks" / digest(str(out.resolve())), timeout=0):
-            result = _train_heads(job) if settings.method == "head" else _train_lora(job)
-            (out / CHECKPOINT_FILE).unlink(missing_ok=True)
-    except Timeout:
-        raise InputError(
-            f"{out}: another decision train is writing here. Wait for it, or name another folder."
-        ) from None
+    with claimed(out):
+        result = _train_heads(job) if settings.method == "head" else _train_lora(job)
+        (out / CHECKPOINT_FILE).unlink(missing_ok=True)
     return result
 
 

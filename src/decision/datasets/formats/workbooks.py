@@ -1,6 +1,7 @@
 """XLSX."""
 
 import datetime
+import io
 import logging
 import math
 import re
@@ -172,7 +173,10 @@ def write_workbook(path: Path, columns: Sequence[str], rows: Iterable[Sequence[o
         sheet.append(header)
         cut = [line for line, row in enumerate(rows, 2) if not _append(sheet, row)]
     finally:
-        book.save(path)  # Also after a fault, since only this removes openpyxl's own scratch file.
+        sheet.close()  # Also after a fault, or its writer complains at exit.
+    packed = io.BytesIO()  # On a full disk, openpyxl would leave its archive open, and that too would complain.
+    book.save(packed)
+    path.write_bytes(packed.getbuffer())
     return cut
 
 

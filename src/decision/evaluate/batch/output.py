@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from decision.core.errors import InputError
-from decision.core.storage import replacing
+from decision.core.storage import naming, replacing
 from decision.evaluate.journal import Journal
 
 _REMEDY = "Move it, choose another --out, or pass --overwrite."
@@ -50,7 +50,7 @@ class OutputFile:
     def grow(self, chunks: Iterable[bytes]) -> None:
         """Write whole lines as they come, so that the user can watch. The old content stays until the first does."""
         written = hashlib.sha256()
-        with ExitStack() as stack:
+        with naming(self._path), ExitStack() as stack:
             file = None
             for chunk in chunks:
                 self._journal.mark(map(_mark, chunk.split(b"\n")[:-1]))
