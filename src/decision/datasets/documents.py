@@ -7,12 +7,11 @@ from typing import Any
 import yaml
 
 from decision.core.errors import InputError, LimitError, located, quote
-from decision.core.limits import MAX_NESTING, MAX_RECORD_BYTES
+from decision.core.limits import MAX_NESTING, MAX_RECORD_BYTES, MAX_YAML_VALUES
 from decision.core.questions import Question, parse_questions
 from decision.core.values import parse_json
 from decision.datasets.text import Span, Text, open_bytes, source_name, too_large
 
-_MAX_YAML_VALUES = 200_000  # With aliases written out.
 _WORDS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
@@ -88,8 +87,8 @@ class _Builder:
 
     def build(self, node: yaml.Node, depth: int) -> Any:
         self._values += 1
-        if self._values > _MAX_YAML_VALUES:
-            raise LimitError(f"more than {_MAX_YAML_VALUES:,} values, with its aliases written out. Split it.")
+        if self._values > MAX_YAML_VALUES:
+            raise LimitError(f"more than {MAX_YAML_VALUES:,} values, with its aliases written out. Split it.")
         if depth > MAX_NESTING:
             raise RecursionError
         if isinstance(node, yaml.SequenceNode):

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from decision.core.errors import InputError
+from decision.core.limits import MAX_TABLE_NAMES
 from decision.datasets.cases import BadRow
 from decision.datasets.reader import CaseReader
 from decision.datasets.rows import Rows
 
-_MAX_NAMES = 20_000  # Rows may each have keys and questions of their own, and memory must stay bounded.
 _EXACT_INTEGERS = 2**53
 
 
@@ -38,7 +38,7 @@ def survey_rows(readers: Iterable[CaseReader]) -> Survey:
         columns |= {column: set() for column in reader.rows.columns if column not in columns}
         for entry in reader:
             count += 1
-            if overflowed := len(columns) + len(questions) > _MAX_NAMES:
+            if overflowed := len(columns) + len(questions) > MAX_TABLE_NAMES:
                 continue
             _note_kinds(columns, entry.record.fields)
             if isinstance(entry.case, BadRow):

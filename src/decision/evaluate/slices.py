@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from decision.core.errors import InputError, LimitError, quote, suggest
+from decision.core.limits import MAX_SLICE_VALUES
 from decision.core.scores import Indices
 from decision.evaluate.outcomes import Outcomes
 from decision.evaluate.runs import Run
 
 BUILT_IN = ("question", "type")
 BLANK = "(blank)"
-MAX_SLICE_VALUES = 1000
 
 _MOST_CATEGORIES = 30
 

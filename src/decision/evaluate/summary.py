@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
+from decision.core.limits import MAX_SLICE_VALUES
 from decision.core.questions import Question, QuestionType, as_text
 from decision.core.scores import Indices
 from decision.core.values import Json
@@ -26,7 +27,7 @@ from decision.evaluate.metrics import (
 )
 from decision.evaluate.outcomes import Outcomes, outcomes_of, run_log_probabilities
 from decision.evaluate.runs import Run, RunInfo
-from decision.evaluate.slices import BUILT_IN, MAX_SLICE_VALUES, is_category, require_slice, slice_rows, slice_values
+from decision.evaluate.slices import BUILT_IN, is_category, require_slice, slice_rows, slice_values
 from decision.evaluate.suite_metrics import SoftMetrics, SuiteMetrics, soft_metrics, suite_metrics
 
 _QUESTIONS_DETAILED = 30

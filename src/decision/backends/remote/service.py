@@ -18,6 +18,7 @@ from pydantic import BaseModel
 
 from decision.backends.checkpoint import first_line
 from decision.core.errors import DecisionError, InputError, ModelError
+from decision.core.limits import MAX_REPLY_BYTES
 from decision.core.storage import validate
 
 logger = logging.getLogger(__name__)
@@ -31,7 +32,6 @@ FIRST_WAIT_SECONDS = 0.5  # Doubled after each attempt.
 LONGEST_WAIT_SECONDS = 120
 
 _CONNECT_SECONDS = 10
-_LARGEST_REPLY = 64 * 2**20
 
 
 class RequestFailedError(ModelError):
@@ -209,8 +209,8 @@ class Service:
                 content += chunk
                 if time.monotonic() > deadline:
                     raise httpx.ReadTimeout("")
-                if len(content) > _LARGEST_REPLY:
-                    raise ModelError(self._said(f"sent a reply of more than {_LARGEST_REPLY >> 20} MiB. Check --url."))
+                if len(content) > MAX_REPLY_BYTES:
+                    raise ModelError(self._said(f"sent a reply of more than {MAX_REPLY_BYTES >> 20} MiB. Check --url."))
         waits = {name: value for name, value in response.headers.items() if name.startswith("retry-after")}
         return httpx.Response(response.status_code, headers=waits, content=bytes(content))
 

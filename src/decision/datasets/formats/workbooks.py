@@ -20,7 +20,7 @@ from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter, range_boundaries
 
 from decision.core.errors import InputError, LimitError, quote, suggest
-from decision.core.limits import MAX_RECORD_BYTES
+from decision.core.limits import MAX_RECORD_BYTES, MAX_WORKBOOK_BYTES
 from decision.datasets.formats.grid import GridRow, find_header, read_grid, take_top
 from decision.datasets.rows import Rows, cell_text
 from decision.datasets.text import too_large
@@ -31,7 +31,6 @@ MAX_SHEET_ROWS = 1_048_575  # Below the header.
 MAX_SHEET_COLUMNS = 16_384
 MAX_CELL_CHARACTERS = 32_767
 
-_MAX_UNPACKED_BYTES = 1 << 29
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, SyntaxError, TypeError, ValueError)
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
@@ -48,8 +47,8 @@ def open_workbook(stream: IO[bytes], name: str, names: Collection[str], sheet: s
             return stack.enter_context(closing(book))
 
         with _readable(name):
-            if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > _MAX_UNPACKED_BYTES:
-                raise LimitError(f"{name}: unpacks to over {_MAX_UNPACKED_BYTES >> 20} MiB. Save the sheet as CSV.")
+            if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > MAX_WORKBOOK_BYTES:
+                raise LimitError(f"{name}: unpacks to over {MAX_WORKBOOK_BYTES >> 20} MiB. Save the sheet as CSV.")
             chosen = _choose_sheet(load(results=True), name, names, sheet)
             merged, uncalculated = _scan(chosen)
             rows = _rows(chosen, name)

@@ -1,0 +1,48 @@
+"""Time and peak memory of ``decision batch`` on a tiny model, for ten times the rows.
+
+Run from the project's root: python -m benchmarks.batch_scale [ROWS ...]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support.models import tiny_model
+
+QUESTIONS = {"team": {"type": "choice", "instructions": "Which team?", "criteria": ["billing", "technical"]}}
+
+
+def write_rows(path, count):
+    with path.open("w", encoding="utf-8") as file:
+        if path.suffix == ".csv":
+            file.write("id,text\n")
+        for index in range(count):
+            text = f"Order {index} was charged twice."
+            file.write(f"{index},{text}\n" if path.suffix == ".csv" else json.dumps({"id": index, "text": text}) + "\n")
+
+
+def measure(kind, count):
+    """The job's seconds, which leave out loading, and the whole process's peak in MiB."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_rows(Path(folder, f"in.{kind}"), count)
+        Path(folder, "q.json").write_text(json.dumps(QUESTIONS), encoding="utf-8")
+        command = ["batch", f"in.{kind}", "--questions", "q.json", "--out", f"out.{kind}", "--model", tiny_model()]
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen([sys.executable, "-m", "decision", *command, "--json"], cwd=folder, **streams) as job:
+            summary = json.load(job.stdout)
+            peak = os.wait4(job.pid, 0)[2].ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    assert (summary["rows"], summary["failed"]) == (count, 0)
+    return summary["seconds"], peak
+
+
+if __name__ == "__main__":
+    for kind in ("csv", "jsonl"):
+        first = None
+        for count in map(int, sys.argv[1:] or [50_000, 500_000]):
+            seconds, peak = measure(kind, count)
+            first = first or (seconds, peak)
+            ratios = f"{seconds / first[0]:5.2f} times the time, {peak / first[1]:4.2f} times the memory"
+            print(f"{kind:6}{count:8,} rows {seconds:6.1f} s {peak:6.0f} MiB   {ratios}", flush=True)
