@@ -61,7 +61,8 @@ def serve(
     key = key_from_environment()
     with bind(host, port) as listener, build_decider(options) as decider:
         # Only for a local model, since a server would have to be asked.
-        if max_body_bytes is None and not options.remote and decider.scorer.image_obstacle() is None:
+        local = not options.remote and options.cascade_to is None
+        if max_body_bytes is None and local and decider.scorer.image_obstacle() is None:
             limits = replace(limits, body_bytes=MAX_RECORD_BYTES)
 
         def ready(url: str) -> None:
