@@ -26,11 +26,11 @@ def test_typesafe_forwards_images_to_our_server_or_passes_on_its_refusal():
     assert "keywords reads text only" in str(error)
 
 
-def knowing_only(key, scorer):
+def knowing_only_assets(scorer):
     def answer(seen):
         try:
             request = parse_request(
-                {name: seen.body[name] for name in ("state", "questions", key) if name in seen.body}
+                {name: seen.body[name] for name in ("state", "questions", "assets") if name in seen.body}
             )
         except InputError as error:
             return Reply(422, {"error": str(error)})
@@ -49,7 +49,7 @@ def knowing_only(key, scorer):
 )
 def test_a_server_that_knows_only_assets_gets_those(state, sent):
     with (
-        mock_host(knowing_only("assets", scorer := ColourScorer())) as host,
+        mock_host(knowing_only_assets(scorer := ColourScorer())) as host,
         load("typesafe:", url=host.url) as decider,
     ):
         decider.decide(state, COLOUR, images=[RED, BLUE])
@@ -57,7 +57,7 @@ def test_a_server_that_knows_only_assets_gets_those(state, sent):
 
 
 @pytest.mark.parametrize(
-    ("model", "answer"), [("typesafe:", knowing_only("neither", ColourScorer())), ("openai:m", lambda _: completion())]
+    ("model", "answer"), [("typesafe:", lambda _: {"answers": {}}), ("openai:m", lambda _: completion())]
 )
 def test_a_server_that_ignores_images_is_found_out(model, answer):
     with mock_host(answer) as host, load(model, url=host.url) as decider:

@@ -129,6 +129,7 @@ states = st.recursive(
 @given(states, texts, st.integers(2, 30), st.sampled_from(sorted(FORMATS)), st.integers(2, 26), st.integers(1, 26))
 def test_counting_is_never_skipped_for_a_request_past_a_limit(state, about, options, name, labels, rotations):
     request = make_request(state, {"q": {"instructions": about, "criteria": {f"o{i}": about for i in range(options)}}})
+    labels = min(labels, len(getattr(FORMATS[name], "labels", range(26))))  # basal-1 has ten.
     scorer = LetterScorer("bytes", ByteBackend(), Readout(FORMATS[name], labels, rotations), Temperatures(), None)
     lengths = scorer.prompt_tokens(request)
     for limits in Limits(prompt_tokens=max(lengths) - 1), Limits(request_tokens=sum(lengths) - 1):

@@ -87,7 +87,7 @@ def test_an_error_names_its_place(client, change, status, place):
     response = client.post("/v1/systemone", content=json.dumps({"state": "", "questions": QUESTIONS, **change}))
     (detail,) = response.json()["detail"]
     assert (response.status_code, detail["loc"]) == (status, ["body", *place])
-    assert response.json()["error"] == f"{'.'.join(place)}: {detail['msg']}"
+    assert response.json()["error"] == f"{'.'.join(map(str, place))}: {detail['msg']}"
 
 
 def test_every_listed_model_answers(client):

@@ -10,7 +10,7 @@ import transformers
 from decision import Choice, Score, load
 from decision.backends.pytorch.hardware import choose_placement
 from decision.core.errors import InputError
-from decision.core.requests import make_request
+from decision.core.requests import Request, make_request
 from decision.core.scores import log_softmax
 from decision.evaluate.run_folder import read_run
 from decision.loading.folder import open_checkpoint
@@ -112,7 +112,7 @@ def test_an_adapter_that_cannot_be_merged_is_refused(tmp_path):
 
 def test_options_are_shuffled_and_the_answer_follows_its_option():
     model, random = local_model("llama"), np.random.default_rng(0)
-    example = Example("x", "text", Choice(criteria=[f"o{n}" for n in range(40)]), 33)
+    example = Example("x", Request("text", {}), Choice(criteria=[f"o{n}" for n in range(40)]), 33)
     letters = Counter()
     for most in [4, 26] * 40:
         lesson = shuffled(model, example, most, random)
@@ -125,7 +125,10 @@ def test_options_are_shuffled_and_the_answer_follows_its_option():
 
 def test_a_scores_levels_stay_in_sequence():
     lesson = shuffled(
-        local_model("llama"), Example("x", "t", Score(criteria=list("vwxyz")), 1), 4, np.random.default_rng()
+        local_model("llama"),
+        Example("x", Request("t", {}), Score(criteria=list("vwxyz")), 1),
+        4,
+        np.random.default_rng(),
     )
     assert (lesson.letters, lesson.answers) == (5, [1, 3])
 
@@ -134,7 +137,8 @@ def test_a_scores_levels_stay_in_sequence():
 def test_training_reads_the_logits_that_inference_reads_and_lowers_their_loss(family):
     model, random = local_model(family), np.random.default_rng(0)
     question = Choice(criteria=TEAM["criteria"])
-    lessons = [shuffled(model, Example("x", text, question, 0), 4, random) for text in ("BUG", "refund charge")]
+    examples = [Example("x", Request(text, {}), question, 0) for text in ("BUG", "refund charge")]
+    lessons = [shuffled(model, example, 4, random) for example in examples]
     sequences = [ids for lesson in lessons for ids in lesson.sequences]
     lora = LoraModel(model, choose_placement("cpu", "float32"), 0)
     engine = load(tiny_model(family), backend="reference").scorer.backend.engine
