@@ -7,6 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 from PIL import Image
+from safetensors.torch import load_file
 
 from decision import Noul, load
 from decision.backends.pytorch.weights import Weights
@@ -83,8 +84,19 @@ def test_a_head_is_trained_and_then_answers(run, model):
     assert json.loads(Path("run/report.json").read_text())["metrics"]["accuracy"] > 0.5  # Most are its training rows.
 
 
-@pytest.mark.parametrize("command", [["quantize", "--int8"], ["train", *DATA, "--method", "lora", "--out", "lora"]])
-def test_julia_is_refused_before_its_weights_load_where_it_cannot_apply(cli, command, monkeypatch):
+@pytest.mark.parametrize(("recipe", "converted"), [("int8", 16), ("fp8", 12)])
+def test_julia_is_studied_and_saved_in_eight_bits(run, recipe, converted):
+    study = json.loads(run("quantize", tiny_julia(), f"--{recipe}", "--limit", 4, "--out", "small", "--json").stdout)
+    stored = load_file("small/model.safetensors")
+    assert study["layers"]["converted"] == sum(tensor.itemsize == 1 for tensor in stored.values()) == converted
+    saved, studied, base = (
+        model.decide("s", {"q": Noul()}).answers["q"].noul
+        for model in (load("small"), load(tiny_julia(), precision=recipe), load(tiny_julia()))
+    )
+    assert saved == pytest.approx(studied, abs=1e-6) != base
+
+
+def test_lora_on_julia_is_refused_before_its_weights_load(cli, monkeypatch):
     monkeypatch.delattr(Weights, "stored")
-    result = cli(*command, "--model", tiny_julia())
+    result = cli("train", *DATA, "--method", "lora", "--out", "lora", "--model", tiny_julia())
     assert (result.exit_code, "is a Julia encoder checkpoint" in result.stderr) == (2, True)

@@ -1,5 +1,6 @@
 """A Julia checkpoint as a scorer. It shares the letter scorer's rounds, with option markers in the place of letters."""
 
+import logging
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,9 @@ from decision.loading.recognise import UnsupportedModelError, read_julia_config
 if TYPE_CHECKING:
     from decision.backends.pytorch.build import EnginePlan
 
-_WIDE_CHOICE = WideChoice(group=20, keep=2)  # As the publisher's router has them.
+logger = logging.getLogger(__name__)
+
+_WIDE_CHOICE = WideChoice(group=20, keep=2)  # The sizes of the publisher's router.
 
 
 @dataclass(frozen=True)
@@ -31,15 +34,16 @@ class EncoderModel:
     tokenizer: MarkerTokenizer
 
     def plan(self, options: ModelOptions) -> "EnginePlan":
-        from decision.backends.pytorch.build import plan_engine
+        from decision.backends.encoder.plan import EncoderPlan
 
-        precision = "float32" if options.precision == "auto" else options.precision  # That of the published figures.
-        plan = plan_engine(self.checkpoint, self.config, "auto", options.device, precision)
+        plan = EncoderPlan.of(self.checkpoint, self.config, options.device, options.precision)
         return replace(plan, deterministic=options.deterministic)
 
     def scorer(self, plan: "EnginePlan", rotations: int) -> LetterScorer:
         from decision.backends.encoder.backend import EncoderBackend
 
+        if plan.quantized and plan.quantized.emulated:
+            logger.info("%s is emulated on this hardware, so its speed means nothing.", plan.quantized.recipe.name)
         backend = EncoderBackend(plan, self.tokenizer, self.head_layers)
         readout = Readout(Julia(), backend.max_labels, rotations, _WIDE_CHOICE, ordering="no first")
         provenance = partial(checkpoint_provenance, self.checkpoint, None, plan.quantization)

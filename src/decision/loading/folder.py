@@ -28,8 +28,7 @@ def open_checkpoint(options: ModelOptions) -> Checkpoint:
     checkpoint = open_model(options)
     if checkpoint.encoder:
         raise UnsupportedModelError(
-            f"{checkpoint.name} is a Julia encoder checkpoint, which takes no LoRA and no quantisation study. "
-            "Train a head instead, or evaluate it with --precision int8 or fp8 and compare the runs."
+            f"{checkpoint.name} is a Julia encoder checkpoint, which takes no LoRA. Train a head instead."
         )
     return checkpoint
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,24 +25,28 @@ _SHARD_BYTES = 2 * 10**9  # Saving holds one shard in memory.
 def write_checkpoint(weights: QuantizedWeights, survey: Survey, source: Provenance, folder: Path) -> None:
     """Tensors that are not converted are stored as they were. A calibration is left behind: it was the original's."""
     checkpoint, recipe = weights.checkpoint, weights.recipe
-    for path in checkpoint.companion_files():
-        shutil.copyfile(path, folder / path.name)
+    # Julia keeps its config and its tokenizer in folders of their own.
+    for part in {checkpoint.folder, checkpoint.config_folder, checkpoint.tokenizer_folder}:
+        (copy := folder / part.relative_to(checkpoint.folder)).mkdir(exist_ok=True)
+        for path in replace(checkpoint, folder=part).companion_files():
+            shutil.copyfile(path, copy / path.name)
     name = source.model if source.commit else checkpoint.folder.resolve().name  # Never a path: this gets published.
     stored = StoredRecipe(name=recipe.name, version=recipe.version, source=name, source_weights=source.weights)
     added = {"quantization_config": _for_other_programs(recipe, survey), CONFIG_KEY: stored.model_dump()}
-    _write_json(folder / "config.json", {**checkpoint.config, **added})
+    config = replace(checkpoint, folder=folder).config_folder / "config.json"
+    _write_json(config, {**checkpoint.config, **added})
     try:
         _write_shards(_tensors(weights, survey), folder)
     except SafetensorError as error:
         raise InputError(f"{folder.parent}: the weights cannot be written: {first_line(error)}") from None
-    for path in folder.iterdir():
-        shutil.copymode(folder / "config.json", path)  # safetensors makes files that only their owner can read.
+    for path in filter(Path.is_file, folder.rglob("*")):
+        shutil.copymode(config, path)  # safetensors makes files that only their owner can read.
         with path.open("r+b") as file:
             os.fsync(file.fileno())
 
 
 def _for_other_programs(recipe: Recipe, survey: Survey) -> dict[str, Any]:
-    if recipe is INT8:
+    if recipe is INT8 or survey.model_class is None:
         return {"quant_method": "decision"}
     e4m3 = {"num_bits": 8, "type": "float", "symmetric": True}
     group = {

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import LocalBackend
 from decision.backends.pytorch.build import EnginePlan, plan_engine
 from decision.backends.pytorch.fast.engine import FastEngine
@@ -18,7 +19,8 @@ from decision.evaluate.job import Report, assemble_run, decisions_of, evaluate_c
 from decision.evaluate.runs import Run, RunInfo
 from decision.evaluate.selection import Selection
 from decision.loading.adapters import merged_checkpoint
-from decision.loading.folder import open_checkpoint
+from decision.loading.encoder import prepare_encoder
+from decision.loading.folder import open_model
 from decision.loading.load import build_decider, runs_in_torch
 from decision.loading.options import ModelOptions
 from decision.quantize.memory import PeakMemory
@@ -49,16 +51,21 @@ def plan_sides(options: ModelOptions, recipe: Recipe) -> tuple[Side, Side]:
     wanted = replace(options, precision=recipe.name, calibration="none")
     if not runs_in_torch(wanted):
         raise InputError("only a folder or hub model that PyTorch runs can be quantised here. Name one of those.")
-    checkpoint = merged_checkpoint(open_checkpoint(options), options)
+    checkpoint = merged_checkpoint(open_model(options), options)
     if saved := saved_recipe(checkpoint):
         raise InputError(f"{checkpoint.name} is already quantised as {saved.name}. Name the original model.")
-    config = checkpoint.parsed_config()
-    plan = plan_engine(checkpoint, config, options.backend, options.device, recipe.name)
-    backend, device = "fast" if plan.fast else "reference", str(plan.placement.device)
-    quantized = replace(wanted, model=checkpoint.name, backend=backend, device=device)
+    plan = _plan(checkpoint, wanted)
+    backend = options.backend if checkpoint.encoder else "fast" if plan.fast else "reference"
+    quantized = replace(wanted, model=checkpoint.name, backend=backend, device=str(plan.placement.device))
     precision = "auto" if options.precision in RECIPES else options.precision  # As decision.toml may have it.
     base = replace(quantized, precision=precision, calibration=options.calibration or "none")
-    return Side(base, plan_engine(checkpoint, config, backend, device, precision)), Side(quantized, plan)
+    return Side(base, _plan(checkpoint, base)), Side(quantized, plan)
+
+
+def _plan(checkpoint: Checkpoint, options: ModelOptions) -> EnginePlan:
+    if checkpoint.encoder:
+        return prepare_encoder(checkpoint, options).plan(options)
+    return plan_engine(checkpoint, checkpoint.parsed_config(), options.backend, options.device, options.precision)
 
 
 def run_trial(side: Side, selection: Selection, report: Report, *, baseline: Run | None = None) -> Trial:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from decision.backends.pytorch.linear import Linear, float_linear
+from decision.backends.pytorch.quantized.recipes import INT8
 from decision.backends.pytorch.weights import Weights
 from decision.core.errors import ModelError
 
@@ -38,7 +39,8 @@ class Product:
     @classmethod
     def load(cls, weights: Weights, name: str, shape: tuple[int, int], *, bias: bool) -> Self:
         """In the precision that was asked for."""
-        _require_shape(weights, f"{name}.weight", shape)
+        saved = f"{name}.{INT8.values_suffix}"
+        _require_shape(weights, saved if saved in weights else f"{name}.weight", shape)
         return cls(weights.linear([name], bias=bias), weights.placement.dtype)
 
     @classmethod

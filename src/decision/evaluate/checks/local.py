@@ -98,9 +98,7 @@ def _machine_checks(plan: "EnginePlan") -> Iterator[Check]:
     detail = f"{plan.quantization} over {precision}" if plan.quantization else precision
     remedy = "It is several times slower than float32. Use --precision auto."
     yield judge("precision", not emulated, detail + ", which is not native here" * emulated, remedy)
-    # An encoder's weights are mostly its vocabulary, which stays in float32 in every precision.
-    sized = replace(plan, placement=hardware.Placement(device, "float32"), quantized=None)
-    weights, free = (sized if plan.checkpoint.encoder else plan).weight_bytes(), hardware.free_memory(device)
+    weights, free = plan.weight_bytes(), hardware.free_memory(device)
     needed = weights + 2 * Tuning.of(plan.placement).cache_bytes  # The cache, and as much again for a pass.
     yield judge(
         "memory",

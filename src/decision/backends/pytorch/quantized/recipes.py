@@ -22,7 +22,7 @@ _KEPT_BY_NAME = {
 
 # Rounding these moves the scores inside attention's softmax, and makes two fifths of FP8's error in SmolLM2-1.7B's
 # answers. The values go with them, because vLLM stacks the three and wants one precision.
-_ATTENTION_INPUTS = re.compile(r"\.self_attn\.(q|k|v|qkv)_proj$")
+_ATTENTION_INPUTS = re.compile(r"\.self_attn\.(q|k|v|qkv)_proj$|\.attn\.Wqkv$")
 
 
 def kept_by_name(layer: str) -> str | None:
@@ -79,7 +79,7 @@ def saved_recipe(checkpoint: Checkpoint) -> Recipe | None:
     found = checkpoint.config.get(CONFIG_KEY)
     if found is None:
         return None
-    with located(f"{checkpoint.folder / 'config.json'}: {CONFIG_KEY}"):
+    with located(f"{checkpoint.config_folder / 'config.json'}: {CONFIG_KEY}"):
         check_format(found.get("format") if isinstance(found, dict) else None)
         stored = validate(StoredRecipe, found)
         recipe = RECIPES.get(stored.name)

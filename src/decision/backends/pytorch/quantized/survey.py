@@ -1,6 +1,8 @@
 """Which of a checkpoint's matrices a recipe converts, and why it leaves each of the others."""
 
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +15,7 @@ from decision.backends.pytorch.reference import auto_class
 from decision.core.errors import InputError
 
 NOT_LINEAR = "not a plain linear layer"
+ENCODER_PRODUCT = re.compile(r"encoder\.layers\.\d+\.(attn|mlp)\.W")  # Of Julia's layers, those that may be converted.
 
 _WRAPPERS = {"model", "language_model", "transformer"}  # A checkpoint and its class may nest the backbone differently.
 
@@ -35,6 +38,8 @@ class Survey:
 
 def survey_layers(weights: QuantizedWeights, config: Any) -> Survey:
     checkpoint, recipe = weights.checkpoint, weights.recipe
+    if checkpoint.encoder:
+        return _survey_encoder(weights)
     with torch.device("meta"), checkpoint.loading("config"):
         model = auto_class(checkpoint, config).from_config(config, trust_remote_code=checkpoint.trust_remote_code)
     modules = {_unwrapped(name): (name, module) for name, module in model.named_modules()}
@@ -51,12 +56,30 @@ def survey_layers(weights: QuantizedWeights, config: Any) -> Survey:
             kept[layer] = reason
         else:
             converted[layer] = name
-    if not converted:
-        raise InputError(f"{checkpoint.name} has no linear layer that {recipe.name} can convert. Use another model.")
     linear = {name for name, module in modules.values() if isinstance(module, nn.Linear)}
-    shapes = [weights.matrix_shape(layer) for layer in converted]
     others = tuple(sorted(linear - set(converted.values())))
-    return Survey(type(model), converted, kept, others, sum(map(math.prod, shapes)), sum(rows for rows, _ in shapes))
+    return Survey(type(model), converted, kept, others, *_size(weights, converted))
+
+
+def _survey_encoder(weights: QuantizedWeights) -> Survey:
+    """Julia runs in layers of our own, so it has no transformers model."""
+    converted, kept = {}, {}
+    for layer, shape in _matrices(weights).items():
+        if not ENCODER_PRODUCT.match(layer):
+            kept[layer] = "an embedding" if "emb" in layer else "the head that scores the options"
+        elif reason := weights.recipe.reason_to_keep(layer, shape):
+            kept[layer] = reason
+        else:
+            converted[layer] = layer
+    return Survey(None, converted, kept, (), *_size(weights, converted))
+
+
+def _size(weights: QuantizedWeights, converted: Iterable[str]) -> tuple[int, int]:
+    """In weights and in rows."""
+    if not (shapes := [weights.matrix_shape(layer) for layer in converted]):
+        name, recipe = weights.checkpoint.name, weights.recipe.name
+        raise InputError(f"{name} has no linear layer that {recipe} can convert. Use another model.")
+    return sum(map(math.prod, shapes)), sum(rows for rows, _ in shapes)
 
 
 def unconverted_tensors(weights: QuantizedWeights, survey: Survey) -> list[str]:
