@@ -23,7 +23,7 @@ from tests.support.models import edit_json
 
 QUESTIONS = {
     "team": {"type": "choice", "instructions": "Which team?", "criteria": {"a": "Charges", "b": "Parcels", "c": "é"}},
-    "mood": {"type": "score", "instructions": "How cross?", "criteria": ["calm", "cross", "furious", "gone"]},
+    "mood": {"type": "score", "instructions": "How cross?\n", "criteria": ["calm\n", " cross", "furious", "gone"]},
     "paid": {"type": "noul", "instructions": "Was it paid?"},
     "back": {"type": "noul", "instructions": "Refund?", "criteria": {"true": "Pay it back", "false": "Keep it"}},
 }

@@ -64,9 +64,11 @@ def test_a_decision_config_sets_bias_temperature_and_wide_choice(folder):
         ({"format": "StartLux-Decision-v1"}, True),
         ({"format": "StartLux-Decision-v1", "auto_think": {}}, False),
         ({"format": "StartLux-Decision-v1.1"}, False),
+        ({}, False),
     ],
 )
 def test_only_startluxs_first_release_reads_further_rounds(folder, settings, recurse):
+    assert load(folder).scorer.provenance.wide_choice.recurse  # A model with no such config.
     edit_json(folder / "decision_config.json", **settings)
     assert load(folder).scorer.provenance.wide_choice.recurse is recurse
 
@@ -187,7 +189,12 @@ def test_a_calibration_moves_with_its_folder_and_warns_of_another_precision(fold
             lambda folder: (path := folder / "tokenizer.json").write_text(json.dumps(json.loads(path.read_text()))),
             "tokenizer",
         ),
-        (lambda folder: edit_json(folder / "decision_config.json", letter_bias=[1] * 26), "letter_bias"),
+        (
+            lambda folder: edit_json(
+                folder / "decision_config.json", format="StartLux-Decision-v1", letter_bias=[1] * 26
+            ),
+            "letter_bias",
+        ),
     ],
 )
 def test_provenance_names_what_changed(folder, change, field):

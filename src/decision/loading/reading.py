@@ -8,6 +8,7 @@ from decision.core.errors import InputError, ModelError
 from decision.core.formats import FORMATS
 from decision.core.formats.basal import Basal
 from decision.core.prompts import LETTERS, PromptFormat
+from decision.core.provenance import WideChoice
 from decision.core.questions import Noul
 from decision.core.readout import Ordering, Readout
 from decision.core.scores import Temperatures
@@ -39,9 +40,8 @@ def letter_reading(
     label_ids = _label_ids(name, tokenizer, prompt_format, labels, every=basal is not None)
     _require_ids(name, label_ids, settings.letter_token_ids)
     ordering: Ordering = "both ways" if prompt_format.name == Basal(1).name else "given"
-    readout = Readout(
-        prompt_format, len(label_ids), options.rotations, settings.wide_rule, settings.letter_bias, ordering
-    )
+    wide_choice = trained.wide_rule if trained else WideChoice()
+    readout = Readout(prompt_format, len(label_ids), options.rotations, wide_choice, settings.letter_bias, ordering)
     return label_ids, readout, Temperatures({str(kind): t for kind, t in settings.temperature_by_type.items()})
 
 

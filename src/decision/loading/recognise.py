@@ -42,9 +42,9 @@ class DecisionConfig(BaseModel):
 
     @property
     def wide_rule(self) -> WideChoice:
-        """Only the first release reads further rounds. Any mark of v1.1 turns that off."""
+        """Only the first release reads further rounds. As for its publisher, a config must name that release."""
         causal = self.prompt_attention in (None, "causal")
-        first_release = self.format in (None, _FIRST_RELEASE) and causal and self.auto_think is None
+        first_release = self.format == _FIRST_RELEASE and causal and "auto_think" not in self.model_fields_set
         return self.wide_choice.model_copy(update={"recurse": first_release})
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from decision.core.formats.verbatim import verbatim_text
+from decision.core.formats.verbatim import verbatim_description, verbatim_instructions, verbatim_text
 from decision.core.prompts import LETTERS, Message, Prompt
-from decision.core.questions import Option, Question, as_text
+from decision.core.questions import Option, Question
 from decision.core.values import Json
 
 _ANSWER_PREFIX = '{"answer": "'
@@ -107,7 +107,7 @@ class Basal:
         return self._harmless(verbatim_text(state))
 
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
-        asked = self._harmless(as_text(question.instructions) or "")
+        asked = self._harmless(verbatim_instructions(question))
         language = _POLISH if _is_polish(asked) or _is_polish(state) else _ENGLISH
         labels = self.labels[: len(options)]
         lines = "\n".join(
@@ -126,8 +126,9 @@ def _is_polish(text: str) -> bool:
 
 
 def _shown(question: Question, option: Option, language: _Language) -> str:
+    description = verbatim_description(question, option)
     if question.type == "noul":
-        return option.description or language.sides[option.id]
-    if question.type == "choice" and option.description:
-        return f"{option.id}: {option.description}"
-    return option.description or option.id
+        return description or language.sides[option.id]
+    if question.type == "choice" and description is not None:
+        return f"{option.id}: {description}"
+    return description or option.id

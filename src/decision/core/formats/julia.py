@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from decision.core.formats.verbatim import verbatim_text
+from decision.core.formats.verbatim import SIDE_KEYS, verbatim_description, verbatim_instructions, verbatim_text
 from decision.core.prompts import Message, Prompt
-from decision.core.questions import Option, Question, QuestionType, as_text
+from decision.core.questions import Option, Question, QuestionType
 from decision.core.values import Json
-
-_SIDES = {"yes": "true", "no": "false"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,6 +24,12 @@ class Julia:
         return verbatim_text(state)
 
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
-        asked = f"{question.type} question: {as_text(question.instructions) or ''}"
-        texts = tuple(o.description or (_SIDES[o.id] if question.type == "noul" else o.id) for o in options)
+        asked = f"{question.type} question: {verbatim_instructions(question)}"
+        texts = tuple(_shown(question, option) for option in options)
         return MarkedPrompt((Message("system", asked), Message("user", state)), texts, type=question.type)
+
+
+def _shown(question: Question, option: Option) -> str:
+    if option.description and (given := verbatim_description(question, option)):
+        return given
+    return SIDE_KEYS[option.id] if question.type == "noul" else option.id
