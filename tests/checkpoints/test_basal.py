@@ -1,6 +1,7 @@
 import json
 import shutil
 import unicodedata
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -13,9 +14,10 @@ from decision.core.calibration import Calibration, write_calibration
 from decision.core.formats import FORMATS
 from decision.core.requests import make_request
 from tests.support.checkpoints import copied, tiny_basal
-from tests.support.engines import needs_llama, needs_mlx
+from tests.support.engines import llama_server, needs_llama, needs_mlx
 from tests.support.gguf_files import write_gguf
 from tests.support.mixes import largest_gap
+from tests.support.mock_hosts import mock_host, vllm_stand_in
 from tests.support.models import edit_json, tiny_model
 from tests.support.pictures import shape
 
@@ -69,6 +71,21 @@ def test_the_four_prompts():
 def test_the_state_or_the_instructions_choose_the_language(state, question, start, end):
     _, user = rendered(2, state, question)
     assert (user.startswith(start), user.endswith(end)) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("question", "end"),
+    [
+        (
+            Choice(instructions=" Q\n", criteria={"a": "x\n", "b": "", "c": 0}),
+            " Q\n\nOptions:\nA. a: x\n\nB. b: \nC. c: 0",
+        ),
+        (Noul(criteria={"true": "", "false": " never "}), "\nOptions:\nA. Yes\nB.  never "),
+        (Score(criteria=["low\n", ["high"]]), '\nOptions:\nA. low\n\nB. ["high"]'),
+    ],
+)
+def test_instructions_and_descriptions_go_in_as_they_were_written(question, end):
+    assert rendered(2, "s", question)[1] == f"State:\ns\n\nQuestion: {end}"
 
 
 def test_format_two_has_255_codes():
@@ -199,6 +216,23 @@ def test_the_files_beside_a_gguf_apply(tmp_path):
     gguf = write_gguf(tiny_basal(1), copied(tiny_basal(1), tmp_path) / "model.gguf")
     with load(gguf) as decider:
         assert (decider.scorer.provenance.prompt, decider.temperatures.of(Noul())) == ("basal-1", 2)
+
+
+@pytest.mark.parametrize("engine", ["vllm", pytest.param("llama", marks=needs_llama)])
+def test_a_server_gets_the_publishers_temperatures_but_not_its_thresholds(tmp_path, cli, engine):
+    folder = copied(tiny_basal(1), tmp_path)
+    (folder / "calibration.json").write_text("Another engine's, and never read.")
+    with ExitStack() as running:
+        if engine == "vllm":
+            url = running.enter_context(mock_host(vllm_stand_in(folder))).url
+        else:
+            url = running.enter_context(llama_server("--model", write_gguf(folder, tmp_path / "model.gguf")))
+        with load(f"{engine}:{folder}", url=url) as decider:
+            assert decider.temperatures.of(Noul()) == 2
+        with pytest.raises(InputError, match="whose weights may be quantised"):
+            load(f"{engine}:{folder}", url=url, max_error=0.05)
+        checks = json.loads(cli("check", f"{engine}:{folder}", "--url", url, "--json").stdout)["checks"]
+    assert checks[-1]["detail"].endswith("CALIBRATION.json, the publisher's")
 
 
 def test_a_quantised_copy_keeps_its_prompt_and_temperatures(cli):

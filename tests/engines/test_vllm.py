@@ -17,7 +17,7 @@ def test_more_labels_than_vllm_takes_at_once_are_all_read():
     request = "x", {"q": Choice(criteria=[f"{n}" for n in range(130)])}
     with mock_host(vllm_stand_in(tiny_basal())) as host, load("vllm:", url=host.url) as served:
         found = served.decide(*request).answers["q"].probabilities
-    expected = load(tiny_basal(), calibration="none").decide(*request).answers["q"].probabilities
+    expected = load(tiny_basal()).decide(*request).answers["q"].probabilities
     assert found == pytest.approx(expected, abs=1e-4)
 
 

@@ -23,14 +23,15 @@ _REMEDY = "Calibrate again, or pass --calibration none or --force-calibration."
 
 
 def calibration_path(options: ModelOptions, folder: Path | None) -> Path | None:
-    """Ours comes before the publisher's. Beside a GGUF file, which may be one of several, only the latter counts."""
+    """Ours comes before the publisher's. For a server or a GGUF file, ours would be another engine's."""
     if options.calibration is not None:
         return None if options.calibration == "none" else user_path(options.calibration)
     if options.adapter is not None:  # The file in the model's folder was fitted without it.
         folder = user_path(options.adapter)
-    elif options.gguf:
-        published = options.gguf.with_name(PUBLISHED_NAME)
-        return published if published.with_name(BASAL_CONFIG).is_file() and published.is_file() else None
+    elif options.gguf or options.remote:
+        folder = options.gguf.parent if options.gguf else folder
+        is_basal = folder and all((folder / name).is_file() for name in (BASAL_CONFIG, PUBLISHED_NAME))
+        return folder / PUBLISHED_NAME if folder and is_basal else None
     return next((folder / name for name in (FILE_NAME, PUBLISHED_NAME) if folder and (folder / name).is_file()), None)
 
 

@@ -134,6 +134,7 @@ class BasalFile(BaseModel):
             "these orders of the options": now.rotations > 1 or (orders and str(orders) != own_orders),
             "quantised weights": now.quantization,
             "llama.cpp, whose weights may be quantised": now.backend == "llama.cpp",
+            "vLLM, whose weights may be quantised": now.backend == "vllm",
             "a model with an adapter": now.adapter,
             "a cascade": now.cascade,
         }

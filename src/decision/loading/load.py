@@ -49,10 +49,9 @@ def build_decider(options: ModelOptions, *, retry: bool = True) -> Decider:
     """Without ``retry``, a server's passing fault fails its request at once."""
     if options.cascade_to is not None:
         return cascade_decider(options, partial(build_decider, retry=retry))
-    options.refuse(("cascade_below",), "one model, without --cascade-to")
     if options.model is None:
         logger.info("Using the starter model, %s. It is small: for real work, choose one with --model.", STARTER_MODEL)
-    scorer, folder = _scorer(options, retry=retry)
+    scorer, folder = open_scorer(options, retry=retry)
     try:
         return calibrated_decider(scorer, options, folder)
     except BaseException:
@@ -100,8 +99,9 @@ def local_scorer(checkpoint: Checkpoint, options: ModelOptions) -> Scorer:
     return torch_scorer(model, model.plan(options), options)
 
 
-def _scorer(options: ModelOptions, *, retry: bool) -> tuple[Scorer, Path | None]:
+def open_scorer(options: ModelOptions, *, retry: bool) -> tuple[Scorer, Path | None]:
     """The scorer, and the folder in which its calibration may lie."""
+    options.refuse(("cascade_below",), "one model, without --cascade-to")
     if not options.remote and not options.gguf:
         checkpoint = open_local(options)
         return local_scorer(checkpoint, options), checkpoint.folder
@@ -111,4 +111,4 @@ def _scorer(options: ModelOptions, *, retry: bool) -> tuple[Scorer, Path | None]
     if options.remote and options.remote[0] in _CHAT_HOSTS and options.prompt.startswith("basal"):
         remedy = "Serve it with 'llama:' or 'vllm:', or with basal's own server as 'typesafe:'."
         raise InputError(f"{options.prompt} begins the model's answer, which a chat host cannot. {remedy}", ("prompt",))
-    return served_scorer(options, retry=retry), None
+    return served_scorer(options, retry=retry)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from pathlib import PureWindowsPath
-from typing import Any
+from pathlib import Path, PureWindowsPath
+from typing import Any, TypeAlias
 
 from decision.backends.checkpoint import Checkpoint, Context, context_of
 from decision.backends.llama_cpp.backend import LlamaBackend
@@ -35,8 +35,10 @@ from decision.loading.recognise import refuse_unreadable
 
 _ENGINE_OPTIONS = ("backend", "precision", "adapter")  # The server was started with its own.
 
+Opened: TypeAlias = tuple[Scorer, Path | None]  # With the folder in which a calibration may lie.
 
-def served_scorer(options: ModelOptions, *, retry: bool) -> Scorer:
+
+def served_scorer(options: ModelOptions, *, retry: bool) -> Opened:
     with ExitStack() as opened:
         if options.remote:
             engine, name = options.remote
@@ -44,11 +46,11 @@ def served_scorer(options: ModelOptions, *, retry: bool) -> Scorer:
             options.refuse((*_ENGINE_OPTIONS, "device", *inapplicable), f"'{engine}:' models")
             options.refuse(("deterministic",), "a server, whose own settings decide that (see docs/backends.md)")
             service = opened.enter_context(closing(Service(replace(find_endpoint(engine, options), retry=retry))))
-            scorer = build(engine, name, service, options)
+            found = build(engine, name, service, options)
         else:
-            scorer = _gguf(options, opened, retry=retry)
+            found = _gguf(options, opened, retry=retry), None
         opened.pop_all()
-        return scorer
+        return found
 
 
 def _unverified(model: str, service: Service, **known: Any) -> Provenance:
@@ -56,7 +58,7 @@ def _unverified(model: str, service: Service, **known: Any) -> Provenance:
     return Provenance(model=model, verified=False, config=digest(extra) if extra else None, **known)
 
 
-def _chat(engine: str, name: str, service: Service, options: ModelOptions) -> Scorer:
+def _chat(engine: str, name: str, service: Service, options: ModelOptions) -> Opened:
     if not name:
         raise InputError(f"name the model, as in {engine}:NAME.", ("model",))
     # OpenAI's newer models refuse the older field, which is the only one that some other servers know.
@@ -76,15 +78,15 @@ def _chat(engine: str, name: str, service: Service, options: ModelOptions) -> Sc
     # The reply names the version behind an alias, and calibrations are bound to that.
     provenance = _unverified(f"{engine}:{backend.served_model or fields['model']}{pin}", service)
     readout = Readout(prompt_format, backend.max_labels, options.rotations)
-    return LetterScorer(f"{engine}:{name}", backend, readout, Temperatures(), lambda: provenance)
+    return LetterScorer(f"{engine}:{name}", backend, readout, Temperatures(), lambda: provenance), None
 
 
-def _typesafe(engine: str, name: str, service: Service, options: ModelOptions) -> Scorer:
+def _typesafe(engine: str, name: str, service: Service, options: ModelOptions) -> Opened:
     name = name or "jev-latest"
-    return SystemOneScorer(f"{engine}:{name}", service, name)
+    return SystemOneScorer(f"{engine}:{name}", service, name), None
 
 
-def _vllm(engine: str, name: str, service: Service, options: ModelOptions) -> Scorer:
+def _vllm(engine: str, name: str, service: Service, options: ModelOptions) -> Opened:
     served = find_model(service, name)
     source = served.root if served.root and name in ("", served.id) else name or served.id
     try:
@@ -98,7 +100,8 @@ def _vllm(engine: str, name: str, service: Service, options: ModelOptions) -> Sc
     label_ids, readout, temperatures = letter_reading(source, checkpoint.folder, tokenizer, options)
     backend = VllmBackend(service, tokenizer, label_ids, served.id)
     provenance = _unverified(f"vllm:{served.root or served.id}", service, template=digest(tokenizer.template.source))
-    return LetterScorer(f"vllm:{name or served.id}", backend, readout, temperatures, lambda: provenance)
+    scorer = LetterScorer(f"vllm:{name or served.id}", backend, readout, temperatures, lambda: provenance)
+    return scorer, checkpoint.folder
 
 
 def _without_weights(name: str, options: ModelOptions) -> Checkpoint:
@@ -110,7 +113,7 @@ def _without_weights(name: str, options: ModelOptions) -> Checkpoint:
     return Checkpoint(name, folder, config, (), trust_remote_code=options.trust_remote_code)
 
 
-def _llama(engine: str, name: str, service: Service, options: ModelOptions) -> Scorer:
+def _llama(engine: str, name: str, service: Service, options: ModelOptions) -> Opened:
     path = user_path(name)
     folder = path.parent if path.is_file() else path if name and path.is_dir() else None
     if folder:
@@ -120,7 +123,7 @@ def _llama(engine: str, name: str, service: Service, options: ModelOptions) -> S
     label_ids, readout, temperatures = letter_reading(name or file, folder, tokenizer, options)
     provenance = _unverified(f"llama:{file}", service, template=digest(tokenizer.template.source))
     backend = LlamaBackend(service, tokenizer, label_ids, name)
-    return LetterScorer(f"llama:{name or file}", backend, readout, temperatures, lambda: provenance)
+    return LetterScorer(f"llama:{name or file}", backend, readout, temperatures, lambda: provenance), folder
 
 
 def _gguf(options: ModelOptions, opened: ExitStack, *, retry: bool) -> Scorer:
@@ -150,7 +153,7 @@ def _gguf(options: ModelOptions, opened: ExitStack, *, retry: bool) -> Scorer:
 
 
 # How each engine's scorer is built, and the options that mean nothing to it.
-_ENGINES: dict[str, tuple[Callable[[str, str, Service, ModelOptions], Scorer], tuple[str, ...]]] = {
+_ENGINES: dict[str, tuple[Callable[[str, str, Service, ModelOptions], Opened], tuple[str, ...]]] = {
     "openai": (_chat, ("revision",)),
     "openrouter": (_chat, ("revision",)),
     "typesafe": (_typesafe, ("revision", "prompt", "rotations", "max_spend")),

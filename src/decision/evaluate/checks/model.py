@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
 
 from decision.core.errors import DecisionError
 from decision.core.seams import Scorer
@@ -10,7 +9,7 @@ from decision.evaluate.checks.behaviour import behaviour_checks, calibration_che
 from decision.evaluate.checks.local import files_check, torch_checks
 from decision.evaluate.checks.results import Check, ModelCheck, failure
 from decision.evaluate.job import Report
-from decision.loading.load import build_decider, local_scorer, open_local
+from decision.loading.load import build_decider, local_scorer, open_local, open_scorer
 from decision.loading.mlx import runs_in_mlx
 from decision.loading.options import STARTER_MODEL, ModelOptions
 from decision.loading.recognise import MissingModelError, UnsupportedModelError
@@ -47,11 +46,15 @@ def _local_checks(options: ModelOptions) -> Iterator[Check]:
 
 
 def _served_checks(options: ModelOptions) -> Iterator[Check]:
-    # A cascade's threshold applies after its first model's calibration, so loading it is that file's check.
-    with build_decider(options if options.cascade_to else replace(options, calibration="none")) as decider:
-        yield from _engine_checks(decider.scorer)
-        if not options.cascade_to:
-            yield calibration_check(decider.scorer, options, None)
+    if options.cascade_to is not None:
+        # A cascade's threshold applies after its first model's calibration, so loading it is that file's check.
+        with build_decider(options) as decider:
+            yield from _engine_checks(decider.scorer)
+        return
+    scorer, folder = open_scorer(options, retry=True)
+    with closing(scorer):
+        yield from _engine_checks(scorer)
+        yield calibration_check(scorer, options, folder)
 
 
 def _engine_checks(scorer: Scorer) -> Iterator[Check]:
