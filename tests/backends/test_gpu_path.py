@@ -129,7 +129,7 @@ def test_deterministic_runs_keep_no_cache_and_no_graphs():
 
 def test_without_its_kernels_a_hybrid_model_refuses_a_gpu(monkeypatch):
     monkeypatch.setitem(sys.modules, "causal_conv1d", None)
-    with pytest.raises(ModelError, match=r"causal_conv1d.*pip install '\.\[cuda\]'.*--allow-slow"):
+    with pytest.raises(ModelError, match=r"causal_conv1d.*pip install .*'causal-conv1d>=.*\n.*--allow-slow"):
         fused_kernels(CUDA.device, allow_slow=False)
     assert fused_kernels(CUDA.device, allow_slow=True) is None
 

@@ -140,5 +140,5 @@ def test_a_capable_gpu_without_torchao_names_the_extra(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (8, 6))
     assert plan_for(tiny_model(), "fp8", "auto").quantized.emulated
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (8, 9))
-    with pytest.raises(InputError, match=r"pip install '.\[fp8\]'"):
+    with pytest.raises(InputError, match=r"pip install .*'torchao>="):
         plan_for(tiny_model(), "fp8", "auto")

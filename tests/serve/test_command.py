@@ -118,4 +118,4 @@ def test_without_the_extra_the_install_command_is_given(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     result = cli("serve")
     assert result.exit_code == 2
-    assert "pip install '.[serve]'" in result.stderr
+    assert "'uvicorn>=" in result.stderr

@@ -1,6 +1,5 @@
 """``decision batch``."""
 
-import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,6 +8,7 @@ from decision.cli import cluster_options, exit_codes
 from decision.cli.data_options import data_flags, with_data_options
 from decision.cli.model_options import with_answer_options
 from decision.core.errors import InputError
+from decision.core.shell import shell_line
 from decision.datasets.options import DataOptions
 from decision.loading.cluster.options import ClusterOptions
 from decision.loading.options import ModelOptions
@@ -69,7 +69,7 @@ def batch(
     if summary.failed:
         raise typer.Exit(exit_codes.MODEL_FAILED if summary.model_failures == summary.rows else exit_codes.FAILED)
     if options.max_error is None and source != "-":
-        command = shlex.join(["decision", "eval", source, *data_flags(data_options)]) + model_flags(options)
+        command = shell_line(["decision", "eval", source, *data_flags(data_options)]) + model_flags(options)
         output.next_step(command, "if some rows have labels, see how far to trust these answers")
 
 

@@ -1,6 +1,5 @@
 """``decision calibrate``"""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +9,7 @@ import typer
 from decision.cli.data_options import with_data_options
 from decision.cli.model_options import with_model_options
 from decision.core.errors import InputError
+from decision.core.shell import shell_line, shell_word
 from decision.datasets.options import DataOptions
 from decision.loading.options import ModelOptions
 
@@ -82,11 +82,11 @@ def calibrate(
     certified = [each.max_error for each in result.calibration.thresholds if each.min_probability is not None]
     if not run.info.provenance.verified and run.info.timings is None:  # Imported answers, which no model here repeats.
         command = ["decision", "eval", "NEW_DATA", "--predictions", "FILE", "--calibration", str(out)]
-        output.next_step(shlex.join(command), "to check it on other rows")
+        output.next_step(shell_line(command), "to check it on other rows")
         return
     model = options_of(run.info.provenance, options.adapter) if stored else options
     model = replace(model, calibration=str(out), force_calibration=False, max_error=max(certified, default=None))
-    asked = f" --questions {shlex.quote(data_options.questions)}" if data_options.questions else ""
+    asked = f" --questions {shell_word(data_options.questions)}" if data_options.questions else ""
     output.next_step(f"decision batch INPUT{asked} --out OUTPUT{model_flags(model, without=())}", "to use it")
 
 

@@ -1,10 +1,11 @@
 """``decision compare``"""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from decision.core.shell import shell_line
 
 _CASES_IN_TERMINAL = 10
 _CASES_IN_FILE = 200
@@ -41,5 +42,5 @@ def compare(
         output.show(to_terminal(comparison_document(comparison, base.info, new.info, cases=_CASES_IN_TERMINAL)))
     rule = ["--max-accuracy-drop", "0.01"] if comparison.labelled else ["--min-agreement", "0.98"]
     output.next_step(
-        shlex.join(["decision", "gate", str(run), "--baseline", str(base_run), *rule]), "to check this in CI"
+        shell_line(["decision", "gate", str(run), "--baseline", str(base_run), *rule]), "to check this in CI"
     )

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +9,7 @@ import typer
 
 from decision.cli import exit_codes
 from decision.cli.parameters import Command, expand_parameter
+from decision.core.shell import shell_line
 from decision.evaluate.gates.rules import KINDS, Rules, parse_rules, read_rules
 
 _SETTINGS = [
@@ -84,5 +84,5 @@ def gate(
         return
     if not result.unfit:
         words = ["compare", str(baseline)] if baseline else ["report"]
-        output.next_step(shlex.join(["decision", *words, str(run)]), "to see the cases")
+        output.next_step(shell_line(["decision", *words, str(run)]), "to see the cases")
     raise typer.Exit(exit_codes.FAILED if result.status == "failed" else exit_codes.INCONCLUSIVE)

@@ -1,6 +1,5 @@
 """``decision latency``"""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from decision.cli import exit_codes
 from decision.cli.model_options import with_model_options
+from decision.core.shell import shell_word
 from decision.loading.options import ModelOptions
 
 
@@ -68,7 +68,7 @@ def latency(
         output.note(f"Wrote {', '.join(map(str, paths))}")
     if result.failed:
         raise typer.Exit(exit_codes.FAILED)
-    if stored := [shlex.quote(str(path)) for path in paths if path.suffix.lower() == ".json"]:
+    if stored := [shell_word(str(path)) for path in paths if path.suffix.lower() == ".json"]:
         output.next_step(f"decision gate RUN --latency {stored[0]} --max-p95-ms LIMIT", "to hold this speed in CI")
     elif options.remote:
         output.next_step(f"decision batch INPUT --out FILE{model_flags(options)}", "to answer a whole file")

@@ -63,6 +63,11 @@ def _only_errors(record: Any) -> bool:
     return record.levelname in ("ERROR", "CRITICAL")
 
 
+def _is_closed_pipe(error: OSError) -> bool:
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+    return on_windows or isinstance(error, BrokenPipeError)
+
+
 def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -84,10 +89,10 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
             raise typer.Exit(
                 exit_codes.BAD_INPUT if isinstance(error, InputError) else exit_codes.MODEL_FAILED
             ) from None
-        except BrokenPipeError:
-            output.discard(sys.stdout)
-            raise typer.Exit(exit_codes.CLOSED_PIPE) from None
         except OSError as error:
+            if _is_closed_pipe(error):
+                output.discard(sys.stdout)
+                raise typer.Exit(exit_codes.CLOSED_PIPE) from None
             place = error.filename or ("the output cannot be written" if error.errno == errno.ENOSPC else None)
             output.error(f"{place}: {error.strerror}." if place else f"{error.strerror or error}.")
             raise typer.Exit(exit_codes.BAD_INPUT) from None
@@ -115,5 +120,9 @@ def main() -> None:
         warnings.simplefilter("ignore")
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
+            # Windows would give a file or a pipe its legacy code page, and another line end than --out does.
+            if sys.platform == "win32" and not stream.isatty():
+                reconfigure(encoding=None if os.environ.get("PYTHONIOENCODING") else "utf-8", newline="\n")
             reconfigure(errors="backslashreplace")
-    app(prog_name="decision")
+    # On Windows, Typer would put file names and environment variables in place of a state's *, ? and $NAME.
+    app(prog_name="decision", windows_expand_args=False)

@@ -1,9 +1,9 @@
 """Spelling out a command for the user to run next."""
 
-import shlex
 from dataclasses import fields
 
 from decision.core.provenance import Provenance
+from decision.core.shell import shell_word
 from decision.loading.options import ModelOptions, UrlFromFile
 
 
@@ -17,7 +17,7 @@ def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ("max_error
         value = getattr(options, option.name)
         if value != option.default and option.name not in without and not isinstance(value, UrlFromFile):
             words += [f"--{option.name.replace('_', '-')}", *([] if value is True else [str(value)])]
-    return "".join(f" {shlex.quote(word)}" for word in words)
+    return "".join(f" {shell_word(word)}" for word in words)
 
 
 def how_to_resume(*, overwrite: bool = False) -> str:

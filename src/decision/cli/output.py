@@ -65,7 +65,7 @@ def error(message: str) -> None:
 
 
 def next_step(command: str, purpose: str = "") -> None:
-    """Name the natural next command. Quote any path or name in it with ``shlex``."""
+    """Name the natural next command. Quote any path or name in it with ``core.shell``."""
     _say(f"Next, {purpose}: " if purpose else "Next: ", "dim", command)
 
 

@@ -1,6 +1,5 @@
 """``decision quantize``"""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +10,7 @@ from decision.cli import exit_codes
 from decision.cli.data_options import with_data_options
 from decision.cli.model_options import with_model_options
 from decision.core.errors import InputError
+from decision.core.shell import shell_line, shell_word
 from decision.datasets.options import DataOptions
 from decision.loading.options import ModelOptions
 
@@ -102,16 +102,16 @@ def _name_next_step(study: "Study") -> None:
 
     run = str(study.quantized.folder)
     if study.saved:
-        output.note(f"Saved and verified. Use it with --model {shlex.quote(str(study.saved))}")
+        output.note(f"Saved and verified. Use it with --model {shell_word(str(study.saved))}")
     else:
         output.note(f"Use it with --precision {study.recipe}, or save it with --out DIR.")
     if study.emulated:  # A calibration that is fitted here would be refused where the kernels are real.
         model = [str(study.saved)] if study.saved else [study.base.info.provenance.model, "--precision", study.recipe]
-        command = shlex.join(["decision", "calibrate", "DATA", "--model", *model])
+        command = shell_line(["decision", "calibrate", "DATA", "--model", *model])
         output.next_step(command, "on the hardware that will run it")
     elif study.comparison.labelled:
         beside = ["--out", str(study.saved / "calibration.json")] if study.saved else []
-        output.next_step(shlex.join(["decision", "calibrate", run, *beside]), "to learn what can be automated")
+        output.next_step(shell_line(["decision", "calibrate", run, *beside]), "to learn what can be automated")
     else:
         rule = ["--baseline", str(study.base.folder), "--min-agreement", "0.98"]
-        output.next_step(shlex.join(["decision", "gate", run, *rule]), "to check this in CI")
+        output.next_step(shell_line(["decision", "gate", run, *rule]), "to check this in CI")

@@ -1,12 +1,12 @@
 """What ``eval`` and ``report`` print about a run."""
 
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
 from decision.cli import output
 from decision.cli.data_options import data_flags
 from decision.cli.next_steps import model_flags
+from decision.core.shell import shell_line, shell_word
 from decision.datasets.options import DataOptions
 from decision.evaluate.summary import Summary
 from decision.loading.options import ModelOptions
@@ -33,13 +33,13 @@ def suggest_training(summary: Summary, data: str, data_options: DataOptions, opt
     weak = any(q.labelled >= _ENOUGH_LABELS and q.correct < _WEAK_ACCURACY * q.labelled for q in summary.questions)
     if not weak or not provenance.verified or provenance.adapter or summary.info.data.suite:
         return
-    command = shlex.join(["decision", "train", data, *data_flags(data_options)])
+    command = shell_line(["decision", "train", data, *data_flags(data_options)])
     model = model_flags(options, without=("calibration", "force_calibration"))
     output.next_step(f"{command}{model} --out adapter", "to make it more accurate with these labels")
 
 
 def name_next_step(summary: Summary, folder: Path) -> None:
-    run = shlex.quote(str(folder))
+    run = shell_word(str(folder))
     if summary.metrics.n:
         output.next_step(f"decision calibrate {run}", "to learn what can be automated")
     else:

@@ -1,12 +1,13 @@
 """``decision serve``"""
 
+import sys
 from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 from decision.cli.model_options import with_answer_options
-from decision.core.errors import missing_extra
+from decision.core.extras import missing_extra
 from decision.core.limits import MAX_NESTING, MAX_OPTIONS, MAX_QUESTIONS, MAX_RECORD_BYTES
 from decision.loading.options import ModelOptions
 from decision.serve.limits import Limits
@@ -68,7 +69,14 @@ def serve(
         def ready(url: str) -> None:
             output.note(f"Serving {decider.model} at {url}")
             output.note(f"Open that address for the playground. Clients need {'the' if key else 'no'} key.")
-            client_key = '"$DECISION_API_KEY"' if key else "unused"
-            output.next_step(f"export TYPESAFE_BASE_URL={url} TYPESAFE_API_KEY={client_key}", "for the SDKs")
+            output.next_step(_client_settings(url, has_key=bool(key)), "for the SDKs")
 
         serve_until_signal(decider, listener, limits, key, ready)
+
+
+def _client_settings(url: str, *, has_key: bool) -> str:
+    if sys.platform == "win32":  # For PowerShell.
+        key = "$env:DECISION_API_KEY" if has_key else '"unused"'
+        return f'$env:TYPESAFE_BASE_URL = "{url}"; $env:TYPESAFE_API_KEY = {key}'
+    key = '"$DECISION_API_KEY"' if has_key else "unused"
+    return f"export TYPESAFE_BASE_URL={url} TYPESAFE_API_KEY={key}"

@@ -1,6 +1,5 @@
 """``decision train``"""
 
-import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +10,7 @@ from decision.cli import exit_codes
 from decision.cli.data_options import data_flags, with_data_options
 from decision.cli.model_options import with_model_options
 from decision.core.errors import InputError
+from decision.core.shell import shell_line
 from decision.datasets.options import DataOptions
 from decision.loading.options import ModelOptions
 
@@ -89,8 +89,8 @@ def _name_next_step(result: "TrainingResult", data_options: DataOptions, options
     calibration = ["--out", str(result.folder / "calibration.json")]
     if result.holdout:
         command = ["decision", "calibrate", str(result.folder / HOLDOUT_FOLDER), *calibration]
-        output.next_step(shlex.join(command), "to learn what can be automated")
+        output.next_step(shell_line(command), "to learn what can be automated")
         return
     adapted = model_flags(replace(options, adapter=str(result.folder), calibration=None))
     command = ["decision", "calibrate", "NEW_DATA", *data_flags(data_options), *calibration]
-    output.next_step(shlex.join(command) + adapted, "once other rows have labels")
+    output.next_step(shell_line(command) + adapted, "once other rows have labels")

@@ -61,7 +61,3 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"Did you mean {quote(folded[close[0]])}?"
     shown = ", ".join(quote(name) for name in list(folded.values())[:8])
     return f"Expected one of {shown}{', …' if len(folded) > 8 else ''}."
-
-
-def missing_extra(extra: str, purpose: str) -> InputError:
-    return InputError(f"{purpose} needs the '{extra}' extra. In a clone of the project, run: pip install '.[{extra}]'")

@@ -50,7 +50,7 @@ def open_rows(source: str | Path, *, names: Collection[str] = ("id",), sheet: st
 
 
 def _seekable(stream: io.BufferedReader, stack: ExitStack) -> IO[bytes]:
-    if stream.seekable():
+    if stream.seekable() and getattr(stream, "name", None) != "<stdin>":  # On Windows, a pipe claims to be seekable.
         return stream
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(stream, copy)

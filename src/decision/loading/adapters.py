@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shlex
 import shutil
 import tempfile
 from contextlib import suppress
@@ -17,6 +16,7 @@ from decision.core.formats import FORMATS
 from decision.core.heads import StateReader
 from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
+from decision.core.shell import shell_line
 from decision.core.storage import cache_folder, read_object, write_text
 from decision.core.values import digest
 from decision.loading.adapter_folder import Adapter, open_adapter, read_heads
@@ -114,7 +114,7 @@ def _require_same(adapter: Adapter, now: Provenance, fields: tuple[str, ...]) ->
         flags += ["--prompt", then.prompt] if then.prompt in FORMATS and now.prompt not in (None, then.prompt) else []
         raise InputError(
             f"{adapter.folder} was trained on another model or prompt: {'; '.join(found)}. "
-            f"Pass {shlex.join(flags)}, or train again."
+            f"Pass {shell_line(flags)}, or train again."
         )
 
 

@@ -54,7 +54,8 @@ def _file_hash(path: Path) -> str:
     with suppress(OSError, UnicodeDecodeError):
         if len(known := remembered.read_text(encoding="ascii")) == 64:
             return known
-    settled = time.time() - status.st_ctime > _SETTLED_SECONDS
+    # On Windows, ctime is when the file was made.
+    settled = time.time() - max(status.st_ctime, status.st_mtime) > _SETTLED_SECONDS
     with path.open("rb") as file:
         result = hashlib.file_digest(file, "sha256").hexdigest()
     if settled:

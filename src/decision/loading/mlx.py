@@ -5,6 +5,7 @@ from decision.backends.local import LocalBackend
 from decision.backends.mlx import support
 from decision.backends.pytorch.quantized.recipes import RECIPES, saved_recipe
 from decision.core.errors import InputError
+from decision.core.extras import missing_extra
 from decision.core.seams import Scorer
 from decision.loading.local import LocalModel
 from decision.loading.options import ModelOptions
@@ -15,7 +16,10 @@ MLX_OBSTACLE = "runs in MLX, which reads text only (--backend fast reads images)
 def runs_in_mlx(checkpoint: Checkpoint, options: ModelOptions) -> bool:
     converted = support.converted(checkpoint)
     if options.backend != "mlx" and not converted:
-        return options.backend == "auto" and support.on_apple_silicon() and _obstacle(checkpoint, options) is None
+        preferred = options.backend == "auto" and support.on_apple_silicon() and support.installed()
+        return preferred and _obstacle(checkpoint, options) is None
+    if not support.installed():
+        raise missing_extra("mlx", f"{checkpoint.name} was converted for MLX, and" if converted else "--backend mlx")
     if obstacle := _obstacle(checkpoint, options):
         subject = f"{checkpoint.name} was converted for MLX, which" if converted else "MLX"
         raise InputError(f"{subject} {obstacle}")
@@ -31,8 +35,6 @@ def mlx_scorer(model: LocalModel, options: ModelOptions) -> Scorer:
 
 
 def _obstacle(checkpoint: Checkpoint, options: ModelOptions) -> str | None:
-    if not support.installed():
-        return "is not installed. On Apple Silicon, run: pip install mlx-lm"
     if options.backend not in ("auto", "mlx"):
         return f"is not --backend {options.backend}. Leave that out, or give the original checkpoint."
     if options.device not in ("auto", "cpu", "mps"):

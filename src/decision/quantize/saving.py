@@ -35,6 +35,8 @@ def save_verified(
         write_checkpoint(weights, survey, alone.info.provenance, scratch)
         with build_decider(replace(side.options, model=str(scratch), revision=None, precision="auto")) as decider:
             again = answer_alone(decider, selection, report)
+        del decider
+        release_memory()  # Windows will not rename a folder while a file in it is mapped.
         if fault := _difference(alone, again):
             raise ModelError(f"the saved checkpoint {fault}, so {out} was not written. Use --precision instead.")
         if target.is_dir():

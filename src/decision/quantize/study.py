@@ -1,7 +1,6 @@
 """``decision quantize``: both precisions over the same data, one in memory at a time."""
 
 import logging
-import shlex
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -19,6 +18,7 @@ from decision.backends.pytorch.quantized.survey import Survey, survey_layers
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
 from decision.core.errors import InputError, ModelError, quote
 from decision.core.requests import Request
+from decision.core.shell import shell_word
 from decision.core.storage import claimed, require_room
 from decision.evaluate.compare.comparison import CLEAR_MARGIN, agreement_of, compare_runs
 from decision.evaluate.compare.pairing import Pairs, pair_runs
@@ -89,7 +89,7 @@ def _study(
             after = run_trial(quantized, selection, report)
         write_run(after.run, folder / "quantized")
     except BaseException:
-        logger.info("The base's run is kept. To go on from it, pass --baseline %s", shlex.quote(str(base_folder)))
+        logger.info("The base's run is kept. To go on from it, pass --baseline %s", shell_word(str(base_folder)))
         raise
 
     runs = _under(before.in_force, before.run), _under(before.in_force, after.run)

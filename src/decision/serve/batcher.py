@@ -107,7 +107,8 @@ class Batcher:
 
     def _next_pass(self) -> list[_Job]:
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._closed)
+            while not (self._waiting or self._closed):
+                self._changed.wait(0.5)  # On Windows, Ctrl-C is not handled until a wait ends.
             self._waiting.sort(key=lambda job: job.due)
             budget = self._budget()
             count = max(1, sum(total <= budget for total in accumulate(job.cost for job in self._waiting)))

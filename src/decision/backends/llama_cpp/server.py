@@ -13,7 +13,7 @@ import time
 import weakref
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import httpx
 
@@ -30,6 +30,11 @@ _SLOWEST_PROMPT_SECONDS = 3600  # On a CPU, a long state takes minutes.
 # llama-server's own variables, so a user's setting wins. One slot has the whole context, and a request's questions
 # meet their state in its cache. A model's full context could take tens of gigabytes.
 _DEFAULTS = {"LLAMA_ARG_CTX_SIZE": "16384", "LLAMA_ARG_N_PARALLEL": "1", "LLAMA_ARG_CACHE_RAM": "0"}
+# Ctrl-C is ours to handle. POSIX takes the first of these, and Windows the second.
+_OWN_GROUP: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
 _SHARD = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 
 
@@ -80,7 +85,7 @@ class Server:
                 stdout=log,
                 stderr=log,
                 env=self._environment,
-                start_new_session=True,  # Ctrl-C is ours to handle.
+                **_OWN_GROUP,
             )
             # Beside the server and not above it: Ray ends a worker by killing its direct children only.
             guard = subprocess.Popen(
@@ -88,7 +93,7 @@ class Server:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
+                **_OWN_GROUP,
             )
             self._stop = weakref.finalize(self, _kill, guard, process)
             if not _became_ready(process, self.endpoint.url):

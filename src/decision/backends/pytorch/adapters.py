@@ -12,7 +12,8 @@ from decision.backends.checkpoint import Checkpoint, first_line
 from decision.backends.pytorch.hardware import Placement, choose_placement
 from decision.backends.pytorch.quantized.recipes import saved_recipe
 from decision.backends.pytorch.reference import answer_arguments, load_model
-from decision.core.errors import DecisionError, InputError, missing_extra
+from decision.core.errors import DecisionError, InputError
+from decision.core.extras import missing_extra
 
 _PROBE_TOKENS = 16
 _TOLERANCE = {"float32": 0.01, "bf16": 0.1}  # Of the logits' spread. Rounding stays well below.

@@ -122,7 +122,8 @@ class Service:
             for thread in threads:
                 thread.start()
             for thread in threads:
-                thread.join()
+                while thread.is_alive():
+                    thread.join(0.5)  # On Windows, Ctrl-C is not handled until a wait ends.
         finally:
             abandoned.set()  # After an interrupt, nothing more is sent.
         if faults:

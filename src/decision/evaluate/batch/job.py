@@ -104,15 +104,22 @@ def _claim(path: Path, source: Source, options: DataOptions, overwrite: bool) ->
         for file in (*source.files, options.questions):
             if file and _is_same_file(path, str(file)):
                 raise InputError(f"--out: {path} is the input, which is never overwritten. Choose another name.")
-    # Relative, so that the two files can be moved together.
     is_file = len(source.files) == 1 and not source.is_pipe
-    input_name = os.path.relpath(source.files[0], path.parent) if is_file else source.name
+    input_name = _relative(source.files[0], path.parent) if is_file else source.name
     real = path.resolve() if path.is_symlink() else path
     with open_journal(real.with_name(f"{real.name}.progress")) as journal:
         output = OutputFile(path, journal, ascii(input_name))
         if not overwrite:
             output.require_ours()
         yield journal, output
+
+
+def _relative(file: str | Path, folder: Path) -> str:
+    """So that the input and the output can be moved together."""
+    try:
+        return Path(os.path.relpath(file, folder)).as_posix()
+    except ValueError:  # Windows has no path from one drive to another.
+        return Path(file).resolve().as_posix()
 
 
 def _is_same_file(path: Path, file: str) -> bool:
@@ -128,7 +135,8 @@ def _open_input(source: Source, stack: ExitStack, *, may_stream: bool) -> tuple[
         entries = chain.from_iterable(source.readers(labelled=False))
         return None, chain([next(entries)], entries)  # Reading one row checks the header.
     if source.is_pipe:
-        source.spool(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        # After a fault its reader still has the copy open, and Windows will not delete an open file.
+        source.spool(Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))))
     survey = survey_rows(source.readers(labelled=False))
     notes = logging.getLogger("decision.datasets")  # The second pass would repeat those of the first.
     stack.callback(notes.setLevel, notes.level)

@@ -2,8 +2,10 @@
 
 import platform
 import re
+import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,9 +18,8 @@ from decision.loading.options import ModelOptions
 
 
 def describe_host() -> str:
-    processor = _proc_field("cpuinfo", "model name") or platform.processor() or platform.machine()
     memory = f"{psutil.virtual_memory().total / 1e9:,.0f} GB"
-    return f"{processor}, {psutil.cpu_count()} logical cores, {memory}, {platform.system()}"
+    return f"{_processor()}, {psutil.cpu_count()} logical cores, {memory}, {platform.system()}"
 
 
 def local_machine(options: ModelOptions, runtime: Runtime, send: Callable[[], object]) -> Machine:
@@ -35,6 +36,13 @@ def local_machine(options: ModelOptions, runtime: Runtime, send: Callable[[], ob
     device = choose_placement(runtime.device or "auto" if options.device == "auto" else options.device, "auto").device
     machine = replace(machine, device=describe_device(device), peak_device_bytes=peak_device_bytes(device))
     return replace(machine, kernels=tuple(observe_kernels(send)))
+
+
+def _processor() -> str:
+    if sys.platform == "darwin":  # Where ``platform`` calls every Apple chip "arm".
+        with suppress(OSError, subprocess.CalledProcessError):
+            return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
+    return _proc_field("cpuinfo", "model name") or platform.processor() or platform.machine()
 
 
 def _peak_host_bytes() -> int:

@@ -12,7 +12,8 @@ from typing import Any
 from unittest.mock import patch
 
 from decision.backends.checkpoint import first_line
-from decision.core.errors import InputError, ModelError, missing_extra
+from decision.core.errors import InputError, ModelError
+from decision.core.extras import missing_extra
 from decision.loading.cluster.options import LOCAL, ClusterOptions
 
 _LOOPBACK = ("127.0.0.1:", "localhost:", "[::1]:")

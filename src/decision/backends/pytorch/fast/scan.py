@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from decision.backends.checkpoint import first_line
 from decision.backends.pytorch.fast.architecture import DeltaSizes
-from decision.core.errors import ModelError, missing_extra
+from decision.core.errors import ModelError
+from decision.core.extras import missing_extra
 
 # The last inputs [runs, kernel - 1, channels], and the recurrent state [runs, heads, key width, value width].
 States: TypeAlias = tuple[Tensor, Tensor]
@@ -144,5 +145,5 @@ def fused_kernels(device: torch.device, *, allow_slow: bool) -> tuple[Any, Any] 
         if allow_slow:
             return None
         needs = missing_extra("cuda", "A hybrid model on a GPU")
-        raise ModelError(f"{first_line(error)}. {needs}. To run many times slower, pass --allow-slow.") from error
+        raise ModelError(f"{first_line(error)}. {needs}\nOr pass --allow-slow, to run many times slower.") from error
     return causal_conv1d_fn, chunk_gated_delta_rule
