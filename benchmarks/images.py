@@ -1,6 +1,6 @@
 """Three questions about one image against one, and their answers against those of separate prompts.
 
-    python benchmarks/images.py [--model MODEL] [--rounds N]
+Run from the project's root: python -m benchmarks.images [--model MODEL] [--rounds N]
 
 Every timed request has an image that no cache has seen. Exits 1 if three questions take over 1.4 times as long as one,
 or if a probability is more than 1e-4 from plain transformers', asked one question at a time.

@@ -134,6 +134,16 @@ def test_lora_sees_images_as_the_engine_does_and_its_adapter_keeps_the_tower(cli
     assert np.abs(trained.base.backend.engine.label_logits(sequences) - untrained).max() > 1e-3
 
 
+@pytest.mark.parametrize("family", ["qwen3_5", "idefics3"])
+def test_lora_on_text_alone_leaves_a_model_that_reads_images(cli, model, family):
+    rows = (f"ticket number {number},{('red', 'blue')[number % 2]}" for number in range(24))
+    Path("data/rows.csv").write_text("\n".join(["text,colour", *rows]))
+    succeed(cli("train", *DATA, "--out", "adapter", "--method", "lora", "--steps", "1", "--model", tiny_model(family)))
+    trained = load(tiny_model(family), adapter="adapter")
+    first, second = trained.decide_batch([("", QUESTIONS, f"data/{number}.png") for number in (0, 1)])
+    assert first.answers != second.answers
+
+
 def test_quantize_studies_images_and_its_saved_model_reads_them(cli, model):
     study = succeed(cli("quantize", model[1], "--int8", "--data", *DATA, "--out", "small", "--json"))
     assert study["mean_kl"] > 0

@@ -8,13 +8,14 @@ import zlib
 
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 import pytest
 
 from decision import Decider, InputError, Noul
 from decision.core.cascade import CascadeScorer, Member
 from decision.core.errors import LimitError
 from decision.core.formats import FORMATS
-from decision.core.images import Image, read_image
+from decision.core.images import Folder, Image, read_image
 from decision.core.limits import MAX_IMAGE_BYTES, MAX_IMAGES
 from decision.core.marks import render_with_images
 from decision.core.prompts import IMAGE_SLOT
@@ -80,12 +81,50 @@ def test_a_file_is_seen_as_a_viewer_shows_it_here_and_by_a_server_that_ignores_i
         assert distance(sent.convert("RGB"), shown) < 8
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF", "AVIF"])
+def test_every_orientation_is_turned_once(kind):
+    for orientation in range(1, 9):
+        (exif := PIL.Image.Exif())[0x0112] = orientation
+        data = encoded(PHOTO, kind, exif=exif)
+        assert (
+            distance(Image.of_bytes(data).pixels(), PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(data)))) == 0
+        )
+
+
+def test_a_cameras_tag_of_the_wrong_type_does_not_stop_the_turn():
+    tags = struct.pack("<HHI4s", 0x0112, 3, 1, b"\6") + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    data = encoded(PHOTO, "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + bytes(4), dpi=(72, 72))
+    assert Image.of_bytes(data).pixels().size == PHOTO.size[::-1]
+
+
+def test_a_server_is_not_told_where_a_photo_was_taken_nor_sent_a_large_one_as_png():
+    (exif := PIL.Image.Exif()).get_ifd(0x8825)[27] = b"at home"
+    assert b"at home" in (data := encoded(PHOTO, "JPEG", exif=exif))
+    assert b"at home" not in Image.of_bytes(data).portable()[1]
+    assert Image.of_picture(noise(0, (2500, 1900))).portable()[0] == "jpeg"
+
+
+def test_a_batch_holds_only_so_many_bytes_of_images_at_a_time(monkeypatch):
+    monkeypatch.setattr("decision.core.decider._WINDOW_BYTES", 2 * len(RED))
+    scorer, scored_before = ColourScorer(), []
+
+    def requests():
+        for _ in range(5):
+            scored_before.append(len(scorer.seen))
+            yield "", COLOUR, RED
+
+    assert len(Decider(scorer).decide_batch(requests())) == 5
+    assert scored_before == [0, 0, 2, 2, 4]
+
+
 def test_a_path_bytes_base64_and_a_pillow_image_give_the_same_pixels(tmp_path):
     data = rotated_by_a_camera("PNG")
     (path := tmp_path / "a photo.png").write_bytes(data)
     text = base64.b64encode(data).decode()
     forms = [path, "a photo.png", bytearray(data), text, f"data:image/png;base64,{base64.encodebytes(data).decode()}"]
-    assert {read_image(form, tmp_path) for form in forms} == {read_image(base64.urlsafe_b64encode(data).decode(), None)}
+    assert {read_image(form, Folder(tmp_path)) for form in forms} == {
+        read_image(base64.urlsafe_b64encode(data).decode(), None)
+    }
     with PIL.Image.open(path) as picture:
         assert distance(read_image(picture, None).pixels(), PHOTO) == 0
 
@@ -154,6 +193,13 @@ def test_a_wire_request_opens_no_file_without_a_folder(tmp_path):
     assert parse_request(body, tmp_path).images
     with pytest.raises(InputError, match=r"images\.0"):
         parse_request(body)
+    with pytest.raises(InputError, match="is outside"):
+        parse_request(body, tmp_path / "requests")
+
+
+def test_a_wire_request_with_image_for_images_is_not_answered_from_its_text():
+    with pytest.raises(InputError, match=r"image: .* under 'images'"):
+        parse_request({"state": "", "questions": NOUL, "image": base64.b64encode(RED).decode()})
 
 
 def test_images_enter_every_hash_and_leave_those_of_text_alone():

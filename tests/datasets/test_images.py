@@ -2,12 +2,15 @@
 
 import base64
 import json
+import logging
+import tracemalloc
 
 import pytest
 
 from decision import InputError
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
+from decision.datasets.predictions import read_predictions
 from tests.support.pictures import filled
 
 RED, BLUE = filled("red"), filled("blue")
@@ -43,8 +46,52 @@ def test_an_image_column_is_found_and_read_from_the_files_folder(read):
     assert not dataset.cases[0].slices
 
 
-def test_a_table_of_images_needs_no_text_and_takes_no_leftover_column_for_it(read):
+def test_a_table_of_images_needs_no_text_and_takes_no_leftover_column_for_it(read, caplog):
+    caplog.set_level(logging.INFO, "decision")
     assert seen(read("a.csv", "file_name,camera,colour\nphotos/r.png,north,red\n")) == [("", [RED])]
+    assert "such as 'camera', pass --state-column" in caplog.text
+    assert seen(read("a.csv", state_columns=("camera",), image_columns=("file_name",))) == [("north", [RED])]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "file,text\nphotos/r.png,late\n"),
+        ("a.csv", "word,image\nlate,\n"),
+        ("a.csv", "text,image,photo\nlate,nginx:1.25,yes\n"),
+        ("a.jsonl", [{"text": "late", "images": ["https://example.invalid/a.png"]}]),
+        ("a.jsonl", [{"state": "late", "assets": 120_000}, {"state": "late", "assets": {"cash": {"usd": 1}}}]),
+    ],
+)
+def test_a_table_of_text_is_not_taken_for_one_of_images(read, name, content):
+    assert all(each == ("late", []) for each in seen(read(name, content)))
+
+
+@pytest.mark.parametrize("gap", ["", "N/A", "-"])
+def test_a_photo_below_many_rows_without_one_is_still_read(read, gap):
+    table = "text,Photo 1\n" + f"late,{gap}\n" * 300 + "last,photos\\r.png\n"
+    assert seen(read("a.csv", table))[-2:] == [("late", []), ("last", [RED])]
+
+
+def test_a_path_leaves_the_files_folder_only_in_a_column_that_the_user_named(read, tmp_path):
+    (tmp_path / "fetched").mkdir()
+    for path in ("../photos/r.png", tmp_path / "photos/r.png"):
+        for name, content in (("a.csv", f"image\n{path}\n"), ("a.jsonl", [{"state": "", "images": [str(path)]}])):
+            with pytest.raises(InputError, match=r"is outside .*--image-column"):
+                read(f"fetched/{name}", content)
+        assert seen(read("fetched/a.csv", image_columns=("image",))) == [("", [RED])]
+    assert seen(read("a.csv", f"image\n{path}\n")) == [("", [RED])]
+
+
+def test_answers_without_ids_are_not_matched_to_other_photos(read, tmp_path):
+    (tmp_path / "r.png").write_bytes(BLUE)
+    paths = ["photos/r.png", "r.png"]
+    answers = {"colour": {"probabilities": {"red": 1, "blue": 0}}}
+    lines = [{"id": f"row-{n}", "row": {"photo": path}, "answers": answers} for n, path in enumerate(paths, 1)]
+    (file := tmp_path / "answers.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    assert len(read_predictions(str(file), read("a.csv", "\n".join(["photo", *paths]))).by_case) == 2
+    with pytest.raises(InputError, match="answers another image"):
+        read_predictions(str(file), read("a.csv", "\n".join(["photo", *paths[::-1]])))
 
 
 def test_flags_name_several_columns_or_none(read):
@@ -77,7 +124,7 @@ def test_jsonl_rows_hold_paths_base64_or_assets(read):
 
 
 def test_an_image_after_many_rows_without_one_is_still_read(read):
-    rows = [{"state": f"text {n}"} for n in range(300)] + [{"state": "last", "images": ["photos/r.png"]}]
+    rows = [{"state": f"text {n}"} for n in range(300)] + [{"state": "last", "photos": ["photos/r.png"]}]
     assert seen(read("a.jsonl", rows))[-1] == ("last", [RED])
 
 
@@ -89,6 +136,24 @@ def test_parquet_holds_images_as_the_hub_stores_them(read, tmp_path):
     cells = [{"bytes": RED, "path": "x.png"}, {"bytes": large, "path": None}, {"bytes": None, "path": "photos/b.png"}]
     pq.write_table(pa.table({"image": cells, "colour": ["red", "blue", "blue"]}), tmp_path / "a.parquet")
     assert seen(read("a.parquet")) == [("", [RED]), ("", [large]), ("", [BLUE])]
+
+
+def test_parquet_is_read_a_few_photos_at_a_time(tmp_path, monkeypatch):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from decision.datasets.formats import arrow
+
+    monkeypatch.setattr(arrow, "_GROUP_BYTES", 2**18)
+    table = pa.table({"image": [bytes([n]) * 2**16 for n in range(200)]})
+    pq.write_table(table, tmp_path / "a.parquet")
+    with (tmp_path / "a.parquet").open("rb") as file:
+        for rows in (arrow.read_parquet(file, "a"), arrow.read_batches("a", table.schema, table.to_batches())):
+            tracemalloc.start()
+            count, peak = sum(1 for _ in rows.records), tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            assert count == 200
+            assert peak < table.nbytes / 3
 
 
 def test_the_datas_hash_follows_an_images_content_and_not_its_name(read, tmp_path):

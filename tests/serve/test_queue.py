@@ -21,6 +21,17 @@ def test_a_busy_server_stays_healthy_refuses_past_its_queue_and_batches_the_rest
     assert client.ask().status_code == 200
 
 
+def test_the_queue_is_also_full_by_the_bytes_that_it_holds(serve, held, monkeypatch):
+    monkeypatch.setattr("decision.serve.answering._QUEUE_BYTES", 15_000)
+    client, large = serve(held), "sales " * 1500
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(client.ask, large)
+        wait_until(lambda: held.passes)
+        refused = client.ask(large)
+        held.go.set()
+    assert (refused.status_code, first.result().status_code, client.ask(large).status_code) == (429, 200, 200)
+
+
 def test_a_client_that_has_left_frees_its_place_and_is_never_scored(serve, held):
     client = serve(held)
     with ThreadPoolExecutor() as pool:

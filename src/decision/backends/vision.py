@@ -1,7 +1,7 @@
 """The model families that read images: the tokens that stand for an image, and the pixels that its tower takes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -39,6 +39,9 @@ class Vision(ABC):
         self.checkpoint = checkpoint
         self.config = config
         self.token_id: int = config.image_token_id
+
+    def has_tower(self, tensor_names: Iterable[str]) -> bool:
+        return any(name.startswith(self.tower_prefix) for name in tensor_names)
 
     def expand(self, ids: Sequence[int], images: Sequence[Image]) -> Pictured:
         """From one image token for each image to as many as its tower gives."""

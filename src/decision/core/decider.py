@@ -1,9 +1,8 @@
 """The Decider: a scorer, the temperatures in force, and the answers built from the two."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any, Literal, Self, TypeAlias, overload
 
 from decision.core.answers import Answer, Response, Usage, make_answer
@@ -21,6 +20,7 @@ Images: TypeAlias = ImageSource | Sequence[ImageSource] | None
 Asked: TypeAlias = tuple[Json, Questions] | tuple[Json, Questions, Images]
 
 _WINDOW = 256  # Requests whose prompts are in memory at once.
+_WINDOW_BYTES = 128 * 2**20  # And the images that they hold.
 
 
 class Decider:
@@ -66,8 +66,7 @@ class Decider:
         A request that fails raises its error, or with ``return_errors`` leaves the error in its place.
         """
         results: list[Response | DecisionError] = []
-        pairs = iter(requests)
-        while window := [_request_or_error(pair) for pair in islice(pairs, _WINDOW)]:
+        for window in _windows(requests):
             if not return_errors:
                 _raise_first(window, len(results))
             answered = iter(self.answer([each for each in window if isinstance(each, Request)]))
@@ -127,6 +126,19 @@ class Decider:
         if name in scored.unfamiliar:
             return "unfamiliar"
         return "uncertain" if answer.probability < least else None
+
+
+def _windows(pairs: Iterable[object]) -> Iterator[list[Request | DecisionError]]:
+    window: list[Request | DecisionError] = []
+    size = 0
+    for each in map(_request_or_error, pairs):
+        window.append(each)
+        size += sum(image.held_bytes for image in each.images) if isinstance(each, Request) else 0
+        if len(window) == _WINDOW or size >= _WINDOW_BYTES:
+            yield window
+            window, size = [], 0
+    if window:
+        yield window
 
 
 def _request_or_error(pair: object) -> Request | DecisionError:

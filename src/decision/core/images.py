@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import io
 import os
 import re
 from collections.abc import Iterator
@@ -11,23 +10,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
-import numpy as np
 import PIL.Image
-import PIL.ImageOps
 
 from decision.core.errors import DecisionError, InputError, LimitError, located, quote
-from decision.core.limits import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS, MAX_IMAGE_RATIO
+from decision.core.limits import MAX_IMAGE_BYTES
 from decision.core.paths import user_path
+from decision.core.pixels import as_seen, check_size, decoding, encoded, opened, portable
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | PIL.Image.Image
 
-# Pillow knows dozens more, some of which it hands to other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
-_REMEDY = "Save it as JPEG, PNG, WebP, GIF, BMP, TIFF or AVIF."
 _DATA_URI = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 _BASE64_STARTS = ("/9j/", "iVBORw0KGgo", "UklGR", "R0lGOD")  # JPEG, PNG, WebP and GIF.
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
-_ORIENTATION = 0x0112
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +36,7 @@ class Image:
     def of_bytes(cls, data: bytes) -> Self:
         if len(data) > MAX_IMAGE_BYTES:
             raise LimitError(f"the image is larger than the limit of {MAX_IMAGE_BYTES:,} bytes. Scale it down.")
-        with _opened(data) as picture:
+        with opened(data) as picture:
             return cls(_digest(data), picture.size, data)
 
     @classmethod
@@ -64,10 +58,14 @@ class Image:
 
     @classmethod
     def of_picture(cls, picture: PIL.Image.Image) -> Self:
-        _check_size(picture.size)
-        with _decoding():
-            data = _encoded(_as_seen(picture), "BMP")  # Uncompressed, so it costs only a copy.
+        check_size(picture.size)
+        with decoding():
+            data = encoded(as_seen(picture), "BMP")  # Uncompressed, so it costs only a copy.
         return cls(_digest(data), picture.size, data)
+
+    @property
+    def held_bytes(self) -> int:
+        return len(self.source) if isinstance(self.source, bytes) else 0
 
     def data(self) -> bytes:
         if isinstance(self.source, bytes):
@@ -79,21 +77,16 @@ class Image:
         return data
 
     def pixels(self) -> PIL.Image.Image:
-        """As a viewer shows it: upright, in 8-bit RGB, on white, and of an animation the first frame."""
+        """As a viewer shows it."""
         data = self.data()
-        with self._located(), _opened(data) as picture:
-            return _as_seen(picture)
+        with self._located(), opened(data) as picture:
+            return as_seen(picture)
 
     def portable(self) -> tuple[str, bytes]:
-        """``jpeg`` or ``png``, and a file that another program shows as ``pixels`` does, whatever it ignores."""
+        """``jpeg`` or ``png``, and the file to send to a server."""
         data = self.data()
-        with self._located(), _opened(data) as picture:
-            kind = "jpeg" if picture.format in ("JPEG", "MPO") else "png"
-            upright = picture.getexif().get(_ORIENTATION, 1) == 1
-            opaque = picture.mode in ("RGB", "L") and not picture.has_transparency_data
-            if picture.format in ("JPEG", "PNG") and upright and opaque and not getattr(picture, "is_animated", False):
-                return kind, data
-            return kind, _encoded(_as_seen(picture), kind, quality=95)
+        with self._located():
+            return portable(data)
 
     def data_uri(self) -> str:
         kind, data = self.portable()
@@ -114,7 +107,28 @@ class Image:
             raise (error.at(quote(str(self.source), 200)) if isinstance(self.source, Path) else error) from None
 
 
-def read_image(value: object, folder: Path | None) -> Image:
+@dataclass(frozen=True)
+class Folder:
+    """Where images' paths start. A file may be a stranger's, and the model remote, so its paths stay inside."""
+
+    path: Path
+    confined: bool = True
+
+    def find(self, text: str) -> Path:
+        path = self.path / user_path(text.replace("\\", "/"))
+        if not self.confined:
+            return path
+        # By name alone, since caches and data versioning keep a folder's files as links.
+        found, home = (Path(os.path.normpath(each.absolute())) for each in (path, self.path))
+        if not (found.is_relative_to(home) or found.is_relative_to(self.path.resolve())):
+            raise InputError(
+                f"{quote(text, 200)} is outside {quote(str(home), 200)}, where this file's images are looked for. "
+                "Move it there, or for a data file allow it by naming its column with --image-column."
+            )
+        return Path(os.path.normpath(path))
+
+
+def read_image(value: object, folder: Folder | None) -> Image:
     """From bytes, a Pillow image, base64, or a path from ``folder``. With no folder, no file is ever opened."""
     if isinstance(value, Image):
         return value
@@ -126,7 +140,7 @@ def read_image(value: object, folder: Path | None) -> Image:
         return Image.of_base64(value)
     if isinstance(value, str | os.PathLike) and folder is not None:
         _refuse_url(text := os.fsdecode(value))
-        return Image.of_file(folder / user_path(text))
+        return Image.of_file(folder.find(text))
     expected = "base64 or a data URI" if folder is None else "a path, a data URI, bytes or a Pillow image"
     raise InputError(f"an image is {expected}, not {quote(value)}.")
 
@@ -158,61 +172,3 @@ def _read(path: Path) -> bytes:
             return file.read(min(path.stat().st_size, MAX_IMAGE_BYTES) + 1)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}.") from None
-
-
-@contextmanager
-def _opened(data: bytes) -> Iterator[PIL.Image.Image]:
-    """Only the header has been read."""
-    with _decoding(), PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as picture:
-        _check_size(picture.size)
-        yield picture
-
-
-@contextmanager
-def _decoding() -> Iterator[None]:
-    try:
-        yield
-    except (DecisionError, MemoryError):
-        raise
-    except (PIL.Image.DecompressionBombError, PIL.Image.DecompressionBombWarning):
-        raise LimitError(f"the image has more than the limit of {MAX_IMAGE_PIXELS:,} pixels. Scale it down.") from None
-    except PIL.UnidentifiedImageError:
-        raise InputError(f"not an image in a format that can be read. {_REMEDY}") from None
-    except Exception as error:  # Pillow's decoders raise many unrelated classes.
-        raise InputError(f"the image is cut short or damaged ({str(error)[:100]}). Save it again.") from None
-
-
-def _check_size(size: tuple[int, int]) -> None:
-    shown = f"{size[0]:,} × {size[1]:,} pixels"
-    if size[0] * size[1] > MAX_IMAGE_PIXELS:
-        raise LimitError(f"{shown} are more than the limit of {MAX_IMAGE_PIXELS:,}. Scale the image down.")
-    if not min(size):
-        raise InputError(f"the image is empty, at {shown}.")
-    if max(size) > MAX_IMAGE_RATIO * min(size):
-        raise LimitError(f"at {shown}, one side is over {MAX_IMAGE_RATIO} times the other. Crop the image.")
-
-
-def _as_seen(picture: PIL.Image.Image) -> PIL.Image.Image:
-    picture = PIL.ImageOps.exif_transpose(picture)
-    if picture.mode.startswith(("I", "F")):
-        picture = _in_eight_bits(picture)
-    if picture.has_transparency_data:  # Hidden pixels are often black, as is the text of a screenshot or a logo.
-        picture = PIL.Image.alpha_composite(PIL.Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-    seen = picture.convert("RGB")
-    seen.info = {}
-    return seen
-
-
-def _in_eight_bits(picture: PIL.Image.Image) -> PIL.Image.Image:
-    """Pillow would clip at 255, which turns a 16-bit scan white. Wider types state no range, so theirs is inferred."""
-    values = np.nan_to_num(np.asarray(picture, np.float32), posinf=0, neginf=0)
-    brightest = float(values.max())
-    ranges = (65535,) if picture.mode.startswith("I;16") else (1, 255, 65535)
-    white = next((top for top in ranges if brightest <= top), brightest)
-    return PIL.Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
-
-
-def _encoded(picture: PIL.Image.Image, kind: str, **settings: Any) -> bytes:
-    file = io.BytesIO()
-    picture.save(file, kind, **settings)
-    return file.getvalue()

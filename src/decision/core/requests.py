@@ -7,7 +7,7 @@ from typing import Self
 
 from decision.core.assets import place_assets, refuse_unsent
 from decision.core.errors import InputError, LimitError, quote
-from decision.core.images import Image, read_image
+from decision.core.images import Folder, Image, read_image
 from decision.core.limits import MAX_IMAGES
 from decision.core.marks import check_marks
 from decision.core.prompts import IMAGE_SLOT
@@ -52,7 +52,7 @@ def parse_state(state: object) -> Json:
         raise error.under("state") from None
 
 
-def with_images(request: Request, images: object, folder: Path | None) -> Request:
+def with_images(request: Request, images: object, folder: Folder | None) -> Request:
     """``images`` is one or a list. Paths start from ``folder``, and with None no file is ever opened."""
     given = [] if images is None else images if isinstance(images, list | tuple) else [images]
     if not given:
@@ -70,7 +70,7 @@ def with_images(request: Request, images: object, folder: Path | None) -> Reques
 
 
 def with_wire_images(
-    request: Request, body: Mapping[str, object], folder: Path | None, parts: Mapping[str, bytes] | None = None
+    request: Request, body: Mapping[str, object], folder: Folder | None, parts: Mapping[str, bytes] | None = None
 ) -> Request:
     """With those of either wire form: StartLux's ``images``, or TypeSafe's ``assets``."""
     assets = body.get("assets")
@@ -90,19 +90,22 @@ def with_wire_images(
 
 
 def make_request(state: object, questions: object, images: object = None) -> Request:
-    return with_images(Request(parse_state(state), parse_questions(questions)), images, Path())
+    return with_images(Request(parse_state(state), parse_questions(questions)), images, Folder(Path(), confined=False))
 
 
 def parse_request(body: object, folder: Path | None = None, parts: Mapping[str, bytes] | None = None) -> Request:
     """A request from its wire form. Other keys, such as ``model`` or ``id``, are the caller's to read.
 
-    Only with a ``folder`` may its images be paths. ``parts`` are the other parts of a multipart body.
+    Only with a ``folder`` may its images be paths, inside it. ``parts`` are the other parts of a multipart body.
     """
     if not isinstance(body, Mapping):
         raise InputError(f"a request is an object with 'state' and 'questions', not {quote(body)}.")
     for key in ("state", "questions"):
         if key not in body:
             raise InputError("missing. A request has 'state' and 'questions'.", (key,))
-    request = with_wire_images(make_request(body["state"], body["questions"]), body, folder, parts)
+    if body.get("image"):  # Ignored like any other key, it would give an answer about the text alone.
+        raise InputError("a request's images go in a list under 'images'. Move it there.", ("image",))
+    request = make_request(body["state"], body["questions"])
+    request = with_wire_images(request, body, Folder(folder) if folder else None, parts)
     refuse_unsent(request.state)
     return request

@@ -1,16 +1,19 @@
 """Which column of a table holds what: the user's flags first, and then a guess."""
 
+import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from decision.core.errors import InputError, quote, suggest
-from decision.datasets.images import NO_IMAGES, guess_image_columns
+from decision.datasets.images import NO_IMAGES, cell_images, guess_image_columns, is_file_column
 from decision.datasets.labels import fold
 from decision.datasets.options import DataOptions
 from decision.datasets.rows import cell_text
 from decision.datasets.shapes import LABEL_KEYS
+
+logger = logging.getLogger(__name__)
 
 # Names for what someone wrote. Names for what was made of it (notes, summary, answer) could give a label away.
 _HEADINGS = ("subject", "title")
@@ -99,21 +102,28 @@ def choose_layout(columns: Sequence[str], sample: Sample, questions: Collection[
     if options.image_columns:
         images = tuple(flagged("--image-column", name) for name in options.image_columns if name != NO_IMAGES)
     else:
-        images = guess_image_columns({column: column_key(column) for column in free}, sample)
+        keys = {column: column_key(column) for column in free}
+        has_text = bool(state) or _has_text([column for column in free if not is_file_column(keys[column])], sample)
+        images = guess_image_columns(keys, sample, has_text=has_text)
     free = [column for column in free if column not in images]
     group = flagged("--group-column", options.group_column) if options.group_column else find_column("group", free)
     key = flagged("--id-column", options.id_column) if options.id_column else _guess_id(free, sample)
     free = [column for column in free if column not in (key, group)]
-    if not state and not (images and _has_no_text(free, sample)):
+    pictured = any(cell_images(row.get(column)) for column in images for row in sample)
+    if not state and (_has_text(free, sample) or (free and not pictured) or not images):
         state = _guess_state(free, sample)
+    elif not state and (unread := [column for column in free if column not in LABEL_KEYS]):
+        logger.info(
+            "The model sees only the images. To add a column such as %s, pass --state-column.", quote(unread[0])
+        )
     return Layout(state, key, group, labels, images)
 
 
-def _has_no_text(columns: Sequence[str], sample: Sample) -> bool:
-    """Beside images, a table needs no text, and a leftover column is not taken for it."""
+def _has_text(columns: Sequence[str], sample: Sample) -> bool:
+    """Beside images, a table needs no text, and a short leftover column could give the label away."""
     columns = [column for column in columns if column not in LABEL_KEYS]
     named = any(find_column(name, columns) for name in _TEXT_NAMES)
-    return not named and all(_mean_words(column, sample) < _PROSE_WORDS for column in columns)
+    return named or any(_mean_words(column, sample) >= _PROSE_WORDS for column in columns)
 
 
 def _holds_gold(column: str, sample: Sample, questions: Collection[str]) -> bool:

@@ -44,6 +44,13 @@ def read_hub_set(wanted: HubSet, name: str, data_dir: Path | None) -> Rows:
     return read_batches(name, splits[split].features.arrow_schema, table.to_batches(max_chunksize=256))
 
 
+def hub_cache() -> Path:
+    """Where a fetched data set's image files lie."""
+    from huggingface_hub.constants import HF_HOME
+
+    return Path(HF_HOME)
+
+
 def _load(wanted: HubSet, name: str, data_dir: Path | None) -> Any:
     import datasets
 

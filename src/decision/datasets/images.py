@@ -3,9 +3,10 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from decision.core.errors import quote
+from decision.core.errors import InputError, quote
 from decision.core.images import is_inline, is_url
 from decision.core.values import is_blank, parse_json
 from decision.datasets.rows import cell_text, is_image_file
@@ -15,34 +16,54 @@ logger = logging.getLogger(__name__)
 NO_IMAGES = "none"  # As --image-column.
 
 # Only names for the thing itself. A "mask" or an "annotated image" could give a label away.
-_NAME = re.compile(
-    r"(image|img|photo|picture|screenshot|scan)s?( (path|file|file ?name|url))?|file( ?name| path)?|path"
-)
-_FILE = re.compile(r"\.(jpe?g|png|webp|gif|bmp|tiff?|avif|hei[cf])(\"\s*\])?$", re.IGNORECASE)
+_PICTURE_NAME = re.compile(r"(image|img|photo|picture|screenshot|scan)s?( ?(path|file|file ?name|url)s?| ?\d+)?")
+_FILE_NAME = re.compile(r"file( ?name| ?path)?|path")
+_FILE = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|hei[cf])(['\"]\s*\])?$", re.IGNORECASE)
+_NO_IMAGE = {"-", "–", "—", "n/a", "#n/a", "na", "nan", "none", "null"}
 
 
-def guess_image_columns(keys: Mapping[str, str], sample: Sequence[Mapping[str, Any]]) -> tuple[str, ...]:
+def guess_image_columns(
+    keys: Mapping[str, str], sample: Sequence[Mapping[str, Any]], *, has_text: bool
+) -> tuple[str, ...]:
     """``keys`` has the free columns, each with its ``column_key``. Images that are left out are named in a warning."""
     chosen = []
     for column, key in keys.items():
-        cells = [row[column] for row in sample if not _is_gap(row.get(column))]
-        if _NAME.fullmatch(key) and cells and all(isinstance(cell, str) and is_url(cell.strip()) for cell in cells):
-            if not key.startswith(("file", "path")):
+        cells = [each for row in sample for each in cell_images(row.get(column))]
+        urls = sum(isinstance(cell, str) and is_url(cell) for cell in cells)
+        images = sum(map(_is_image, cells))
+        if is_picture_column(key):
+            if images or not cells:  # One that is blank in the first rows may have images further down.
+                chosen.append(column)
+            elif urls:
                 logger.warning("%s holds URLs, which are never fetched, so the model sees no image.", quote(column))
-        elif _mostly_images(cells) if cells else key in ("image", "images"):
-            if _NAME.fullmatch(key):
+        elif 2 * images > len(cells):
+            # Beside text, a "file" may only say where that text came from.
+            if is_file_column(key) and not has_text:
                 chosen.append(column)
             else:
-                logger.info("%s seems to hold images. To show them to the model, pass --image-column.", quote(column))
+                remedy = "To show them, name it with --image-column."
+                logger.warning("%s seems to hold images, which the model does not see. %s", quote(column), remedy)
     return tuple(chosen)
+
+
+def is_picture_column(key: str) -> bool:
+    return bool(_PICTURE_NAME.fullmatch(key))
+
+
+def is_file_column(key: str) -> bool:
+    return bool(_FILE_NAME.fullmatch(key))
 
 
 def cell_images(cell: Any) -> list[object]:
     """What ``read_image`` takes, for each of a cell's images: one, a list, or a JSON list as text."""
-    if _is_gap(cell):
+    if is_blank(cell) or (isinstance(cell, float) and not cell_text(cell)):
         return []
-    if isinstance(cell, str) and (cell := cell.strip()).startswith('["'):
-        cell = parse_json(cell)
+    if isinstance(cell, str):
+        if len(cell := cell.strip()) <= 4 and cell.lower() in _NO_IMAGE:
+            return []
+        if cell.startswith("["):
+            with suppress(InputError):  # A file's name may start so too.
+                cell = parse_json(cell)
     if isinstance(cell, list):
         return [image for item in cell for image in cell_images(item)]
     if isinstance(cell, dict) and cell.keys() <= {"bytes", "path"}:  # As the hub's data sets store an image.
@@ -50,19 +71,12 @@ def cell_images(cell: Any) -> list[object]:
     return [cell]
 
 
-def _is_gap(cell: Any) -> bool:
-    return is_blank(cell) or (isinstance(cell, float) and not cell_text(cell))
+def holds_assets(value: object) -> bool:
+    """Whether this is the wire's ``assets``, as against a column of that name, such as a company's."""
+    return isinstance(value, dict) and any(isinstance(each, dict) and "data_base64" in each for each in value.values())
 
 
-def _mostly_images(cells: Sequence[Any]) -> bool:
-    return 2 * sum(map(_is_image, cells)) >= len(cells)
-
-
-def _is_image(cell: Any) -> bool:
-    if isinstance(cell, list):
-        return any(map(_is_image, cell))
-    if isinstance(cell, dict):
-        return any(_is_image(cell.get(key)) for key in ("bytes", "path"))
+def _is_image(cell: object) -> bool:
     if isinstance(cell, str):
-        return is_inline(cell) or bool(_FILE.search(cell.strip()[-20:]))
+        return is_inline(cell) or (bool(_FILE.search(cell[-20:])) and not is_url(cell))
     return is_image_file(cell)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from decision.core.rounding import sums_to_one
 from decision.core.scores import Floats
 from decision.datasets.cases import POSITIONAL_ID, Case
 from decision.datasets.dataset import FAULTS_COUNTED, Dataset, refusal
+from decision.datasets.images import cell_images
 from decision.datasets.labels import Labels, fold
 from decision.datasets.records import read_records
 from decision.datasets.rows import Record, cell_text
@@ -80,11 +82,25 @@ def _confirm_row(record: Record, case: Case) -> bool:
     cells, state = {fold(cell_text(cell)) for cell in row.values()}, case.request.state
     readings = [[state], list(state.values())] if isinstance(state, dict) else [[state]]  # One column, or several.
     if not any({fold(cell_text(part)) for part in parts} <= {"", *cells} for parts in readings):
-        raise InputError(
-            f"{record.place}: answers another text than {case.place}. Rows without ids are matched by position: "
-            "use the file as it was answered, or run decision batch on it again, which scores only what is new."
-        )
-    return True
+        raise _out_of_place("text", record, case)
+    paths = [image.source for image in case.request.images if isinstance(image.source, Path)]
+    named = [each for cell in row.values() for each in cell_images(cell) if isinstance(each, str)] if paths else []
+    if not all(any(_names(text, path) for text in named) for path in paths):
+        raise _out_of_place("image", record, case)
+    return len(paths) == len(case.request.images)  # The line need not repeat an image that the row itself holds.
+
+
+def _names(text: str, path: Path) -> bool:
+    """From whichever folder. A name alone will not do, since each class's folder may have a 1.jpg."""
+    parts = tuple(part for part in PureWindowsPath(text).parts if part not in ("..", "~", "\\"))
+    return bool(parts) and path.parts[-len(parts) :] == parts
+
+
+def _out_of_place(what: str, record: Record, case: Case) -> InputError:
+    return InputError(
+        f"{record.place}: answers another {what} than {case.place}. Rows without ids are matched by position: "
+        "use the file as it was answered, or run decision batch on it again, which scores only what is new."
+    )
 
 
 def _is_answer_table(record: Record) -> bool:

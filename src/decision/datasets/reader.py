@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from decision.core.errors import InputError, located, quote
+from decision.core.images import Folder
 from decision.core.limits import MAX_RECORD_BYTES
 from decision.core.questions import Question
-from decision.core.requests import Request, parse_state, with_images, with_wire_images
+from decision.core.requests import Request, parse_state, with_wire_images
 from decision.core.values import check_text
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case, Gold
-from decision.datasets.columns import Layout, check_request_flags, choose_layout
-from decision.datasets.images import NO_IMAGES, cell_images
+from decision.datasets.columns import Layout, check_request_flags, choose_layout, column_key
+from decision.datasets.images import NO_IMAGES, cell_images, holds_assets, is_picture_column
 from decision.datasets.options import DataOptions
 from decision.datasets.rows import Record, Rows, cell_json, cell_text
 from decision.datasets.shapes import Asked, Fields
@@ -42,7 +43,7 @@ class CaseReader:
     """Reads each row by its own questions if it has any, and otherwise as a table's row, by ``questions``.
 
     Creating it checks the header. With ``labelled`` off, labels are kept from the model but not read.
-    The paths of images start from ``folder``.
+    The paths of images start from ``folder``, and may leave it only where the user named their column.
     """
 
     def __init__(
@@ -59,8 +60,8 @@ class CaseReader:
         self._asked = Asked.of(questions) if questions else None
         self._options = options
         self._labelled = labelled
-        self._folder = folder
-        self._guessed_from: tuple[str, ...] = ()
+        self._folder = Folder(folder, confined=not options.image_columns)
+        self._guessed_from: set[str] = set()
         self._pool = shapes.QuestionPool()
         self._ahead = self._read_ahead(_SAMPLE_ROWS if questions or rows.columns or options != DataOptions() else 1)
         if not self._ahead:
@@ -73,7 +74,7 @@ class CaseReader:
                 options = replace(options, state_columns=("state",))  # As in a request: no need to guess.
             with located(rows.name):
                 self.layout = choose_layout(columns, plain, questions, options)
-            self._guessed_from = columns
+            self._guessed_from = set(columns)
             logger.info("%s: %s.", rows.name, self.layout)
         elif rows.columns and len(plain) == len(sample):
             raise InputError(f"{rows.name}: a table needs questions. Pass --questions with a JSON or YAML file.")
@@ -114,7 +115,8 @@ class CaseReader:
     def _own_case(self, name: str, record: Record) -> Case:
         row = record.fields
         asked, inside = shapes.own_questions(row, self._pool)
-        request = self._with_images(Request(parse_state(shapes.own_state(row)), asked.questions), row, ())
+        request = Request(parse_state(shapes.own_state(row)), asked.questions)
+        request = self._with_images(request, row, ("image", "images"))
         if not self._labelled:
             return Case(name, record.place, request)
         gold = shapes.own_gold(row, asked, inside)
@@ -129,9 +131,11 @@ class CaseReader:
         if self._asked is None:
             raise InputError("the row has no 'questions'. Add them, or pass --questions with a JSON or YAML file.")
         # Where the first rows all had their own questions, there was nothing to guess by until now.
-        layout = self.layout = self.layout or choose_layout(list(row), [row], self._asked.questions, self._options)
+        if (layout := self.layout) is None:
+            layout = self.layout = choose_layout(list(row), [row], self._asked.questions, self._options)
+            self._guessed_from = set(row)
         request = Request(parse_state(self._table_state(row, layout)), self._asked.questions)
-        request = self._with_images(request, row, layout.images)
+        request = self._with_images(request, row, self._image_columns(row, layout))
         if (
             request.state == ""
             and not request.images
@@ -150,17 +154,24 @@ class CaseReader:
         return Case(name, record.place, request, gold, group, _slices(row, row.keys() - layout.used))
 
     def _with_images(self, request: Request, row: Fields, columns: tuple[str, ...]) -> Request:
-        """Those of the columns. A JSON row has no header, so whatever it holds under the wire's keys counts too."""
-        if self._options.image_columns == (NO_IMAGES,):
+        images = [image for column in columns for image in cell_images(row.get(column))]
+        assets = row["assets"] if holds_assets(row.get("assets")) else None
+        if not (images or assets) or self._options.image_columns == (NO_IMAGES,):
             return request
-        if shapes.has_questions(row) or not (self.rows.columns or self._options.image_columns):
-            # A key that the first rows lacked was never guessed at.
-            unseen = [key for key in ("image", "images") if key not in self._guessed_from]
-            columns = (*columns, *(("image", "images") if shapes.has_questions(row) else unseen))
-        images = [image for column in dict.fromkeys(columns) for image in cell_images(row.get(column))]
-        if self.rows.columns:
-            return with_images(request, images, self._folder)
-        return with_wire_images(request, {"images": images, "assets": row.get("assets")}, self._folder)
+        try:
+            return with_wire_images(request, {"images": images, "assets": assets}, self._folder)
+        except InputError as error:
+            if self._options.image_columns:
+                raise
+            raise type(error)(f"{error.message} For the text alone, pass --image-column none.", error.path) from None
+
+    def _image_columns(self, row: Fields, layout: Layout) -> tuple[str, ...]:
+        """A JSON row has no header, and a key that the first rows lacked was never guessed at."""
+        if self._options.image_columns or row.keys() <= self._guessed_from:
+            return layout.images
+        known = self._guessed_from.union(self._asked.questions if self._asked else ())
+        later = (key for key in row if key not in known and is_picture_column(column_key(key)))
+        return (*layout.images, *later)
 
     def _table_state(self, row: Fields, layout: Layout) -> object:
         if not any(column in row for column in layout.state.values()):

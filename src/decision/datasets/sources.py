@@ -8,7 +8,7 @@ from decision.core.errors import InputError
 from decision.datasets import suites
 from decision.datasets.columns import header_names
 from decision.datasets.documents import read_questions
-from decision.datasets.hub import HUB_PREFIX, HubSet, read_hub_set
+from decision.datasets.hub import HUB_PREFIX, HubSet, hub_cache, read_hub_set
 from decision.datasets.options import DataOptions
 from decision.datasets.reader import CaseReader
 from decision.datasets.records import open_rows
@@ -64,7 +64,7 @@ class Source:
         """One for each file, which stays open until the next is asked for."""
         if self._hub_set:
             rows = read_hub_set(self._hub_set, self.name, self._options.data_dir)
-            folder = self._options.data_dir or Path()
+            folder = self._options.data_dir or hub_cache()
             yield CaseReader(rows, self.questions, self._options, labelled=labelled, folder=folder)
         names = header_names(self.questions or (), self._options)
         for file in self.files:

@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 _ALIASES = ("jev-latest", "default")
 _INLINE_BYTES = 16 * 1024  # Up to here, the work on a body takes less time than handing it to a thread is worth.
+_QUEUE_BYTES = 256 * 2**20  # Of the accepted bodies, decompressed. Photos fill this long before the count does.
 _MAX_RETRY_SECONDS = 10  # The official clients give up rather than wait past 30 s in all.
 
 
@@ -40,13 +41,14 @@ class Answerer:
         self._limits = limits
         self._metrics = metrics
         self._accepted = 0
+        self._accepted_bytes = 0
         metrics.queue.set_function(lambda: self._accepted)
 
     async def answer(self, http: HttpRequest) -> dict[str, Any]:
         started = time.perf_counter()
         body = await receive_body(http, self._limits.body_bytes)
         if self._accepted >= self._limits.queue:
-            raise self._queue_full()
+            raise self._queue_full(f"{self._limits.queue:,} requests. Try again shortly, or raise --max-queue.")
         self._accepted += 1
         try:
             response = await _while_connected(http, self._answer(body, http.headers))
@@ -59,10 +61,16 @@ class Answerer:
     async def _answer(self, body: bytes, headers: Headers) -> Response:
         encoding = headers.get("content-encoding", "")
         body = await _work_on(body, partial(decompress, content_encoding=encoding, limit=self._limits.body_bytes))
-        request, size = await _work_on(body, partial(self._read, content_type=headers.get("content-type", "")))
-        if size.needs_count:
-            await asyncio.to_thread(count_tokens, request, self._limits, self._scorer)
-        return await asyncio.wrap_future(self._batcher.submit(request, size.costs))
+        if self._accepted_bytes + len(body) > _QUEUE_BYTES:
+            raise self._queue_full(f"{_QUEUE_BYTES >> 20} MiB of requests. Try again shortly, or send smaller images.")
+        self._accepted_bytes += len(body)
+        try:
+            request, size = await _work_on(body, partial(self._read, content_type=headers.get("content-type", "")))
+            if size.needs_count:
+                await asyncio.to_thread(count_tokens, request, self._limits, self._scorer)
+            return await asyncio.wrap_future(self._batcher.submit(request, size.costs))
+        finally:
+            self._accepted_bytes -= len(body)
 
     def _read(self, body: bytes, content_type: str) -> tuple[Request, Size]:
         parts = read_parts(body, content_type) if content_type.lower().startswith("multipart/") else {}
@@ -75,12 +83,11 @@ class Answerer:
         request = parse_request(value, None, parts)  # With no folder, no client's text is ever taken for a path.
         return request, measure(request, self._limits)
 
-    def _queue_full(self) -> Refusal:
+    def _queue_full(self, extent: str) -> Refusal:
         # Half of the backlog: by then there is room, and the model has not yet run dry.
         seconds = min(max(self._batcher.backlog_seconds() / 2, 0.1), _MAX_RETRY_SECONDS)
         headers = {"Retry-After": str(math.ceil(seconds)), "retry-after-ms": str(math.ceil(seconds * 1000))}
-        message = f"the queue is full, at {self._limits.queue:,} requests. Try again shortly, or raise --max-queue."
-        return Refusal(429, message, headers=headers)
+        return Refusal(429, f"the queue is full, at {extent}", headers=headers)
 
 
 async def _while_connected(http: HttpRequest, work: Awaitable[T]) -> T:

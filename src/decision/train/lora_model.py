@@ -40,11 +40,7 @@ class LoraModel:
         respect_cpu_quota()
         self._device = placement.device
         self._label_ids = model.label_ids
-        # Left in eval mode, so there is no dropout and a resumed run repeats an unbroken one.
-        # With images it is the whole model, so that the adapter merges into one that still has its tower.
-        self._network = load_model(
-            model.checkpoint, model.config, placement, AutoModelForImageTextToText if images else None
-        )
+        self._network = _load_network(model, placement, images=images)
         vision = model.tokenizer.vision
         self._tower = Tower(Weights(model.checkpoint, placement), vision) if images and vision else None
         # Only plain attention takes a mask that shapes a batch as a tree.
@@ -154,6 +150,17 @@ class LoraModel:
                     positions[:, row] = torch.from_numpy(sight.positions.T)
         positions = positions if is_hybrid(self._network.config) else positions[0]
         return {"inputs_embeds": embedded, "position_ids": positions.to(self._device)}
+
+
+def _load_network(model: LocalModel, placement: Placement, *, images: bool) -> Any:
+    """Left in eval mode, so there is no dropout and a resumed run repeats an unbroken one."""
+    vision = model.tokenizer.vision
+    if not vision or not (images or vision.has_tower(Weights(model.checkpoint, placement))):
+        return load_model(model.checkpoint, model.config, placement)
+    # The whole model's names make the adapter merge into one that still reads images. Its own tower is never run.
+    network = load_model(model.checkpoint, model.config, placement, AutoModelForImageTextToText)
+    network.set_submodule(vision.tower_prefix.rstrip("."), nn.Identity())
+    return network
 
 
 def _upper_layers(network: Any) -> list[str]:

@@ -108,7 +108,7 @@ class EnginePlan:
         if self.quantized and not self.fast and self._loads_text_part:
             return "has no vision tower when quantised on the reference backend"
         with self.checkpoint.loading("weights"):
-            whole = any(name.startswith(self.vision.tower_prefix) for name in self.weights())
+            whole = self.vision.has_tower(self.weights())
         return None if whole else "has weights without their vision tower"
 
     def weights(self) -> Weights:

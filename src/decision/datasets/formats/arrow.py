@@ -30,7 +30,14 @@ _TYPES = {
 def read_parquet(stream: IO[bytes], name: str) -> Rows:
     with _readable(name):
         file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-        return read_batches(name, file.schema_arrow, file.iter_batches(_BATCH_ROWS, use_threads=False))
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        rows = min((_fitting_rows(group.num_rows, group.total_byte_size) for group in groups), default=1)
+        return read_batches(name, file.schema_arrow, file.iter_batches(rows, use_threads=False))
+
+
+def _fitting_rows(rows: int, size: int) -> int:
+    """How many to hold at a time, of rows that have this size together. A row may hold a photo."""
+    return max(1, min(_BATCH_ROWS, _GROUP_BYTES * rows // size)) if rows and size else _BATCH_ROWS
 
 
 def read_batches(name: str, schema: Any, batches: Iterable[Any]) -> Rows:
@@ -64,7 +71,7 @@ def _records(name: str, batches: Iterable[Any], classes: Mapping[str, Sequence[s
     number = 0
     with _readable(name):
         for batch in batches:
-            for fields in batch.to_pylist(maps_as_pydicts="strict"):
+            for fields in _as_python(batch):
                 number += 1
                 place = f"{name}:{number}"
                 for column, words in classes.items():
@@ -76,6 +83,12 @@ def _records(name: str, batches: Iterable[Any], classes: Mapping[str, Sequence[s
                     yield Record(place, small, too_large().at(place))
                 else:
                     yield Record(place, fields, size=size)
+
+
+def _as_python(batch: Any) -> Iterator[dict[str, Any]]:
+    step = _fitting_rows(batch.num_rows, batch.nbytes)
+    for start in range(0, batch.num_rows, step):
+        yield from batch.slice(start, step).to_pylist(maps_as_pydicts="strict")
 
 
 def arrow_type(kinds: Collection[type]) -> Any:
