@@ -81,6 +81,8 @@ def test_the_state_or_the_instructions_choose_the_language(state, question, star
             " Q\n\nOptions:\nA. a: x\n\nB. b: \nC. c: 0",
         ),
         (Noul(criteria={"true": "", "false": " never "}), "\nOptions:\nA. Yes\nB.  never "),
+        (Score(criteria={"low": None, "high": "Now"}), "\nOptions:\nA. low\nB. high: Now"),
+        (Score(criteria={2: "good", 1: "poor"}), "\nOptions:\nA. 1: poor\nB. 2: good"),
         (Score(criteria=["low\n", ["high"]]), '\nOptions:\nA. low\n\nB. ["high"]'),
     ],
 )

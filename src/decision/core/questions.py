@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -33,11 +33,11 @@ class _Question:
     criteria: Any
 
     def __post_init__(self) -> None:
-        for field, read in (("instructions", plain_json), ("criteria", self._read_criteria)):
+        for name, read in (("instructions", plain_json), ("criteria", self._read_criteria)):
             try:
-                object.__setattr__(self, field, read(getattr(self, field)))
+                object.__setattr__(self, name, read(getattr(self, name)))
             except InputError as error:
-                raise error.under(field) from None
+                raise error.under(name) from None
 
     def _read_criteria(self, criteria: object) -> Json:
         raise NotImplementedError
@@ -124,6 +124,8 @@ class Score(_Question):
     type: ClassVar[QuestionType] = "score"
     instructions: Json = None
     criteria: Sequence[Json] | Mapping[str, Json]
+    # Levels that were given as an object, lowest first. Only basal's prompts show their keys.
+    named: Mapping[str, Json] | None = field(default=None, init=False, repr=False, compare=False)
 
     def _read_criteria(self, criteria: object) -> Json:
         if not isinstance(criteria, Mapping | list | tuple) or not criteria:
@@ -131,8 +133,11 @@ class Score(_Question):
         if len(criteria) > MAX_LEVELS:
             raise InputError(f"a score has at most {MAX_LEVELS} levels, not {len(criteria)}. Merge some.")
         if isinstance(criteria, Mapping):
-            if all(map(_is_number, criteria)):
-                criteria = [criteria[key] for key in sorted(criteria, key=float)]
+            numbered = all(map(_is_number, criteria))
+            keys = sorted(criteria, key=float) if numbered else list(criteria)
+            object.__setattr__(self, "named", plain_json({str(key): criteria[key] for key in keys}))
+            if numbered:
+                criteria = [criteria[key] for key in keys]
             else:  # Written like a choice, a level with no description is known only by its key.
                 criteria = [key if level in (None, "") else level for key, level in criteria.items()]
         return plain_json(criteria)

@@ -1,6 +1,6 @@
 """Whether the order of the options decides the answer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from decision.core.decider import Decider
 from decision.core.questions import Choice, Question
@@ -55,4 +55,5 @@ def _reordered(question: Question) -> Question:
     if len(options) % 2:
         middle = len(options) // 2
         options[0], options[middle] = options[middle], options[0]
-    return Choice(instructions=question.instructions, criteria={option.id: option.description for option in options})
+    assert isinstance(question.criteria, Mapping)  # As written, since some formats do not strip descriptions.
+    return Choice(instructions=question.instructions, criteria={o.id: question.criteria[o.id] for o in options})

@@ -11,7 +11,7 @@ from typing import Literal, Self
 
 from decision.core.formats.verbatim import verbatim_description, verbatim_instructions, verbatim_text
 from decision.core.prompts import LETTERS, Message, Prompt
-from decision.core.questions import Option, Question
+from decision.core.questions import Option, Question, Score
 from decision.core.values import Json
 
 _ANSWER_PREFIX = '{"answer": "'
@@ -126,6 +126,9 @@ def _is_polish(text: str) -> bool:
 
 
 def _shown(question: Question, option: Option, language: _Language) -> str:
+    if isinstance(question, Score) and question.named:
+        key, level = list(question.named.items())[int(option.id)]
+        return key if level is None else f"{key}: {verbatim_text(level)}"
     description = verbatim_description(question, option)
     if question.type == "noul":
         return description or language.sides[option.id]
