@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint gate gpu-check clean
+.PHONY: demo test lint docs gate gpu-check clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/decision ask --request examples/request.json
@@ -18,6 +18,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.runtime
+	$(BIN)/python -m scripts.commands_page
 
 # The starter model's answers on the examples, against the committed baseline.
 gate: $(VENV)/.runtime

@@ -2,11 +2,12 @@
 
 import inspect
 import re
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
+from decision.cli.help import GroupedCommand
 from decision.cli.parameters import Command, expand_parameter
 from decision.core.errors import InputError
 from decision.loading.cluster.options import LOCAL, ClusterOptions
@@ -16,21 +17,22 @@ if TYPE_CHECKING:
     from decision.core.decider import Decider
 
 _ADDRESS = re.compile(rf"{LOCAL}|auto|[^\s/]+:\d+")
+_flag = partial(typer.Option, rich_help_panel="Ray options")
 _FLAGS = {
     "ray": Annotated[
         str | None,
-        typer.Option(metavar="[ADDRESS]", help="Share the job among Ray workers: here, or at HOST:PORT or auto."),
+        _flag(metavar="[ADDRESS]", help="Share the job among Ray workers: here, or at HOST:PORT or auto."),
     ],
     "workers": Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=1024, help="Default: one a GPU, or without GPUs one a node.")
+        int | None, _flag(metavar="N", min=1, max=1024, help="Default: one a GPU, or without GPUs one a node.")
     ],
     "gpus_per_worker": Annotated[
-        float | None, typer.Option(metavar="SHARE", min=0, max=1, help="A fraction shares a GPU. Default: 1, if any.")
+        float | None, _flag(metavar="SHARE", min=0, max=1, help="A fraction shares a GPU. Default: 1, if any.")
     ],
 }
 
 
-class RayCommand(TyperCommand):
+class RayCommand(GroupedCommand):
     """Typer has no flag whose value may be left out."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

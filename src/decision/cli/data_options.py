@@ -42,7 +42,7 @@ def data_flags(options: DataOptions) -> list[str]:
 
 
 def _parameter(name: str, kind: Any, metavar: str, text: str) -> inspect.Parameter:
-    flag = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text, show_default=False)
+    flag = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text, rich_help_panel="Data options")
     annotation = Annotated[kind | None, flag]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 

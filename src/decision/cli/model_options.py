@@ -7,11 +7,14 @@ from typing import Annotated, Any
 
 import typer
 
+from decision.cli.help import OWN
 from decision.cli.parameters import Command, expand_parameter
 from decision.loading.option_files import read_options
-from decision.loading.options import ModelOptions
+from decision.loading.options import REMOTE_OPTIONS, ModelOptions
 
 CONFIG_FILE = Path("decision.toml")
+
+_PANELS = {**dict.fromkeys(REMOTE_OPTIONS, "Server options"), "max_error": OWN}
 
 
 def with_model_options(command: Command) -> Command:
@@ -34,11 +37,14 @@ def _with_options(command: Command, offered: list[Field[Any]]) -> Command:
 
 
 def _parameter(option: Field[Any]) -> inspect.Parameter:
+    choices = option.metadata["choices"]
     flag = typer.Option(
         f"--{option.name.replace('_', '-')}",
         envvar=f"DECISION_{option.name.upper()}",
-        metavar="|".join(option.metadata["choices"]) or option.metadata["metavar"] or None,
+        metavar="|".join(choices) or option.metadata["metavar"] or None,
         help=option.metadata["help"],
+        rich_help_panel=_PANELS.get(option.name, "Model options"),
+        autocompletion=(lambda: choices) if choices else None,
         show_default=False,
         show_envvar=False,
     )

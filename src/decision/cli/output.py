@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
@@ -38,8 +38,12 @@ def _console(*, stderr: bool = False) -> Console:
 
 def show(*renderables: RenderableType) -> None:
     console = _console()
-    for renderable in renderables:
-        console.print(renderable)
+    if console.is_terminal:
+        console.print(Group(*renderables))
+        return
+    with console.capture() as captured:
+        console.print(Group(*renderables))
+    sys.stdout.writelines(f"{line.rstrip()}\n" for line in captured.get().splitlines())  # Rich pads with spaces.
 
 
 def show_json(value: object) -> None:
