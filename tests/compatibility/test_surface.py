@@ -1,0 +1,22 @@
+"""A program written against a release keeps working. Lines are added to surface.txt, and never changed or removed."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.compatibility.surface import surface
+
+PROMISED = set(Path(__file__).with_name("surface.txt").read_text(encoding="utf-8").splitlines())
+
+
+@pytest.fixture(scope="module")
+def offered():
+    return set(surface())
+
+
+def test_all_that_was_promised_is_still_there(offered):
+    assert sorted(PROMISED - offered) == []
+
+
+def test_nothing_becomes_public_by_accident(offered):
+    assert sorted(offered - PROMISED) == [], "These will be kept for ever. If that is meant, add them to surface.txt."
