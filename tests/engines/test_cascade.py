@@ -116,7 +116,7 @@ def project(cli, monkeypatch):
     """Labelled rows, of which the small model cannot read the third that is in capitals."""
     scorers = {"small": KeywordScorer, "large": lambda: Reader(model="reader", weights="1" * 32)}
     scorers["other"] = lambda: Reader(weights="2" * 32)
-    monkeypatch.setattr(loading, "_scorer", lambda options, retry: (scorers[options.model](), None))
+    monkeypatch.setattr(loading, "open_scorer", lambda options, retry: (scorers[options.model](), None))
     rng = random.Random(0)
     labels = [rng.choice(["fig", "lime"]) for _ in range(300)]
     rows = [f"{n} {(label.upper() if n % 3 == 0 else label) * 2},{label}\n" for n, label in enumerate(labels)]

@@ -6,8 +6,8 @@ import pytest
 from decision import InputError, Noul, load
 from decision.backends.mlx import support
 from decision.loading.folder import open_checkpoint
-from decision.loading.load import runs_in_torch
 from decision.loading.options import ModelOptions
+from decision.loading.scorers import runs_in_torch
 from tests.support.engines import needs_mlx
 from tests.support.models import tiny_model
 

@@ -10,8 +10,9 @@ from decision.core.errors import InputError
 from decision.core.requests import make_request
 from decision.core.scores import Round, Scores
 from decision.core.seams import Scored
-from decision.evaluate import journal
-from decision.evaluate.journal import Scoring, open_journal
+from decision.evaluate import scoring
+from decision.evaluate.journal import open_journal
+from decision.evaluate.scoring import Scoring
 from tests.support.scorers import KeywordScorer
 from tests.support.tables import QUESTIONS
 
@@ -56,7 +57,7 @@ def test_a_later_format_is_refused(tmp_path):
 @pytest.mark.parametrize(("seconds_each", "largest"), [(10.0, 2), (0.5, 8), (0.001, 1024)])
 def test_a_window_is_as_large_as_a_few_seconds_allow(monkeypatch, seconds_each, largest):
     scorer = KeywordScorer()
-    monkeypatch.setattr(journal, "monotonic", lambda: len(scorer.seen) * seconds_each)
+    monkeypatch.setattr(scoring, "monotonic", lambda: len(scorer.seen) * seconds_each)
     requests = [make_request(index, {"refund": QUESTIONS["refund"]}) for index in range(2000)]
     windows = list(Scoring(Decider(scorer), None).windows(requests, lambda request: request))
     assert max(map(len, windows)) == largest
@@ -66,6 +67,6 @@ def test_a_window_is_as_large_as_a_few_seconds_allow(monkeypatch, seconds_each, 
 def test_slow_requests_still_keep_every_worker_busy(monkeypatch):
     scorer = KeywordScorer()
     scorer.width = 8
-    monkeypatch.setattr(journal, "monotonic", lambda: len(scorer.seen) * 10.0)
+    monkeypatch.setattr(scoring, "monotonic", lambda: len(scorer.seen) * 10.0)
     requests = [make_request(index, {"refund": QUESTIONS["refund"]}) for index in range(24)]
     assert list(map(len, Scoring(Decider(scorer), None).windows(requests, lambda request: request))) == [8, 8, 8]

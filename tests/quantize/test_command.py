@@ -10,7 +10,7 @@ from decision.backends.pytorch.quantized import fp8
 from decision.backends.pytorch.quantized.int8 import has_int8_kernels
 from decision.core.decider import Decider
 from decision.datasets.examples import example_path
-from decision.evaluate import journal
+from decision.evaluate import scoring
 from decision.evaluate.compare.comparison import compare_runs
 from decision.evaluate.run_folder import read_run
 from tests.support.models import tiny_model
@@ -65,7 +65,7 @@ def test_one_model_is_in_memory_at_a_time(quantize, monkeypatch):
 
 def test_the_noise_floor_comes_from_a_real_batch_however_slow_the_model(quantize, monkeypatch):
     sizes, score = [], Decider.score
-    monkeypatch.setattr(journal, "_WINDOW_SECONDS", 0)
+    monkeypatch.setattr(scoring, "_WINDOW_SECONDS", 0)
     monkeypatch.setattr(Decider, "score", lambda self, requests: sizes.append(len(requests)) or score(self, requests))
     assert quantize("--int8").exit_code == 0
     assert sizes[:5] == [1, 1, 1, 1, 4]

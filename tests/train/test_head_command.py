@@ -166,7 +166,7 @@ def test_a_row_that_cannot_be_read_is_named_and_left_out(train):
 
 
 def test_training_takes_pytorch_where_auto_would_take_mlx(train, monkeypatch):
-    monkeypatch.setattr("decision.loading.load.runs_in_mlx", lambda _, options: options.backend == "auto")
+    monkeypatch.setattr("decision.loading.scorers.runs_in_mlx", lambda _, options: options.backend == "auto")
     result = train(write_sheet(tickets(12)), "--json", family="gpt2")
     assert json.loads(result.stdout)["provenance"]["backend"] == "reference"
 

@@ -29,8 +29,30 @@ class Decision:
     escalated: bool = False  # A cascade's second model answered.
 
 
+class DecisionRows:
+    """Columns with a row for each decision."""
+
+    __slots__ = ()
+
+    case: Indices
+    gold: Indices
+    failed: Mask
+
+    def __len__(self) -> int:
+        return len(self.case)
+
+    @property
+    def labelled(self) -> Mask:
+        return np.not_equal(self.gold, UNLABELLED)
+
+    @property
+    def judged(self) -> Mask:
+        """Rows with both an answer and a label."""
+        return self.labelled & ~self.failed
+
+
 @dataclass(frozen=True, slots=True, eq=False)
-class Block:
+class Block(DecisionRows):
     """The decisions of one question, a row each. The same wording under two names gives two blocks."""
 
     name: str
@@ -44,18 +66,6 @@ class Block:
     errors: tuple[str | None, ...]  # [rows]
     unfamiliar: Mask  # [rows]
     escalated: Mask  # [rows]
-
-    def __len__(self) -> int:
-        return len(self.case)
-
-    @property
-    def labelled(self) -> Mask:
-        return np.not_equal(self.gold, UNLABELLED)
-
-    @property
-    def judged(self) -> Mask:
-        """Rows with both an answer and a label."""
-        return self.labelled & ~self.failed
 
     def take(self, rows: Mask | Indices) -> "Block":
         return Block(

@@ -16,8 +16,9 @@ from decision.core.scores import Scores, Temperatures
 from decision.core.seams import Scored
 from decision.datasets.cases import Case
 from decision.evaluate.blocks import Decision, make_blocks
-from decision.evaluate.journal import Journal, Scoring
+from decision.evaluate.journal import Journal
 from decision.evaluate.runs import Run, RunCase, RunInfo, RunWarning, Source, StoredTemperatures, Timings
+from decision.evaluate.scoring import Scoring
 
 Report: TypeAlias = Callable[[int, int | None], None]
 Result: TypeAlias = Scored | DecisionError

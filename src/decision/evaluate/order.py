@@ -8,9 +8,10 @@ from decision.core.scores import log_probabilities
 from decision.core.seams import Scored
 from decision.datasets.cases import Case
 from decision.evaluate.job import Report
-from decision.evaluate.journal import Journal, Scoring
+from decision.evaluate.journal import Journal
 from decision.evaluate.outcomes import outcomes_of
 from decision.evaluate.runs import OrderSensitivity, Run
+from decision.evaluate.scoring import Scoring
 
 
 def order_sensitivity(

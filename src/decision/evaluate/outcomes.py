@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from decision.core.scores import Floats, Indices, log_probabilities
-from decision.evaluate.blocks import UNLABELLED, Mask
+from decision.evaluate.blocks import UNLABELLED, DecisionRows, Mask
 from decision.evaluate.runs import Run
 
 NO_ANSWER = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class Outcomes(DecisionRows):
     """A row a decision, block after block. A figure is NaN where it needs an answer or a label that the row lacks."""
 
     block: Indices  # Into ``Run.blocks``.
@@ -30,18 +30,6 @@ class Outcomes:
     nll: Floats
     brier: Floats
     level: Floats  # A score's expected level; NaN for the other types.
-
-    def __len__(self) -> int:
-        return len(self.case)
-
-    @property
-    def labelled(self) -> Mask:
-        return np.not_equal(self.gold, UNLABELLED)
-
-    @property
-    def judged(self) -> Mask:
-        """Rows with both an answer and a label."""
-        return self.labelled & ~self.failed
 
     @property
     def correct(self) -> Mask:

@@ -21,8 +21,9 @@ from decision.evaluate.selection import Selection
 from decision.loading.adapters import merged_checkpoint
 from decision.loading.encoder import prepare_encoder
 from decision.loading.folder import open_model
-from decision.loading.load import build_decider, runs_in_torch
+from decision.loading.load import build_decider
 from decision.loading.options import ModelOptions
+from decision.loading.scorers import runs_in_torch
 from decision.quantize.memory import PeakMemory
 
 _FEWEST_ALONE, _MOST_ALONE = 8, 32

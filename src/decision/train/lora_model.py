@@ -19,7 +19,7 @@ from decision.backends.pytorch.adapters import require_peft
 from decision.backends.pytorch.fast.architecture import Architecture, is_hybrid, unsupported_feature
 from decision.backends.pytorch.hardware import Placement, respect_cpu_quota
 from decision.backends.pytorch.kernels import attention_kernels
-from decision.backends.pytorch.reference import answer_arguments, load_model
+from decision.backends.pytorch.pretrained import answer_arguments, load_model
 from decision.backends.pytorch.tower import Tower
 from decision.backends.pytorch.weights import Weights
 from decision.backends.vision import Pictured

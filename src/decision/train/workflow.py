@@ -22,8 +22,9 @@ from decision.loading.adapters import adapted_scorer
 from decision.loading.calibrations import FILE_NAME as CALIBRATION_FILE
 from decision.loading.cascade import first_alone
 from decision.loading.folder import open_checkpoint
-from decision.loading.load import build_decider, runs_in_torch
+from decision.loading.load import build_decider
 from decision.loading.options import ModelOptions
+from decision.loading.scorers import runs_in_torch
 from decision.train.heads import fit_heads
 from decision.train.judging import accuracy_in, judge_head, judge_task, zero_shot_run
 from decision.train.results import QuestionResult, TrainingResult

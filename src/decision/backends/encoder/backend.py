@@ -16,7 +16,7 @@ from decision.backends.local import Logits
 from decision.backends.pytorch.build import EnginePlan
 from decision.backends.pytorch.hardware import respect_cpu_quota
 from decision.backends.pytorch.kernels import inference
-from decision.backends.pytorch.reference import mean_direction
+from decision.backends.pytorch.pretrained import mean_direction
 from decision.backends.pytorch.seq2seq import batches_by_length
 from decision.core.errors import DecisionError, ModelError
 from decision.core.prompts import Prompt

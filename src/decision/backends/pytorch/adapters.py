@@ -10,8 +10,8 @@ import transformers
 
 from decision.backends.checkpoint import Checkpoint, first_line
 from decision.backends.pytorch.hardware import Placement, choose_placement
+from decision.backends.pytorch.pretrained import answer_arguments, load_model
 from decision.backends.pytorch.quantized.recipes import saved_recipe
-from decision.backends.pytorch.reference import answer_arguments, load_model
 from decision.core.errors import DecisionError, InputError
 from decision.core.extras import missing_extra
 

@@ -18,12 +18,13 @@ from decision.backends.pytorch.fast.engine import FastEngine
 from decision.backends.pytorch.fast.scan import fused_kernels
 from decision.backends.pytorch.hardware import Placement, choose_placement, release_memory, respect_cpu_quota
 from decision.backends.pytorch.linear import replace_linears
+from decision.backends.pytorch.pretrained import auto_class, load_model, with_own_attention
 from decision.backends.pytorch.quantized.fp8 import require_torchao
 from decision.backends.pytorch.quantized.model import load_quantized_model, warn_if_mostly_kept
 from decision.backends.pytorch.quantized.recipes import FP8, INT8, RECIPES, Quantization, Recipe, saved_recipe
 from decision.backends.pytorch.quantized.survey import survey_layers, unconverted_tensors
 from decision.backends.pytorch.quantized.weights import QuantizedWeights, quantization_on
-from decision.backends.pytorch.reference import ReferenceEngine, auto_class, load_model, with_own_attention
+from decision.backends.pytorch.reference import ReferenceEngine
 from decision.backends.pytorch.seq2seq import Seq2SeqEngine
 from decision.backends.pytorch.weights import Weights
 from decision.backends.vision import Vision

@@ -15,7 +15,7 @@ from decision.backends.local import Logits
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.kernels import inference
 from decision.backends.pytorch.linear import float_linear
-from decision.backends.pytorch.reference import answer_arguments, layers_of, mean_direction
+from decision.backends.pytorch.pretrained import answer_arguments, layers_of, mean_direction
 from decision.core.seams import Runtime
 
 _MOST_PADDING = 0.1  # Of a batch's longest sequence.

@@ -1,6 +1,5 @@
 """The HTTP client that every remote engine shares: concurrency, time limits, retries, and a key that stays secret."""
 
-import ipaddress
 import logging
 import random
 import re
@@ -9,7 +8,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
@@ -17,9 +15,11 @@ import httpx
 from pydantic import BaseModel
 
 from decision.backends.checkpoint import first_line
+from decision.backends.remote.endpoint import Endpoint, is_loopback
 from decision.core.errors import DecisionError, InputError, ModelError
 from decision.core.limits import MAX_REPLY_BYTES
 from decision.core.storage import validate
+from decision.core.threads import run_together
 
 logger = logging.getLogger(__name__)
 
@@ -53,33 +53,6 @@ class _PassingFault(Exception):
         self.wait = wait  # What the service asked for.
 
 
-@dataclass(frozen=True)
-class Endpoint:
-    url: str  # Without a closing slash.
-    key: str | None = field(default=None, repr=False)
-    key_remedy: str = ""  # What to say when the service wants another key.
-    connections: int = 1
-    timeout: float = 120.0
-    extra_body: Mapping[str, Any] = field(default_factory=dict)
-    retry: bool = True
-
-    def extended(self, body: Mapping[str, Any]) -> dict[str, Any]:
-        """The body with the user's extra fields. An object adds to ours, a null removes ours, and the rest replace."""
-        merged = dict(body)
-        for key, value in self.extra_body.items():
-            both_objects = isinstance(value, dict) and isinstance(body.get(key), dict)
-            merged[key] = {**body[key], **value} if both_objects else value
-        return {key: value for key, value in merged.items() if value is not None}
-
-
-def is_loopback(url: str) -> bool:
-    host = httpx.URL(url).host
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 class Service:
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
@@ -99,35 +72,26 @@ class Service:
     def map(self, call: Callable[[Item], Result], items: Sequence[Item]) -> list[Result | DecisionError]:
         """Run ``call`` concurrently. An item's own fault takes its place; any other ends them all and is raised."""
         abandoned = threading.Event()
-        faults: list[Exception] = []
         results: dict[int, Result | DecisionError] = {}
         waiting = deque(range(len(items)))
 
+        def take() -> int | None:
+            with suppress(IndexError):
+                return None if abandoned.is_set() else waiting.popleft()
+            return None
+
         def work() -> None:
             self._thread.abandoned = abandoned
-            with suppress(IndexError):  # Nothing is waiting any more.
-                while not abandoned.is_set():
-                    index = waiting.popleft()
-                    try:
-                        results[index] = call(items[index])
-                    except (InputError, RequestFailedError) as error:
-                        results[index] = error
-                    except Exception as error:
-                        faults.append(error)
-                        abandoned.set()
+            while (index := take()) is not None:
+                try:
+                    results[index] = call(items[index])
+                except (InputError, RequestFailedError) as error:
+                    results[index] = error
 
-        # Daemons, because at exit Python would wait for a pool's threads, and Ctrl-C for a silent server.
-        threads = [threading.Thread(target=work, daemon=True) for _ in items[: self.endpoint.connections]]
         try:
-            for thread in threads:
-                thread.start()
-            for thread in threads:
-                while thread.is_alive():
-                    thread.join(0.5)  # On Windows, Ctrl-C is not handled until a wait ends.
+            run_together(work, min(len(items), self.endpoint.connections))
         finally:
-            abandoned.set()  # After an interrupt, nothing more is sent.
-        if faults:
-            raise faults[0]
+            abandoned.set()  # After a fault or an interrupt, nothing more is sent.
         return [results[index] for index in range(len(items))]
 
     def call(self, path: str, reply: type[Reply], body: Mapping[str, Any] | None = None) -> Reply:

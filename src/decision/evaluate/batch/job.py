@@ -29,7 +29,8 @@ from decision.evaluate.batch.formats import STDOUT, output_format, plan_table, w
 from decision.evaluate.batch.output import OutputFile
 from decision.evaluate.batch.rows import Outcome
 from decision.evaluate.job import Report
-from decision.evaluate.journal import Journal, Scoring, open_journal
+from decision.evaluate.journal import Journal, open_journal
+from decision.evaluate.scoring import Scoring
 
 logger = logging.getLogger(__name__)
 

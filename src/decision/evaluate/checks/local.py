@@ -15,10 +15,10 @@ from decision.evaluate.checks.images import shape_request
 from decision.evaluate.checks.probes import BRANCHING_REQUEST
 from decision.evaluate.checks.results import Check, failure, judge
 from decision.loading.encoder import EncoderModel
-from decision.loading.load import prepare_for_torch, torch_scorer
 from decision.loading.local import LocalModel
 from decision.loading.options import ModelOptions
 from decision.loading.recognise import BASAL_CONFIG, DECISION_CONFIG, UnsupportedModelError
+from decision.loading.scorers import prepare_for_torch, torch_scorer
 
 if TYPE_CHECKING:
     from decision.backends.pytorch.build import EnginePlan

@@ -9,10 +9,11 @@ from decision.evaluate.checks.behaviour import behaviour_checks, calibration_che
 from decision.evaluate.checks.local import files_check, torch_checks
 from decision.evaluate.checks.results import Check, ModelCheck, failure
 from decision.evaluate.job import Report
-from decision.loading.load import build_decider, local_scorer, open_local, open_scorer
+from decision.loading.load import build_decider
 from decision.loading.mlx import runs_in_mlx
 from decision.loading.options import STARTER_MODEL, ModelOptions
 from decision.loading.recognise import MissingModelError, UnsupportedModelError
+from decision.loading.scorers import local_scorer, open_local, open_scorer
 
 
 def check_model(options: ModelOptions, report: Report) -> ModelCheck:

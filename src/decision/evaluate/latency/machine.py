@@ -13,8 +13,8 @@ import psutil
 
 from decision.core.seams import Runtime
 from decision.evaluate.latency.results import Machine
-from decision.loading.load import runs_in_torch
 from decision.loading.options import ModelOptions
+from decision.loading.scorers import runs_in_torch
 
 
 def describe_host() -> str:

@@ -4,13 +4,13 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from queue import SimpleQueue
 from typing import TypeAlias
 
 from decision.core.answers import Response
 from decision.core.decider import Decider
 from decision.core.errors import DecisionError
 from decision.core.requests import Request
+from decision.core.threads import run_together
 from decision.evaluate.latency.results import Timing
 from decision.evaluate.latency.workloads import Workload, fresh, marks
 
@@ -120,7 +120,7 @@ class Stopwatch:
             client()  # On this thread, where an interrupt reaches it.
             return tally
         try:
-            _run_together(client, clients)
+            run_together(client, clients)
         except BaseException:
             tally.stopped = True
             raise
@@ -141,22 +141,3 @@ class Stopwatch:
         except DecisionError as error:
             results = [error] * len(requests)
         return results, self._clock() - start
-
-
-def _run_together(work: Callable[[], None], count: int) -> None:
-    """On daemon threads: Python would wait for an executor's at exit, and so for a silent server after Ctrl-C."""
-    endings: SimpleQueue[BaseException | None] = SimpleQueue()
-
-    def run() -> None:
-        try:
-            work()
-        except BaseException as error:
-            endings.put(error)
-        else:
-            endings.put(None)
-
-    for _ in range(count):
-        threading.Thread(target=run, name="decision-latency", daemon=True).start()
-    for _ in range(count):
-        if error := endings.get():
-            raise error

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 import transformers
 
+from decision.backends.pytorch.pretrained import require_whole
 from decision.backends.pytorch.quantized.survey import NOT_LINEAR, Survey, survey_layers, unconverted_tensors
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
-from decision.backends.pytorch.reference import require_whole
 
 logger = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from decision.backends.pytorch.pretrained import auto_class
 from decision.backends.pytorch.quantized.recipes import kept_by_name
 from decision.backends.pytorch.quantized.weights import SCALES_SUFFIX, QuantizedWeights
-from decision.backends.pytorch.reference import auto_class
 from decision.core.errors import InputError
 
 NOT_LINEAR = "not a plain linear layer"
