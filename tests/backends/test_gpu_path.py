@@ -143,6 +143,7 @@ def test_the_fused_kernels_are_called_as_their_libraries_define_them(monkeypatch
 
     def chunk_gated_delta_rule(*, q, k, v, g, beta, **options):
         assert options["initial_state"].dtype == torch.float32
+        q, k = (each.repeat_interleave(v.shape[2] // q.shape[2], dim=2) for each in (q, k))  # The kernel shares them.
         return torch_recurrent_gated_delta_rule(q, k, v, g=g, beta=beta, **options)
 
     for name, function in {

@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
+from transformers.models.idefics3.image_processing_pil_idefics3 import Idefics3ImageProcessorPil
 
 from decision import InputError, load
 from decision.backends.pytorch.fast.tuning import Tuning
@@ -39,7 +40,7 @@ def plain_transformers(family, user, pictures):
     text = tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, enable_thinking=False)
     model = transformers.AutoModelForImageTextToText.from_pretrained(folder)
     if family == "idefics3":
-        images = transformers.Idefics3ImageProcessorPil.from_pretrained(folder)
+        images = Idefics3ImageProcessorPil.from_pretrained(folder)
         processor = transformers.Idefics3Processor(images, tokenizer, image_seq_len=16)
         inputs = processor(text=text, images=pictures, do_image_splitting=False, return_tensors="pt")
     else:

@@ -113,6 +113,8 @@ def test_fp8_activations_equal_torchaos_given_a_floor(torchao):
 def test_the_torchao_layer_agrees_with_the_emulation(device):
     if device == "cuda" and not (torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8, 9)):
         pytest.skip("needs a GPU with FP8 kernels")
+    if device == "cpu" and torch.__version__ < "2.13":  # Only this test runs the layer on a CPU.
+        pytest.skip("torch 2.11 has per-row FP8 products only on a GPU")
     weight, bias, x = (torch.randn(size, device=device).bfloat16() for size in [(48, 96), (48,), (2, 5, 96)])
     x[0, 1] = 0
     kinds = fp8.TorchaoFp8Linear, fp8.EmulatedFp8Linear

@@ -9,6 +9,7 @@ from decision.calibrate.fitting import calibrate_run
 from decision.core.formats import FORMATS
 from decision.core.readout import Readout
 from decision.core.scores import Scores, probabilities
+from decision.core.values import digest
 from decision.datasets.cases import Gold
 from decision.evaluate.blocks import Decision
 from decision.evaluate.runs import StoredTemperatures
@@ -122,7 +123,8 @@ def test_rows_of_one_group_or_state_count_once(change):
 
 
 def test_rows_that_could_never_be_automated_certify_nothing():
-    run = with_cases(run_from_logits(LOGITS, GOLD, failed=range(100)), lambda at: {"state": " "} if at >= 700 else {})
+    blank = {"state": " ", "state_hash": digest(" ")}
+    run = with_cases(run_from_logits(LOGITS, GOLD, failed=range(100)), lambda at: blank if at >= 700 else {})
     run = replace(run, blocks=(replace(run.blocks[0], unfamiliar=np.arange(800) // 100 == 3),))
     (found,) = calibrate(run).certificates
     assert (found.labels, found.independent) == (800, 500)
