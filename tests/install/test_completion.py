@@ -6,6 +6,7 @@ COMPLETED = {
     "decision cal": "decision calibrate",
     "decision --vers": "decision --version",
     "decision eval --overw": "decision eval --overwrite",
+    "decision ask --precision bf": "decision ask --precision bf16",
     "decision ask --request req": "decision ask --request request.json",
     "decision eval tick": "decision eval tickets.csv",
     "decision eval tickets.csv --questions data/q": "decision eval tickets.csv --questions data/questions.yaml",
