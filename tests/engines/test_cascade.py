@@ -57,6 +57,15 @@ def test_the_threshold_applies_after_the_first_models_temperature():
     assert models == ["keywords", "reader"]
 
 
+def test_a_question_that_a_members_head_answers_is_not_asked_again_reordered(cli, monkeypatch):
+    monkeypatch.setattr(Reader, "headed", frozenset([QUESTIONS["pet"].fingerprint]))
+    monkeypatch.setattr(loading, "build_decider", lambda options: cascade()[0])
+    wire = {name: question.to_wire() for name, question in QUESTIONS.items()}
+    data = save("t.jsonl", [{"state": "fig cat", "questions": wire, "labels": {"fruit": "fig", "pet": "cat"}}])
+    assert cli("eval", data, "--order-sensitivity", "--out", "run").exit_code == 0
+    assert read_run(Path("run")).info.order_sensitivity.decisions == 1
+
+
 def test_a_run_counts_the_rows_that_calibrated_the_first_model(cli):
     def rows(name, numbers):
         question = {"q": {"type": "noul", "instructions": "Is it?"}}

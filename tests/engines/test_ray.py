@@ -1,15 +1,19 @@
 """A two-worker Ray cluster on loopback."""
 
 import json
+import logging
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from decision import InputError, ModelError, Noul, load
+from decision import Decider, InputError, ModelError, Noul, load
 from decision.cli import cluster_options
 from decision.core.requests import make_request
+from decision.core.seams import Scorer
+from decision.loading.cluster import worker
 from decision.loading.cluster.connection import Layout, connected, lay_out
 from decision.loading.cluster.options import ClusterOptions
 from decision.loading.cluster.scorer import ClusterScorer, cluster_decider
@@ -17,6 +21,7 @@ from decision.loading.options import ModelOptions
 from tests.support.engines import lettered_gguf, needs_llama
 from tests.support.models import tiny_model
 from tests.support.pictures import noise
+from tests.support.scorers import KeywordScorer
 from tests.support.servers import wait_until
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="ray is not installed")
@@ -114,11 +119,20 @@ def test_a_workers_llama_server_stops_with_the_job(cluster):
     wait_until(lambda: not server.is_running())
 
 
+def test_the_job_knows_all_that_its_workers_scorer_declares(monkeypatch, tmp_path):
+    scorer, declared = KeywordScorer(), Scorer.__annotations__.keys() - {"width"}
+    vars(scorer).update({name: f"its {name}" for name in declared})
+    monkeypatch.setattr(worker, "build_decider", lambda options: Decider(scorer))
+    monkeypatch.setattr(logging.getLogger("decision"), "handlers", [])
+    monkeypatch.chdir(tmp_path)
+    shared = ClusterScorer(SimpleNamespace(size=2, loaded=worker.Worker().load(ModelOptions(), ".")), None)
+    assert {name: getattr(shared, name) for name in declared} == {name: f"its {name}" for name in declared}
+
+
 def test_a_request_that_kills_every_worker_fails_alone():
     class DyingPool:
         size = 2
-        name = temperatures = trained_on = members = None
-        loaded = property(lambda self: self)
+        loaded = KeywordScorer()
 
         def run(self, method, tasks):
             return [None if any(r.state == 3 for r in task) else [r.state for r in task] for task in tasks]

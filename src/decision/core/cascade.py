@@ -45,6 +45,7 @@ class CascadeScorer(Scorer):
         self.name = " then ".join(self.members)
         self.trained_on = first.scorer.trained_on | second.scorer.trained_on
         self.tempered_on = frozenset(first.fitted_on + second.fitted_on)
+        self.headed = first.scorer.headed | second.scorer.headed
         self.width = max(first.scorer.width, second.scorer.width)
         self._first = first
         self._second = second

@@ -49,7 +49,7 @@ class Pool:
         self.loaded: Loaded = self._first
 
     def run(self, method: str, tasks: Sequence[Sequence[Request]]) -> list[Any]:
-        """Each task's result, or None where its worker did."""
+        """Each task's result, or None where its worker died."""
         waiting = deque(range(len(tasks)))
         results: dict[int, Any] = {}
         while len(results) < len(tasks):

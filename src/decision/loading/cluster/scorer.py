@@ -53,6 +53,7 @@ class ClusterScorer(Scorer):
         self.temperatures = loaded.temperatures
         self.trained_on = loaded.trained_on
         self.tempered_on = loaded.tempered_on
+        self.headed = loaded.headed
         self.members = loaded.members
 
     @property

@@ -28,6 +28,7 @@ class Loaded:
     calibration: Calibration | None
     trained_on: frozenset[str]
     tempered_on: frozenset[str]
+    headed: frozenset[str]
     members: tuple[str, str] | None
     image_obstacle: str | None
     messages: tuple[tuple[int, str], ...]  # What loading logged, with each level.
@@ -55,6 +56,7 @@ class Worker:
             decider.calibration,
             scorer.trained_on,
             scorer.tempered_on,
+            scorer.headed,
             scorer.members,
             scorer.image_obstacle(),
             tuple((record.levelno, record.getMessage()) for record in log.buffer),
