@@ -15,7 +15,7 @@ from decision.core.errors import LimitError
 from decision.core.formats.julia import Julia
 from decision.core.requests import make_request
 from decision.loading.encoder import prepare_encoder
-from decision.loading.folder import open_model
+from decision.loading.folder import open_checkpoint
 from decision.loading.options import ModelOptions
 from tests.support.checkpoints import copied, julia_network, tiny_julia
 from tests.support.mixes import all_probabilities, largest_gap, request_mix
@@ -43,7 +43,7 @@ def exact(folder=None, **options):
 
 def marked(state, question):
     options = ModelOptions(model=str(tiny_julia()))
-    tokenizer = prepare_encoder(open_model(options), options).tokenizer
+    tokenizer = prepare_encoder(open_checkpoint(options), options).tokenizer
     return tokenizer.encode(Julia().render(state, question, question.options))
 
 

@@ -20,7 +20,7 @@ from decision.core.shell import shell_line
 from decision.core.storage import cache_folder, read_object, write_text
 from decision.core.values import digest
 from decision.loading.adapter_folder import Adapter, open_adapter, read_heads
-from decision.loading.folder import open_checkpoint
+from decision.loading.folder import open_checkpoint, read_config
 from decision.loading.hashes import checkpoint_provenance
 from decision.loading.options import ModelOptions
 from decision.loading.recognise import DECISION_CONFIG
@@ -76,7 +76,7 @@ def merged_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Checkpoi
     with suppress(OSError):  # The cache may be read-only.
         folder.touch()  # The merges used longest ago are dropped first.
     weights = tuple(sorted(folder.glob("*.safetensors")))
-    return replace(checkpoint, folder=folder, config=read_object(folder / "config.json"), weight_files=weights)
+    return replace(checkpoint, folder=folder, config=read_config(folder), weight_files=weights)
 
 
 def adapted_scorer(scorer: Scorer, options: ModelOptions) -> Scorer:

@@ -28,7 +28,7 @@ def calibration_path(options: ModelOptions, folder: Path | None) -> Path | None:
         return None if options.calibration == "none" else user_path(options.calibration)
     if options.adapter is not None:  # The file in the model's folder was fitted without it.
         folder = user_path(options.adapter)
-    elif options.gguf or options.remote:
+    elif options.served:
         folder = options.gguf.parent if options.gguf else folder
         is_basal = folder and all((folder / name).is_file() for name in (BASAL_CONFIG, PUBLISHED_NAME))
         return folder / PUBLISHED_NAME if folder and is_basal else None

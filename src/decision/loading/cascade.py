@@ -38,7 +38,7 @@ def member_options(options: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
     one_engine = options.remote and second.remote and options.remote[0] == second.remote[0] and not from_file
     keys = (*_SHARED_OPTIONS, *(REMOTE_OPTIONS if one_engine or not options.remote else ()))
     second = replace(second, **{key: value for key in keys if (value := getattr(options, key))})
-    if not (second.remote or second.gguf or "device" in own):
+    if not (second.served or "device" in own):
         second = replace(second, device=options.device)
     dropped: dict[str, Any] = dict.fromkeys((*_NOT_FOR_THE_SECOND, *(() if options.remote else REMOTE_OPTIONS)))
     first = replace(options, **dropped)
@@ -82,7 +82,7 @@ def _fitted_on(member: Decider) -> tuple[str, ...]:
 
 
 def _calibrated_step(path: Path | None) -> CascadeStep | None:
-    provenance = read_object(path).get("provenance") if path else None
+    provenance = read_object(path, strict=False).get("provenance") if path else None
     if path and isinstance(provenance, dict) and provenance.get("cascade"):
         return read_calibration(path).provenance.cascade
     return None

@@ -1,17 +1,17 @@
 """From a model's name to a checkpoint on disk whose files are whole."""
 
 from pathlib import Path
+from typing import Any
 
 from decision.backends.checkpoint import Checkpoint, first_line
 from decision.core.errors import InputError, ModelError
 from decision.core.paths import user_path
 from decision.core.storage import read_object
 from decision.loading import hub
-from decision.loading.options import STARTER_MODEL, ModelOptions
+from decision.loading.options import ModelOptions
 from decision.loading.recognise import (
     JULIA_CONFIG,
     MissingModelError,
-    UnsupportedModelError,
     is_instant,
     read_julia_config,
     refuse_unreadable,
@@ -24,24 +24,14 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 def open_checkpoint(options: ModelOptions) -> Checkpoint:
-    """A language model, for work on its letters or its weights."""
-    checkpoint = open_model(options)
-    if checkpoint.encoder:
-        raise UnsupportedModelError(
-            f"{checkpoint.name} is a Julia encoder checkpoint, which takes no LoRA. Train a head instead."
-        )
-    return checkpoint
-
-
-def open_model(options: ModelOptions) -> Checkpoint:
-    name = STARTER_MODEL if options.model is None else options.model
-    folder, commit = _find(name, options)
+    name = options.name
+    folder, commit = find_folder(name, options)
     if (folder / JULIA_CONFIG).is_file():
         return _open_encoder(name, folder, commit)
     for path in sorted(folder.iterdir()):
         if path.suffix in (".json", ".model", ".jinja"):
             _refuse_pointer(path)
-    config = read_object(folder / "config.json", strict=False) if (folder / "config.json").is_file() else {}
+    config = read_config(folder) if (folder / "config.json").is_file() else {}
     refuse_unreadable(name, folder, config, reads_instant=True)
     if not config:
         raise InputError(f"{name} has no config.json. Give a model folder in the Hugging Face layout.")
@@ -51,8 +41,12 @@ def open_model(options: ModelOptions) -> Checkpoint:
     return Checkpoint(name, folder, config, files, commit, options.trust_remote_code, is_instant(folder, config))
 
 
-def _find(name: str, options: ModelOptions) -> tuple[Path, str | None]:
-    """The folder, and for a hub model its commit."""
+def read_config(folder: Path) -> dict[str, Any]:
+    return read_object(folder / "config.json", strict=False)  # Some published ones hold Infinity.
+
+
+def find_folder(name: str, options: ModelOptions) -> tuple[Path, str | None]:
+    """The folder, and for a hub model its commit. No weights are fetched."""
     folder = user_path(name)
     if not name.strip():
         raise MissingModelError("the name is blank. Give a folder or a hub id.", ("model",))
@@ -77,7 +71,7 @@ def _open_encoder(name: str, folder: Path, commit: str | None) -> Checkpoint:
         if not (folder / file).is_file():
             raise ModelError(f"{name} has a {JULIA_CONFIG} but no {file}. Download or copy it again, with its folders.")
         _refuse_pointer(folder / file)
-    config = read_object(folder / _ENCODER_FILES[0], strict=False) | settings.model_dump()  # Both enter provenance.
+    config = read_config(folder / "encoder") | settings.model_dump()  # Both enter provenance.
     return Checkpoint(name, folder, config, _whole_weights(name, folder, commit), commit, encoder=True)
 
 

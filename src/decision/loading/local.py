@@ -10,6 +10,7 @@ from decision.backends.local import LocalBackend
 from decision.backends.pytorch.fast.architecture import is_hybrid
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.backends.vision import SmolVision, find_vision
+from decision.core.formats.basal import Basal
 from decision.core.letters import LetterScorer
 from decision.core.readout import Readout
 from decision.core.scores import Temperatures
@@ -54,6 +55,10 @@ class LocalModel:
 
 
 def prepare(checkpoint: Checkpoint, options: ModelOptions) -> LocalModel:
+    if checkpoint.encoder:  # Answering goes through prepare_encoder, so only LoRA's training comes here with one.
+        raise UnsupportedModelError(
+            f"{checkpoint.name} is a Julia encoder checkpoint, which takes no LoRA. Train a head instead."
+        )
     config = checkpoint.parsed_config()
     if checkpoint.bidirectional and not is_hybrid(config):
         raise UnsupportedModelError(
@@ -64,8 +69,12 @@ def prepare(checkpoint: Checkpoint, options: ModelOptions) -> LocalModel:
     vision = find_vision(checkpoint, config, tokenizer.raw)
     if isinstance(vision, SmolVision) and options.prompt == "auto":
         options = replace(options, prompt="smolvlm")
-    reading = letter_reading(checkpoint.name, checkpoint.folder, tokenizer, options)
+    label_ids, readout, temperatures = letter_reading(checkpoint.name, checkpoint.folder, tokenizer, options)
+    obstacle = None
     if isinstance(vision, str):
-        return LocalModel(checkpoint, config, tokenizer, *reading, vision)
-    tokenizer.vision = vision
-    return LocalModel(checkpoint, config, tokenizer, *reading, None)
+        obstacle = vision
+    elif isinstance(readout.format, Basal):  # basal places media its own way.
+        obstacle = "reads only text under basal's prompts"
+    else:
+        tokenizer.vision = vision
+    return LocalModel(checkpoint, config, tokenizer, label_ids, readout, temperatures, obstacle)

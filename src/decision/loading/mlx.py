@@ -14,6 +14,8 @@ MLX_OBSTACLE = "runs in MLX, which reads text only (--backend fast reads images)
 
 
 def runs_in_mlx(checkpoint: Checkpoint, options: ModelOptions) -> bool:
+    if checkpoint.encoder:
+        return False
     converted = support.converted(checkpoint)
     if options.backend != "mlx" and not converted:
         preferred = options.backend == "auto" and support.on_apple_silicon() and support.installed()

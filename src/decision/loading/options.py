@@ -107,6 +107,15 @@ class ModelOptions:
                 raise InputError(f"expected {expected}, not {value}.", (name,))
 
     @property
+    def name(self) -> str:
+        return STARTER_MODEL if self.model is None else self.model
+
+    @property
+    def served(self) -> bool:
+        """Whether another program runs the model."""
+        return bool(self.remote or self.gguf)
+
+    @property
     def remote(self) -> tuple[str, str] | None:
         """The engine and the name after its colon, for a model on a server."""
         engine, colon, name = (self.model or "").partition(":")

@@ -1,16 +1,14 @@
 """Which engine runs the model that the options name, and its scorer."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from decision.backends.checkpoint import Checkpoint
 from decision.core.errors import DecisionError, InputError
-from decision.core.formats.basal import Basal
 from decision.core.seams import Scorer
 from decision.loading.adapters import adapted_scorer, merged_checkpoint
 from decision.loading.encoder import EncoderModel, prepare_encoder
-from decision.loading.folder import open_model
+from decision.loading.folder import open_checkpoint
 from decision.loading.local import LocalModel, prepare
 from decision.loading.mlx import mlx_scorer, runs_in_mlx
 from decision.loading.options import REMOTE_OPTIONS, ModelOptions
@@ -23,28 +21,22 @@ _CHAT_HOSTS = ("openai", "openrouter")
 
 def runs_in_torch(options: ModelOptions) -> bool:
     """Whether the options name one local checkpoint that PyTorch runs in this process."""
-    if options.remote or options.gguf or options.cascade_to is not None:
+    if options.served or options.cascade_to is not None:
         return False
     try:
-        checkpoint = open_model(options)
-        return checkpoint.encoder or not runs_in_mlx(checkpoint, options)
+        return not runs_in_mlx(open_checkpoint(options), options)
     except DecisionError:
         return options.backend != "mlx"  # Loading it will say what is wrong.
 
 
 def open_local(options: ModelOptions) -> Checkpoint:
     options.refuse(REMOTE_OPTIONS, "a local model")
-    return open_model(options)
+    return open_checkpoint(options)
 
 
 def prepare_for_torch(checkpoint: Checkpoint, options: ModelOptions) -> LocalModel | EncoderModel:
     merged = merged_checkpoint(checkpoint, options)
-    if merged.encoder:
-        return prepare_encoder(merged, options)
-    model = prepare(merged, options)
-    if isinstance(model.readout.format, Basal) and not model.image_obstacle:  # basal places media its own way.
-        return replace(model, image_obstacle="reads only text under basal's prompts")
-    return model
+    return prepare_encoder(merged, options) if merged.encoder else prepare(merged, options)
 
 
 def torch_scorer(model: LocalModel | EncoderModel, plan: "EnginePlan", options: ModelOptions) -> Scorer:
@@ -55,7 +47,7 @@ def torch_scorer(model: LocalModel | EncoderModel, plan: "EnginePlan", options: 
 
 
 def local_scorer(checkpoint: Checkpoint, options: ModelOptions) -> Scorer:
-    if not checkpoint.encoder and runs_in_mlx(checkpoint, options):
+    if runs_in_mlx(checkpoint, options):
         return mlx_scorer(prepare(checkpoint, options), options)
     model = prepare_for_torch(checkpoint, options)
     return torch_scorer(model, model.plan(options), options)
@@ -64,7 +56,7 @@ def local_scorer(checkpoint: Checkpoint, options: ModelOptions) -> Scorer:
 def open_scorer(options: ModelOptions, *, retry: bool) -> tuple[Scorer, Path | None]:
     """The scorer, and the folder in which its calibration may lie."""
     options.refuse(("cascade_below",), "one model, without --cascade-to")
-    if not options.remote and not options.gguf:
+    if not options.served:
         checkpoint = open_local(options)
         return local_scorer(checkpoint, options), checkpoint.folder
 

@@ -24,10 +24,9 @@ from decision.core.questions import Noul
 from decision.core.readout import Readout
 from decision.core.scores import Temperatures
 from decision.core.seams import Scorer
-from decision.core.storage import read_object
 from decision.core.values import digest
-from decision.loading import hub
 from decision.loading.endpoints import HOSTS, find_endpoint, with_limits
+from decision.loading.folder import find_folder, read_config
 from decision.loading.hashes import files_hash
 from decision.loading.options import ModelOptions
 from decision.loading.reading import letter_reading
@@ -105,10 +104,8 @@ def _vllm(engine: str, name: str, service: Service, options: ModelOptions) -> Op
 
 
 def _without_weights(name: str, options: ModelOptions) -> Checkpoint:
-    folder = user_path(name)
-    if not folder.is_dir():
-        folder = hub.fetch_settings(name, options.revision, with_code=options.trust_remote_code)
-    config = read_object(folder / "config.json")
+    folder, _ = find_folder(name, options)
+    config = read_config(folder)
     refuse_unreadable(name, folder, config)
     return Checkpoint(name, folder, config, (), trust_remote_code=options.trust_remote_code)
 

@@ -20,7 +20,7 @@ from decision.evaluate.runs import Run, RunInfo
 from decision.evaluate.selection import Selection
 from decision.loading.adapters import merged_checkpoint
 from decision.loading.encoder import prepare_encoder
-from decision.loading.folder import open_model
+from decision.loading.folder import open_checkpoint
 from decision.loading.load import build_decider
 from decision.loading.options import ModelOptions
 from decision.loading.scorers import runs_in_torch
@@ -52,7 +52,7 @@ def plan_sides(options: ModelOptions, recipe: Recipe) -> tuple[Side, Side]:
     wanted = replace(options, precision=recipe.name, calibration="none")
     if not runs_in_torch(wanted):
         raise InputError("only a folder or hub model that PyTorch runs can be quantised here. Name one of those.")
-    checkpoint = merged_checkpoint(open_model(options), options)
+    checkpoint = merged_checkpoint(open_checkpoint(options), options)
     if saved := saved_recipe(checkpoint):
         raise InputError(f"{checkpoint.name} is already quantised as {saved.name}. Name the original model.")
     plan = _plan(checkpoint, wanted)

@@ -11,7 +11,7 @@ from decision.evaluate.checks.results import Check, ModelCheck, failure
 from decision.evaluate.job import Report
 from decision.loading.load import build_decider
 from decision.loading.mlx import runs_in_mlx
-from decision.loading.options import STARTER_MODEL, ModelOptions
+from decision.loading.options import ModelOptions
 from decision.loading.recognise import MissingModelError, UnsupportedModelError
 from decision.loading.scorers import local_scorer, open_local, open_scorer
 
@@ -20,7 +20,7 @@ def check_model(options: ModelOptions, report: Report) -> ModelCheck:
     """A fault of the model is a failed check. A name that leads to no model is raised, as any bad input is."""
     if options.gguf and not options.gguf.is_file():
         raise MissingModelError(f"{options.model}: no such file.")
-    local = not options.remote and not options.gguf and options.cascade_to is None
+    local = not options.served and options.cascade_to is None
     checks: list[Check] = []
     try:
         for check in _local_checks(options) if local else _served_checks(options):
@@ -32,13 +32,13 @@ def check_model(options: ModelOptions, report: Report) -> ModelCheck:
         checks.append(failure("config", error))
     except DecisionError as error:
         checks.append(failure("files" if local and not checks else "engine", error))
-    return ModelCheck(STARTER_MODEL if options.model is None else options.model, tuple(checks))
+    return ModelCheck(options.name, tuple(checks))
 
 
 def _local_checks(options: ModelOptions) -> Iterator[Check]:
     checkpoint = open_local(options)
     yield files_check(checkpoint)
-    if checkpoint.encoder or not runs_in_mlx(checkpoint, options):
+    if not runs_in_mlx(checkpoint, options):
         yield from torch_checks(checkpoint, options)
         return
     with closing(local_scorer(checkpoint, options)) as scorer:

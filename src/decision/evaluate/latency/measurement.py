@@ -58,7 +58,7 @@ def measure_latency(
     swept = sweep_workloads(main[0].request, options.connections) if settings.sweep else []
     models = member_options(options) if options.cascade_to else (options,)
     # A model in this process takes one call at a time, so a cascade that has one cannot be given several clients.
-    served = all(each.remote or each.gguf for each in models)
+    served = all(each.served for each in models)
     began = clock()
     with build_decider(options, retry=False) as decider:
         load_ms = 1000 * (clock() - began)
