@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from decision.backends.pytorch import build
 from decision.backends.pytorch.hardware import Placement
-from decision.backends.pytorch.quantized import fp8, int8
+from decision.backends.pytorch.quantized import fp8
 from decision.backends.pytorch.quantized.layer import QuantizedLinear
 from decision.backends.pytorch.quantized.recipes import RECIPES
 from decision.backends.pytorch.quantized.survey import survey_layers
@@ -130,7 +130,7 @@ def test_another_tools_quantised_weights_are_not_quantised_again(tmp_path):
 def test_provenance_names_the_recipe_its_version_and_emulation(monkeypatch):
     names = [plan_for(tiny_model(), each).quantization for each in ("float32", "fp8", "fp8-weight")]
     assert names == [None, "fp8 v1, emulated", "fp8-weight v1"]
-    monkeypatch.setattr(int8, "has_int8_kernels", lambda device: False)
+    monkeypatch.setattr("decision.backends.pytorch.quantized.weights.has_onednn", lambda device: False)
     assert plan_for(tiny_model(), "int8").quantization == "int8 v1, emulated"
 
 

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from decision.backends.pytorch.hardware import has_onednn
 from decision.backends.pytorch.quantized import fp8, int8
 from decision.backends.pytorch.quantized.layer import SMALLEST_RANGE, Rounded
 
@@ -12,7 +13,7 @@ LAYERS = {
     "int8-emulated": (int8.round_to_int8, int8.EmulatedInt8Linear),
 }
 
-needs_kernels = pytest.mark.skipif(not int8.has_int8_kernels(torch.device("cpu")), reason="int8 kernels need x86")
+needs_kernels = pytest.mark.skipif(not has_onednn(torch.device("cpu")), reason="int8 kernels need x86")
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import pytest
 
 from decision import Choice, InputError
 from decision.core.calibration import Threshold
-from decision.evaluate.gates.latency import Latency
+from decision.evaluate.gates.latency import StoredLatency
 from decision.evaluate.gates.measures import Evidence
 from decision.evaluate.gates.rules import Rule, Rules, parse_rules, read_rules
 from decision.evaluate.gates.verdicts import gate_run
@@ -130,7 +130,7 @@ def test_latency_comes_from_reports_or_else_from_the_runs():
         return run(timings=Timings(seconds=1, requests=1, decisions=1, input_tokens=1, latencies_ms=(ms,)))
 
     rules = parse_rules({"max_p95_ms": 100, "max_slowdown": 1.2})
-    reports = Latency(p95_ms=110), Latency(p95_ms=100)
+    reports = StoredLatency(p95_ms=110), StoredLatency(p95_ms=100)
     found = [gate_run(Evidence(timed(90), timed(60), *reported), rules).verdicts for reported in ((), reports)]
     assert [[verdict.status for verdict in each] for each in found] == [["passed", "failed"], ["failed", "passed"]]
     with pytest.raises(InputError, match="measured alike"):
@@ -193,13 +193,13 @@ def test_a_bad_rules_file_is_named_with_the_cause(tmp_path, text, cause):
 
 @pytest.mark.parametrize("flaw", [{"failed": 3}, {"too_few_samples": ["p95", "p99"]}])
 def test_a_latency_that_may_be_too_low_cannot_pass(flaw):
-    evidence = Evidence(run(), None, Latency(p95_ms=50, **flaw))
+    evidence = Evidence(run(), None, StoredLatency(p95_ms=50, **flaw))
     found = [gate_run(evidence, parse_rules({"max_p95_ms": limit})).status for limit in (60, 40)]
     assert found == ["inconclusive", "failed"]
 
 
 def test_latencies_from_two_machines_are_flagged():
-    here, there = (Latency(p95_ms=50, machine={"host": host}) for host in ("here", "there"))
+    here, there = (StoredLatency(p95_ms=50, machine={"host": host}) for host in ("here", "there"))
     rules = parse_rules({"max_slowdown": 1})
     assert gate_run(Evidence(run(), None, here, here), rules).warnings == ()
     assert "different machines" in gate_run(Evidence(run(), None, here, there), rules).warnings[0]

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from decision.backends.pytorch.build import EnginePlan
+from decision.backends.pytorch.hardware import has_onednn
 from decision.backends.pytorch.quantized import fp8
-from decision.backends.pytorch.quantized.int8 import has_int8_kernels
 from decision.core.decider import Decider
 from decision.datasets.examples import example_path
 from decision.evaluate import scoring
@@ -75,7 +75,7 @@ def test_unlabelled_cases_are_studied_and_their_text_can_be_left_out(quantize):
     result = quantize("--int8", "--data", write_cases(["<script>secret</script>", "b"]), "--no-text")
     assert result.exit_code == 0
     assert "Accuracy" not in result.stdout
-    assert ("Decisions a second" in result.stdout) == has_int8_kernels(torch.device("cpu"))
+    assert ("Decisions a second" in result.stdout) == has_onednn(torch.device("cpu"))
     assert "decision gate" in result.stderr
     assert not any("secret" in path.read_text() for path in Path("runs").rglob("*.*"))
 

@@ -120,6 +120,13 @@ class LocalBackend(Backend):
                     yield row if isinstance(row := next(rows), DecisionError) else result(prompt, tokens, row)
 
 
+def shared_length(sequences: Sequence[list[int]]) -> int:
+    """How many first tokens they all have in common, leaving each at least one of its own to be read at."""
+    first, last = min(sequences), max(sequences)  # What these two share, all share.
+    most = min(map(len, sequences)) - 1
+    return next((at for at in range(most) if first[at] != last[at]), most)
+
+
 def _groups(prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
     group: list[Prompt] = []
     images: set[Image] = set()  # Their features are in memory together too.

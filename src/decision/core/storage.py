@@ -1,5 +1,6 @@
 """Stored files: replaced atomically, versioned, and validated when they are read."""
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -85,6 +86,11 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_object(path: Path, *, strict: bool = True) -> dict[str, Any]:

@@ -156,5 +156,5 @@ def _is_unfinished(folder: Path) -> bool:
 
 
 def _remove_progress(folder: Path) -> None:
-    for path in folder.glob(f"*{PROGRESS_FILE}*"):  # With its lock.
+    for path in folder.glob(f"{PROGRESS_FILE}*"):  # With the rollback file that a kill leaves.
         path.unlink(missing_ok=True)

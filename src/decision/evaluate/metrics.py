@@ -9,6 +9,7 @@ from decision.evaluate.blocks import Mask
 from decision.evaluate.outcomes import Outcomes
 
 BINS = 10
+_RISK_POINTS = 100
 
 
 @dataclass(frozen=True)
@@ -70,50 +71,50 @@ def known_mean(values: Floats) -> float | None:
     return float(known.mean()) if len(known) else None
 
 
-def bin_of(probability: Floats, bins: int = BINS) -> Indices:
+def bin_of(probability: Floats) -> Indices:
     # Rounded, because 0.7 comes back from its logarithm as 0.69999…. A probability of 1 is in the last bin.
-    return np.minimum(np.round(probability * bins, 9).astype(np.intp), bins - 1)
+    return np.minimum(np.round(probability * BINS, 9).astype(np.intp), BINS - 1)
 
 
-def ece(probability: Floats, correct: Mask, bins: int = BINS) -> float | None:
+def ece(probability: Floats, correct: Mask) -> float | None:
     """Expected calibration error of the answers' probabilities, weighted by count."""
     if not len(probability):
         return None
-    return float(np.abs(np.bincount(bin_of(probability, bins), correct - probability)).sum() / len(probability))
+    return float(np.abs(np.bincount(bin_of(probability), correct - probability)).sum() / len(probability))
 
 
-def ece_noise_floor(probability: Floats, bins: int = BINS) -> NoiseFloor | None:
+def ece_noise_floor(probability: Floats) -> NoiseFloor | None:
     """Simulated, by drawing each answer right with its own probability."""
     if not len(probability):
         return None
-    index, random = bin_of(probability, bins), np.random.default_rng(0)
+    index, random = bin_of(probability), np.random.default_rng(0)
     trials = min(1000, max(100, 2_000_000 // len(probability)))
     gaps = [np.bincount(index, (random.random(len(index)) < probability) - probability) for _ in range(trials)]
     simulated = np.abs(gaps).sum(axis=1) / len(index)
     return NoiseFloor(float(simulated.mean()), float(np.quantile(simulated, 0.95)))
 
 
-def reliability(probability: Floats, correct: Mask, bins: int = BINS) -> tuple[ReliabilityBin, ...]:
+def reliability(probability: Floats, correct: Mask) -> tuple[ReliabilityBin, ...]:
     """The bins that are not empty."""
-    index = bin_of(probability, bins)
+    index = bin_of(probability)
     sums = zip(np.bincount(index).tolist(), np.bincount(index, probability), np.bincount(index, correct), strict=True)
     return tuple(
-        ReliabilityBin(at / bins, (at + 1) / bins, count, float(claimed / count), float(right / count))
+        ReliabilityBin(at / BINS, (at + 1) / BINS, count, float(claimed / count), float(right / count))
         for at, (count, claimed, right) in enumerate(sums)
         if count
     )
 
 
-def risk_coverage(outcomes: Outcomes, points: int = 100) -> tuple[RiskPoint, ...]:
-    """The error among the most confident answers, from few to all, at up to ``points`` thresholds. Ties stay whole."""
+def risk_coverage(outcomes: Outcomes) -> tuple[RiskPoint, ...]:
+    """The error among the most confident answers, from few to all, at up to 100 thresholds. Ties stay whole."""
     judged = outcomes.take(outcomes.judged)
     if not len(judged):
         return ()
     order = np.argsort(-judged.probability, kind="stable")
     probability, wrong = judged.probability[order], np.cumsum(~judged.correct[order])
     ends = np.flatnonzero(np.append(np.diff(probability) < -1e-12, True))
-    if len(ends) > points:
-        ends = np.unique(ends[np.searchsorted(ends, np.linspace(0, ends[-1], points + 1)[1:])])
+    if len(ends) > _RISK_POINTS:
+        ends = np.unique(ends[np.searchsorted(ends, np.linspace(0, ends[-1], _RISK_POINTS + 1)[1:])])
     n = int(outcomes.labelled.sum())
     return tuple(
         RiskPoint(float(probability[end]), (end + 1) / n, int(wrong[end]) / (end + 1)) for end in ends.tolist()

@@ -16,7 +16,7 @@ from decision.core.errors import InputError, quote
 from decision.core.heads import Head
 from decision.core.paths import user_path
 from decision.core.provenance import Provenance
-from decision.core.storage import read_object, read_stored, replacing
+from decision.core.storage import read_object, read_stored, replacing, sha256_of
 from decision.core.values import digest
 
 TRAINING_FILE = "training.json"
@@ -88,11 +88,6 @@ def open_adapter(name: str) -> Adapter:
     config = read_object(folder / PEFT_CONFIG)
     kind = str(config.get("peft_type") or "peft").lower()
     return Adapter(folder, weights, f"{kind}:{digest([content, sorted(config.items())])}", training)
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_heads(adapter: Adapter) -> dict[str, tuple[str, Head]]:

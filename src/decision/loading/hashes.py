@@ -1,6 +1,5 @@
 """Content hashes of a checkpoint, for provenance."""
 
-import hashlib
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -9,7 +8,7 @@ from typing import Any
 
 from decision.backends.checkpoint import Checkpoint
 from decision.core.provenance import Provenance
-from decision.core.storage import cache_folder, read_object, write_text
+from decision.core.storage import cache_folder, read_object, sha256_of, write_text
 from decision.core.values import digest
 
 _OLDER_TOKENIZER_FILES = ("tokenizer.model", "spiece.model", "vocab.json", "vocab.txt", "merges.txt")
@@ -56,8 +55,7 @@ def _file_hash(path: Path) -> str:
             return known
     # On Windows, ctime is when the file was made.
     settled = time.time() - max(status.st_ctime, status.st_mtime) > _SETTLED_SECONDS
-    with path.open("rb") as file:
-        result = hashlib.file_digest(file, "sha256").hexdigest()
+    result = sha256_of(path)
     if settled:
         with suppress(OSError):  # A read-only cache only costs time.
             write_text(remembered, result)

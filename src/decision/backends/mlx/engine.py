@@ -11,7 +11,7 @@ from mlx.utils import tree_map
 from mlx_lm.models.cache import make_prompt_cache
 
 from decision.backends.checkpoint import Checkpoint
-from decision.backends.local import Logits
+from decision.backends.local import Logits, shared_length
 from decision.backends.mlx.model import load
 from decision.core.errors import InputError
 from decision.core.seams import Runtime
@@ -75,7 +75,7 @@ class MlxEngine:
 
     def _stem_for(self, sequences: Sequence[list[int]]) -> tuple[list[int], Cache]:
         earlier = [[*self._stem[0], -1]] if self._stem else []
-        tokens = sequences[0][: min(_shared([*sequences, *earlier]), self._budget.pass_tokens)]
+        tokens = sequences[0][: min(shared_length([*sequences, *earlier]), self._budget.pass_tokens)]
         if self._stem is None or self._stem[0] != tokens:  # A recurrent state cannot be cut back, so start again.
             self._stem = tokens, self._extended(make_prompt_cache(self._model.whole), tokens)
         return self._stem
@@ -85,7 +85,7 @@ class MlxEngine:
         tails: Rows = {}
         waiting = _parted(rows, done)
         for group in waiting:
-            shared = _shared(list(group.values()))
+            shared = shared_length(list(group.values()))
             if (shared - done) * (len(group) - 1) >= self._budget.least_saving and depth < _DEEPEST_SHARING:
                 prefix = next(iter(group.values()))[done:shared]
                 yield from self._branches(group, shared, self._extended(cache, prefix), depth + 1)
@@ -133,13 +133,6 @@ class MlxEngine:
             mx.eval(list(last.values()), [layer.state for layer in cache])
         self.tokens_computed += sum(map(len, tails))
         return mx.stack([last[row] for row in range(len(tails))])
-
-
-def _shared(sequences: Sequence[list[int]]) -> int:
-    """How many first tokens they all have in common, leaving each at least one of its own to be read at."""
-    first, last = min(sequences), max(sequences)
-    most = min(map(len, sequences)) - 1
-    return next((at for at in range(most) if first[at] != last[at]), most)
 
 
 def _parted(rows: Rows, at: int) -> list[Rows]:

@@ -53,6 +53,12 @@ def has_native_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
+def has_onednn(device: torch.device) -> bool:
+    """Its prepacked float32 and int8 products are used on x86 alone."""
+    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()
+
+
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device}, {torch.cuda.get_device_name(device)}"
@@ -69,6 +75,11 @@ def free_memory(device: torch.device) -> int:
         case [limit], stat if limit.isdigit() and "anon" in stat:
             return min(free, int(limit) - int(stat[stat.index("anon") + 1]))
     return free
+
+
+def peak_device_bytes(device: torch.device) -> int | None:
+    """The most that CUDA's allocator has held, which includes the pools of CUDA graphs. None on other devices."""
+    return torch.cuda.max_memory_reserved(device) if device.type == "cuda" else None
 
 
 def release_memory() -> None:

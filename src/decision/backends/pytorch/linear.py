@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from decision.backends.pytorch.hardware import has_onednn
+
 
 class Linear(nn.Module, ABC):
     @abstractmethod
@@ -52,8 +54,7 @@ class PackedLinear(Linear):
 
 def float_linear(weight: Tensor, bias: Tensor | None) -> Linear:
     """The fastest exact product for these weights' device and type."""
-    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if weight.device.type == "cpu" and weight.dtype == torch.float32 and x86 and torch.backends.mkldnn.is_available():
+    if weight.dtype == torch.float32 and has_onednn(weight.device):
         return PackedLinear(weight, bias)
     return PlainLinear(weight, bias)
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from decision.core.errors import InputError
-from decision.core.storage import naming, replacing
+from decision.core.storage import naming, replacing, sha256_of
 from decision.evaluate.journal import Journal
 
 _REMEDY = "Move it, choose another --out, or pass --overwrite."
@@ -75,7 +75,7 @@ class OutputFile:
             self._journal.record(scratch=scratch.name)
             write(scratch)
             self._require_untouched()
-            self._found = _file_hash(scratch)
+            self._found = sha256_of(scratch)
             self._journal.record(next_output=self._found)
         self._finish()
 
@@ -91,12 +91,7 @@ class OutputFile:
             )
 
     def _hash(self) -> str | None:
-        return _file_hash(self._path) if self._path.exists() else None
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return sha256_of(self._path) if self._path.exists() else None
 
 
 def _mark(line: bytes) -> int:

@@ -14,7 +14,7 @@ class _Machine(BaseModel):
     device: object = None
 
 
-class Latency(BaseModel):
+class StoredLatency(BaseModel):
     p95_ms: float = Field(gt=0, allow_inf_nan=False, strict=True)
     failed: int = 0
     too_few_samples: tuple[str, ...] = ()
@@ -28,12 +28,12 @@ class Latency(BaseModel):
             return f"{self.failed:,} of the timed requests failed"
         return "too few requests were timed for a p95" if "p95" in self.too_few_samples else None
 
-    def measured_like(self, other: "Latency") -> bool:
+    def measured_like(self, other: "StoredLatency") -> bool:
         return (self.request_hash, self.machine) == (other.request_hash, other.machine)
 
 
-def read_latency(path: Path) -> Latency:
+def read_latency(path: Path) -> StoredLatency:
     stored = read_document(path)
     with located(str(path)):
         check_format(stored.get("format") if isinstance(stored, dict) else None)
-        return validate(Latency, stored)
+        return validate(StoredLatency, stored)

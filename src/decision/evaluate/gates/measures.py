@@ -11,7 +11,7 @@ from decision.evaluate.automation import automated
 from decision.evaluate.blocks import Mask
 from decision.evaluate.compare.comparison import accuracy_change, agreement_of
 from decision.evaluate.compare.pairing import Pairs, pair_runs
-from decision.evaluate.gates.latency import Latency
+from decision.evaluate.gates.latency import StoredLatency
 from decision.evaluate.gates.rules import Rule, Rules
 from decision.evaluate.intervals import Interval, ece_interval, mean_interval, share_interval
 from decision.evaluate.metrics import ece, known_mean
@@ -29,7 +29,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Selection:
+class SliceValue:
     """One value of a slice."""
 
     key: str
@@ -45,8 +45,8 @@ class Evidence:
 
     run: Run
     baseline: Run | None = None
-    latency: Latency | None = None  # This and the next stand in for the runs' own timings.
-    baseline_latency: Latency | None = None
+    latency: StoredLatency | None = None  # This and the next stand in for the runs' own timings.
+    baseline_latency: StoredLatency | None = None
     _slices: dict[tuple[Outcomes, str], dict[str, Indices]] = field(default_factory=dict, init=False)
     _automated: dict[float, Mask] = field(default_factory=dict, init=False)
 
@@ -73,7 +73,7 @@ class Evidence:
             values |= slice_rows(self.baseline, self._unpaired.take(_matter(self._unpaired, rule)), key)
         return list(values)
 
-    def measure(self, rule: Rule, where: Selection | None, rules: Rules) -> Measure:
+    def measure(self, rule: Rule, where: SliceValue | None, rules: Rules) -> Measure:
         level = rules.confidence_level or 0.95
         if rule.is_paired:
             return self._against_baseline(rule, where, level)
@@ -87,7 +87,7 @@ class Evidence:
         rows = _labelled(self.outcomes, self._rows(self.run, self.outcomes, where))
         return _quality(rule, self.outcomes.take(rows), level)
 
-    def _rows(self, run: Run, outcomes: Outcomes, where: Selection | None) -> Mask:
+    def _rows(self, run: Run, outcomes: Outcomes, where: SliceValue | None) -> Mask:
         rows = np.full(len(outcomes), where is None)
         if where:
             if (outcomes, where.key) not in self._slices:
@@ -96,7 +96,7 @@ class Evidence:
             rows[self._slices[outcomes, where.key].get(where.value, [])] = True
         return rows
 
-    def _against_baseline(self, rule: Rule, where: Selection | None, level: float) -> Measure:
+    def _against_baseline(self, rule: Rule, where: SliceValue | None, level: float) -> Measure:
         pairs, unpaired, doubt = self._pairs, self._unpaired, None
         rows = self._rows(pairs.run, pairs.after, where)
         if self.baseline and unpaired:  # The rows that a run lacks may be the very ones that it would get wrong.
@@ -155,9 +155,9 @@ def _matter(outcomes: Outcomes, rule: Rule) -> Mask:
     return outcomes.labelled | (rule.kind == "min_agreement")
 
 
-def _own_latency(run: Run | None) -> Latency | None:
+def _own_latency(run: Run | None) -> StoredLatency | None:
     p95_ms = run.info.timings.p95_ms if run and run.info.timings else None
-    return Latency(p95_ms=p95_ms) if p95_ms else None
+    return StoredLatency(p95_ms=p95_ms) if p95_ms else None
 
 
 def _labelled(outcomes: Outcomes, rows: Mask) -> Mask:

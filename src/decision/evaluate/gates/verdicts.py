@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from decision.core.errors import InputError, located, quote, suggest
 from decision.core.provenance import Difference
-from decision.evaluate.gates.measures import Evidence, Measure, Selection
+from decision.evaluate.gates.measures import Evidence, Measure, SliceValue
 from decision.evaluate.gates.rules import KINDS, Rule, Rules
 from decision.evaluate.runs import Run
 
@@ -47,8 +47,8 @@ def gate_run(evidence: Evidence, rules: Rules) -> GateResult:
     verdicts = []
     for rule in rules.rules:
         with located(f"the rule {rule.kind}"):
-            selections = _selections(evidence, rule)
-        for where in selections:
+            slices = _slices(evidence, rule)
+        for where in slices:
             with located(f"the rule {rule.kind}{f' on {quote(str(where))}' if where else ''}"):
                 measure = evidence.measure(rule, where, rules)
             verdicts.append(Verdict(rule, str(where) if where else None, measure, *_judge(rule, measure, rules)))
@@ -62,14 +62,14 @@ def _unfit(run: Run) -> str | None:
     return None if any(not block.failed.all() for block in run.blocks) else "The run holds no answer."
 
 
-def _selections(evidence: Evidence, rule: Rule) -> list[Selection | None]:
+def _slices(evidence: Evidence, rule: Rule) -> list[SliceValue | None]:
     if rule.slice is None:
         return [None]
     key, equals, value = (part.strip() for part in rule.slice.partition("="))
     values = evidence.slice_values(key, rule)
     if equals and value not in values:
         raise InputError(f"no decision has the {key} {quote(value)}. {suggest(value, values)}")
-    return [Selection(key, each) for each in ([value] if equals else values)]
+    return [SliceValue(key, each) for each in ([value] if equals else values)]
 
 
 def _judge(rule: Rule, measure: Measure, rules: Rules) -> tuple[Status, str | None]:

@@ -28,8 +28,7 @@ def local_machine(options: ModelOptions, runtime: Runtime, send: Callable[[], ob
     if not runs_in_torch(options):
         return machine
 
-    from decision.backends.pytorch.footprint import peak_device_bytes
-    from decision.backends.pytorch.hardware import choose_placement, describe_device
+    from decision.backends.pytorch.hardware import choose_placement, describe_device, peak_device_bytes
     from decision.backends.pytorch.kernels import observe_kernels
 
     # The runtime names the kind of device, and only the option says which of several GPUs.

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from decision.backends.local import shared_length
 from decision.backends.pytorch.fast.scan import Scan
 from decision.backends.pytorch.fast.visibility import additive_mask
 
@@ -34,9 +35,7 @@ def pack(sequences: Sequence[list[int]]) -> tuple[Bucket, list[int]] | None:
     longest = max(map(len, sequences))
     if len(sequences) > _MOST_PROMPTS or longest > _TRUNKS[-1] + _BRANCHES[-1]:
         return None
-    first, last = min(sequences), max(sequences)  # What these two share, all share.
-    most = min(map(len, sequences)) - 1  # Each branch keeps its answer's position.
-    shared = next((at for at in range(most) if first[at] != last[at]), most)
+    shared = shared_length(sequences)
     fitting = (Bucket(t, len(sequences), b) for t in _TRUNKS for b in _BRANCHES if min(shared, t) + b >= longest)
     bucket = min(fitting, key=lambda each: each.rows, default=None)
     if bucket is None:

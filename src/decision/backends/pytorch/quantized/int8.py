@@ -58,11 +58,6 @@ def round_tokens(x: Tensor) -> Rounded:
     return Rounded(signed.view(torch.uint8).add_(_OFFSET), scales)
 
 
-def has_int8_kernels(device: torch.device) -> bool:
-    x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()
-
-
 class _LatestInput(threading.local):
     """The last input that was rounded, for a layer that reads what the one before it read."""
 

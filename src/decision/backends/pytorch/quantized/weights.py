@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from decision.backends.checkpoint import Checkpoint
-from decision.backends.pytorch.hardware import Placement
+from decision.backends.pytorch.hardware import Placement, has_onednn
 from decision.backends.pytorch.linear import Linear
 from decision.backends.pytorch.quantized import fp8, int8
 from decision.backends.pytorch.quantized.layer import Rounded
@@ -22,7 +22,7 @@ _SHARE_INPUT = {"up_proj", "k_proj", "v_proj", "wi_1", "k", "v"}
 
 def quantization_on(placement: Placement, recipe: Recipe) -> Quantization:
     """Weight-only FP8 multiplies in floating point on any hardware, so it is never emulated."""
-    native = {FP8: fp8.has_fp8_kernels(placement), FP8_WEIGHT: True, INT8: int8.has_int8_kernels(placement.device)}
+    native = {FP8: fp8.has_fp8_kernels(placement), FP8_WEIGHT: True, INT8: has_onednn(placement.device)}
     return Quantization(recipe, emulated=not native[recipe])
 
 
