@@ -66,6 +66,12 @@ def test_a_question_that_a_members_head_answers_is_not_asked_again_reordered(cli
     assert read_run(Path("run")).info.order_sensitivity.decisions == 1
 
 
+def test_the_first_models_calibration_may_be_basals_with_nan_in_its_statistics(tmp_path):
+    path = save(tmp_path / "c.json", json.dumps({"temperature_per_prim": {"noul": 2}, "ece": float("nan")}))
+    decider = load(tiny_model(), calibration=path, cascade_to=tiny_model())
+    assert decider.scorer.provenance.cascade.first_temperatures.of(Noul()) == 2
+
+
 def test_a_run_counts_the_rows_that_calibrated_the_first_model(cli):
     def rows(name, numbers):
         question = {"q": {"type": "noul", "instructions": "Is it?"}}

@@ -4,7 +4,7 @@ from decision import Choice, InputError, ModelError, load
 from tests.support.checkpoints import tiny_basal
 from tests.support.engines import lettered_model
 from tests.support.mock_hosts import mock_host, vllm_stand_in
-from tests.support.models import tiny_model
+from tests.support.models import copy_model, edit_json, tiny_model
 
 
 def test_labels_that_an_older_vllm_leaves_out_are_flagged():
@@ -19,6 +19,12 @@ def test_more_labels_than_vllm_takes_at_once_are_all_read():
         found = served.decide(*request).answers["q"].probabilities
     expected = load(tiny_basal()).decide(*request).answers["q"].probabilities
     assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_tokenizers_folder_may_have_a_config_with_infinity(tmp_path):
+    edit_json(copy_model(tmp_path / "m") / "config.json", time_step_limit=[0.0, float("inf")])
+    with mock_host(vllm_stand_in(tiny_model())) as host, load(f"vllm:{tmp_path / 'm'}", url=host.url) as served:
+        assert served.scorer.provenance.backend == "vllm"
 
 
 def test_another_models_tokenizer_is_refused():

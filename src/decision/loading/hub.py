@@ -9,7 +9,8 @@ from decision.backends.checkpoint import first_line
 from decision.core.errors import InputError, ModelError, quote
 from decision.loading.recognise import MissingModelError
 
-_SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt"]
+# With the licence, which a quantised copy takes along.
+_SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt", "LICENSE*", "NOTICE*"]
 
 
 def fetch_settings(model: str, revision: str | None, *, with_code: bool) -> Path:
