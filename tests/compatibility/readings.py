@@ -38,14 +38,14 @@ def flat(value, path=""):
     return {path[1:]: type(value).__name__ if isinstance(value, str | dict | list) else value}
 
 
-def reading(name):
+def reading(command):
     with tempfile.TemporaryDirectory() as copy:
         shutil.copytree(".", copy, dirs_exist_ok=True)
         with chdir(copy):
-            result = CliRunner().invoke(app, [*COMMANDS[name].split(), "--json"], catch_exceptions=False)
+            result = CliRunner().invoke(app, [*command.split(), "--json"], catch_exceptions=False)
     assert result.exit_code == 0, result.stderr
     return flat(json.loads(result.stdout))
 
 
 def readings():
-    return {name: reading(name) for name in COMMANDS}
+    return {name: reading(command) for name, command in COMMANDS.items()}
