@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint docs gate gpu-check clean
+.PHONY: demo test lint docs gate gpu-check lowest clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/decision ask --request examples/request.json
@@ -35,8 +35,17 @@ gpu-check: $(VENV)/.dev
 	$(BIN)/pytest tests/backends/test_on_a_gpu.py
 	$(BIN)/python -m benchmarks.speed gpu
 
+# The tests with the lowest versions that pyproject.toml allows. Needs uv, and about 6 GB.
+lowest: export VIRTUAL_ENV = $(CURDIR)/.venv-lowest
+lowest:
+	uv venv --quiet --clear --python $(PYTHON) .venv-lowest
+	uv pip install --quiet --resolution lowest-direct -r pyproject.toml $(addprefix --extra ,fp8 mlx ray serve train)
+	uv pip freeze --quiet > .venv-lowest/pins.txt
+	uv pip install --quiet --constraint .venv-lowest/pins.txt --editable '.[dev]'
+	.venv-lowest/bin/pytest -m 'not real_model'
+
 clean:
-	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf $(VENV) .venv-lowest .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'

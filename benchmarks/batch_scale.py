@@ -29,7 +29,8 @@ def measure(kind, count):
     with tempfile.TemporaryDirectory() as folder:
         write_rows(Path(folder, f"in.{kind}"), count)
         Path(folder, "q.json").write_text(json.dumps(QUESTIONS), encoding="utf-8")
-        command = ["batch", f"in.{kind}", "--questions", "q.json", "--out", f"out.{kind}", "--model", tiny_model()]
+        model = tiny_model(num_hidden_layers=1)
+        command = ["batch", f"in.{kind}", "--questions", "q.json", "--out", f"out.{kind}", "--model", model]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with subprocess.Popen([sys.executable, "-m", "decision", *command, "--json"], cwd=folder, **streams) as job:
             summary = json.load(job.stdout)

@@ -2,12 +2,15 @@
 
 import dataclasses
 import inspect
+import re
+from pathlib import Path
 
 import httpx
 import typer
 
 import decision
 from decision.cli.main import app
+from decision.core.answers import Notice, Usage
 from decision.loading.options import ModelOptions
 from tests.support.scorers import KeywordScorer
 from tests.support.servers import server_thread
@@ -53,6 +56,13 @@ def python_surface():
         yield from (f"option {option.name} may be {choice}" for choice in option.metadata["choices"])
 
 
+def response_surface():
+    for attribute, kind in {"usage": Usage, "warnings[]": Notice}.items():
+        yield from (f"python Response.{attribute}.{each.name}" for each in dataclasses.fields(kind))
+    for path in Path(decision.__file__).parent.rglob("*.py"):
+        yield from (f"warning {code}" for code in re.findall(r'Notice\(\s*"(\w+)"', path.read_text(encoding="utf-8")))
+
+
 def command_surface():
     main = typer.main.get_command(app)
     for name, command in {"decision": main, **main.commands}.items():
@@ -80,7 +90,7 @@ def route_surface():
 
 
 def surface():
-    return sorted({*python_surface(), *command_surface(), *route_surface()})
+    return sorted({*python_surface(), *response_surface(), *command_surface(), *route_surface()})
 
 
 if __name__ == "__main__":

@@ -203,6 +203,15 @@ def test_provenance_names_what_changed(folder, change, field):
     assert [(d.field, d.binding) for d in before.differences(load(folder).scorer.provenance)] == [(field, True)]
 
 
+def test_saving_a_nested_config_again_changes_no_provenance(tmp_path):
+    folder = copy_model(tmp_path / "model", "qwen3_5")
+    before, text = load(folder).scorer.provenance, json.loads((folder / "config.json").read_text())["text_config"]
+    edit_json(folder / "config.json", text_config={**dict(reversed(text.items())), "transformers_version": "9"})
+    assert before.differences(load(folder).scorer.provenance) == []
+    edit_json(folder / "config.json", text_config={**text, "rms_norm_eps": 0.1})
+    assert [each.field for each in before.differences(load(folder).scorer.provenance)] == ["config"]
+
+
 def test_provenance_follows_how_images_are_scaled(tmp_path):
     folder = copy_model(tmp_path / "model", "qwen3_5")
     before = load(folder).scorer.provenance

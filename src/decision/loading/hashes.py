@@ -25,7 +25,7 @@ def checkpoint_provenance(checkpoint: Checkpoint, template: str | None, quantiza
         model=checkpoint.name,
         commit=checkpoint.commit,
         weights=files_hash(checkpoint.weight_files),
-        config=digest(sorted(item for item in _settings(checkpoint).items() if item[0] not in _UNREAD_SETTINGS)),
+        config=digest(list(_as_read(_settings(checkpoint)).items())),
         tokenizer=files_hash(tokenizer_files),
         template=None if template is None else digest(template),
         bidirectional=checkpoint.bidirectional,
@@ -33,11 +33,17 @@ def checkpoint_provenance(checkpoint: Checkpoint, template: str | None, quantiza
     )
 
 
+def _as_read(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without what saving a config again may change, at any depth."""
+    kept = {name: value for name, value in sorted(settings.items()) if name not in _UNREAD_SETTINGS}
+    return {name: _as_read(value) if isinstance(value, Mapping) else value for name, value in kept.items()}
+
+
 def _settings(checkpoint: Checkpoint) -> Mapping[str, Any]:
     """The config, and for a model that reads images the settings that scale their pixels."""
     preprocessor = checkpoint.folder / "preprocessor_config.json"
     if "vision_config" in checkpoint.config and preprocessor.is_file():
-        return {**checkpoint.config, preprocessor.name: sorted(read_object(preprocessor, strict=False).items())}
+        return {**checkpoint.config, preprocessor.name: read_object(preprocessor, strict=False)}
     return checkpoint.config
 
 
