@@ -20,6 +20,8 @@ ONE_TO_THREE = Score(criteria=["1", "2", "3"])
         (Choice(criteria=["yes", "no"]), False, 1),
         (Choice(criteria=["us", "US"]), "US", 1),
         (Choice(criteria=["1.1", "1.10"]), "1.10", 1),
+        (Choice(criteria=["top_up", "pin_blocked"]), "PIN blocked", 1),
+        (Choice(criteria=["top_up", "top up"]), "Top up", 1),
         (ONE_TO_THREE, "1", 0),
         (ONE_TO_THREE, 3, 2),
     ],
@@ -65,3 +67,8 @@ def test_a_distribution_is_normalised_and_its_tie_goes_to_the_first_key():
 def test_a_distribution_over_numbered_levels_is_keyed_by_index_or_by_text():
     labels = Labels("q", ONE_TO_THREE)
     assert labels.gold({"0": 1, "1": 0, "2": 3}) == labels.gold({"1": 1, "2": 0, "3": 3})
+
+
+@pytest.mark.parametrize(("options", "label"), [(["A", "B"], "B-"), (["A", "B-"], "B"), (["0", "1"], "-1")])
+def test_a_sign_is_no_word_joiner(options, label):
+    assert not Labels("grade", Choice(criteria=options)).knows(label)

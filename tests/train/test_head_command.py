@@ -58,7 +58,7 @@ def test_the_holdout_is_a_run_of_rows_that_the_head_never_saw(trained):
 
 
 def test_train_calibrate_and_batch_automate_familiar_rows_only(trained, cli):
-    assert cli("calibrate", trained[0] / "holdout").exit_code == 0
+    assert cli("calibrate", trained[0] / "holdout", "--out", ".").exit_code == 0
     sheet = write_sheet([*tickets(30, seed=1), ("~~~ ^^^ ||| ### @@@", "")])
     flags = ["--model", tiny_model("t5"), "--adapter", trained[0], "--calibration", "calibration.json"]
     assert cli("batch", *sheet, "--out", "out.csv", *flags, "--max-error", 0.05).exit_code == 0

@@ -11,7 +11,7 @@ from decision.cli.model_options import with_model_options
 from decision.core.errors import InputError
 from decision.core.shell import shell_line, shell_word
 from decision.datasets.options import DataOptions
-from decision.loading.options import ModelOptions
+from decision.loading.options import STARTER_MODEL, ModelOptions
 
 if TYPE_CHECKING:
     from decision.evaluate.runs import Run
@@ -23,9 +23,13 @@ def calibrate(
     source: Annotated[
         str, typer.Argument(metavar="RUN_OR_DATA", help="A run, which needs no model, or labelled data to evaluate.")
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A file, or the model's folder.")] = Path(
-        "calibration.json"
-    ),
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="A file, or the model's folder. Default: calibration.json, here or for a holdout in its adapter.",
+        ),
+    ] = None,
     max_error: Annotated[
         list[float] | None,
         typer.Option(metavar="RATE", help="An error level to certify. Repeatable. Default: 0.01 and 0.05."),
@@ -51,13 +55,15 @@ def calibrate(
     from decision.cli.next_steps import model_flags, options_of
     from decision.core.calibration import write_calibration
     from decision.evaluate.run_folder import is_run, read_run
+    from decision.loading.calibrations import FILE_NAME
     from decision.reports.calibration import calibration_document, calibration_json, report_path
     from decision.reports.files import write_document
     from decision.reports.terminal import to_terminal
 
     levels = max_error or fitting.DEFAULT_MAX_ERRORS
     fitting.check_levels(levels)
-    out = fitting.calibration_place(out)
+    adapter = _adapter_around(Path(source))
+    out = fitting.calibration_place(out or adapter or Path())
     report = report_path(out, report)
     config = startlux.find_config(write_config) if write_config else None
 
@@ -84,10 +90,30 @@ def calibrate(
         command = ["decision", "eval", "NEW_DATA", "--predictions", "FILE", "--calibration", str(out)]
         output.next_step(shell_line(command), "to check it on other rows")
         return
-    model = options_of(run.info.provenance, options.adapter) if stored else options
-    model = replace(model, calibration=str(out), force_calibration=False, max_error=max(certified, default=None))
+    model = options_of(run.info.provenance, str(adapter) if adapter else options.adapter) if stored else options
+    if stored and options.model is None and model.model == STARTER_MODEL:
+        model = replace(model, model=None, revision=None)
+    is_found = options.calibration is None and model.adapter is not None and out == Path(model.adapter, FILE_NAME)
+    model = replace(
+        model,
+        calibration=None if is_found else str(out),
+        force_calibration=False,
+        max_error=max(certified, default=None),
+    )
     asked = f" --questions {shell_word(data_options.questions)}" if data_options.questions else ""
     output.next_step(f"decision batch INPUT{asked} --out OUTPUT{model_flags(model, without=())}", "to use it")
+
+
+def _adapter_around(source: Path) -> Path | None:
+    """The adapter whose holdout this is."""
+    from decision.loading.adapter_folder import TRAINING_FILE
+    from decision.train.settings import HOLDOUT_FOLDER
+
+    if (source / TRAINING_FILE).is_file():
+        holdout = source / HOLDOUT_FOLDER
+        remedy = f"Name its held-out run, {holdout}" if holdout.is_dir() else "Name labelled data, and pass --adapter"
+        raise InputError(f"{source} is an adapter. {remedy}.")
+    return source.parent if source.name == HOLDOUT_FOLDER and (source.parent / TRAINING_FILE).is_file() else None
 
 
 def _evaluate(source: str, data_options: DataOptions, options: ModelOptions) -> "Run":

@@ -32,5 +32,5 @@ def check(
         output.show(check_table(result))
     if not result.ok:
         raise typer.Exit(exit_codes.FAILED)
-    question = "'I was charged twice.' --choice 'team=Which team?|billing,technical'"
+    question = "'I was charged twice.' --choice 'team=Which team?|billing: Charges,technical: Errors and bugs'"
     output.next_step(f"decision ask {question}{model_flags(options)}")

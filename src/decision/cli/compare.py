@@ -40,6 +40,9 @@ def compare(
         output.show_json(comparison_json(comparison))
     else:
         output.show(to_terminal(comparison_document(comparison, base.info, new.info, cases=_CASES_IN_TERMINAL)))
+    if comparison.only_in_base:  # A gate would be inconclusive.
+        output.note("To check this in CI with decision gate, evaluate both on the same rows.")
+        return
     rule = ["--max-accuracy-drop", "0.01"] if comparison.labelled else ["--min-agreement", "0.98"]
     output.next_step(
         shell_line(["decision", "gate", str(run), "--baseline", str(base_run), *rule]), "to check this in CI"

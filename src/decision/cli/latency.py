@@ -1,7 +1,8 @@
 """``decision latency``"""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,11 +11,17 @@ from decision.cli.model_options import with_model_options
 from decision.core.shell import shell_word
 from decision.loading.options import ModelOptions
 
+if TYPE_CHECKING:
+    from decision.core.requests import Request
+
 
 @with_model_options
 def latency(
     request: Annotated[
         str | None, typer.Option(metavar="FILE", help="Time this request: state and questions. - reads standard input.")
+    ] = None,
+    questions: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Time these questions, asked about the built-in ticket.")
     ] = None,
     warmup: Annotated[int, typer.Option(metavar="N", help="Untimed requests that go first.")] = 20,
     timed: Annotated[int, typer.Option(metavar="N", help="Timed requests of each kind.")] = 200,
@@ -38,7 +45,6 @@ def latency(
     /v1/systemone server.
     """
     from decision.cli import output
-    from decision.cli.ask_input import gather_request
     from decision.cli.next_steps import model_flags
     from decision.evaluate.latency.measurement import Settings, measure_latency, timed_model
     from decision.loading.images import require_image_reader
@@ -49,7 +55,9 @@ def latency(
     settings, paths = Settings(warmup=warmup, timed=timed, budget=budget, sweep=sweep), out or []
     for path in paths:
         check_report_path(path, SUFFIXES)
-    asked = None if request is None else gather_request(None, (), None, request)
+    asked = _asked(request, questions)
+    if asked is None and options.adapter:
+        output.warn("heads answer only the questions that they were trained on. To time any, pass --questions.")
     options = timed_model(options)
     if asked and asked.images:
         require_image_reader(options)
@@ -74,3 +82,13 @@ def latency(
         output.next_step(f"decision batch INPUT --out FILE{model_flags(options)}", "to answer a whole file")
     else:
         output.next_step(f"decision serve{model_flags(options)}", "to answer over HTTP")
+
+
+def _asked(request: str | None, questions: str | None) -> "Request | None":
+    from decision.cli.ask_input import gather_request
+    from decision.datasets.documents import read_questions
+    from decision.evaluate.latency.workloads import DEFAULT_REQUEST
+
+    if request is not None:
+        return gather_request(None, (), questions, request)
+    return None if questions is None else replace(DEFAULT_REQUEST, questions=read_questions(questions))

@@ -9,6 +9,7 @@ import typer
 
 from decision.cli.help import OWN
 from decision.cli.parameters import Command, expand_parameter
+from decision.core.errors import InputError
 from decision.loading.option_files import read_options
 from decision.loading.options import REMOTE_OPTIONS, ModelOptions
 
@@ -31,7 +32,10 @@ def _with_options(command: Command, offered: list[Field[Any]]) -> Command:
     def collect(given: dict[str, Any]) -> ModelOptions:
         stored = read_options(CONFIG_FILE) if CONFIG_FILE.is_file() else {}
         values = {name: stored.get(name) if value is None else value for name, value in given.items()}
-        return ModelOptions(**{name: value for name, value in values.items() if value is not None})
+        try:
+            return ModelOptions(**{name: value for name, value in values.items() if value is not None})
+        except InputError as error:  # The file's values were checked as it was read.
+            raise InputError(error.message).at(f"--{str(error.path[0]).replace('_', '-')}") from None
 
     return expand_parameter(command, "options", [_parameter(option) for option in offered], collect)
 

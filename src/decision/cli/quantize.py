@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from decision.cli import exit_codes
-from decision.cli.data_options import with_data_options
+from decision.cli.data_options import data_flags, with_data_options
 from decision.cli.model_options import with_model_options
 from decision.core.errors import InputError
 from decision.core.shell import shell_line, shell_word
@@ -92,13 +92,14 @@ def quantize(
     if not study.passed:
         output.error(f"{shortfall(study)}{f' Nothing was saved in {out}.' if out else ''}")
         raise typer.Exit(exit_codes.FAILED)
-    _name_next_step(study)
+    _name_next_step(study, [data, *data_flags(data_options)] if data else [], options)
     if study.failed:
         raise typer.Exit(exit_codes.FAILED)
 
 
-def _name_next_step(study: "Study") -> None:
+def _name_next_step(study: "Study", data: list[str], options: ModelOptions) -> None:
     from decision.cli import output
+    from decision.cli.next_steps import model_flags
 
     run = str(study.quantized.folder)
     if study.saved:
@@ -109,6 +110,12 @@ def _name_next_step(study: "Study") -> None:
         model = [str(study.saved)] if study.saved else [study.base.info.provenance.model, "--precision", study.recipe]
         command = shell_line(["decision", "calibrate", "DATA", "--model", *model])
         output.next_step(command, "on the hardware that will run it")
+    elif study.comparison.labelled and data and study.quantized.info.data.sampled_from:  # Too few to calibrate on.
+        saved = replace(options, model=str(study.saved), revision=None, precision="auto")
+        flags = model_flags(
+            saved if study.saved else replace(options, precision=study.recipe), without=("calibration",)
+        )
+        output.next_step(shell_line(["decision", "eval", *data]) + flags, "to measure it on every label")
     elif study.comparison.labelled:
         beside = ["--out", str(study.saved / "calibration.json")] if study.saved else []
         output.next_step(shell_line(["decision", "calibrate", run, *beside]), "to learn what can be automated")

@@ -86,11 +86,17 @@ def _name_next_step(result: "TrainingResult", data_options: DataOptions, options
     from decision.cli.next_steps import model_flags
     from decision.train.settings import HOLDOUT_FOLDER
 
-    calibration = ["--out", str(result.folder / "calibration.json")]
     if result.holdout:
-        command = ["decision", "calibrate", str(result.folder / HOLDOUT_FOLDER), *calibration]
+        command = ["decision", "calibrate", str(result.folder / HOLDOUT_FOLDER)]
         output.next_step(shell_line(command), "to learn what can be automated")
         return
     adapted = model_flags(replace(options, adapter=str(result.folder), calibration=None))
-    command = ["decision", "calibrate", "NEW_DATA", *data_flags(data_options), *calibration]
+    command = [
+        "decision",
+        "calibrate",
+        "NEW_DATA",
+        *data_flags(data_options),
+        "--out",
+        str(result.folder / "calibration.json"),
+    ]
     output.next_step(shell_line(command) + adapted, "once other rows have labels")

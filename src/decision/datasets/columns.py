@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from decision.core.errors import InputError, quote, suggest
+from decision.core.shell import shell_word
 from decision.datasets.images import NO_IMAGES, cell_images, guess_image_columns, is_file_column
-from decision.datasets.labels import fold
+from decision.datasets.labels import Labels, fold_name
 from decision.datasets.options import DataOptions
 from decision.datasets.rows import cell_text
 from decision.datasets.shapes import LABEL_KEYS
@@ -22,6 +23,7 @@ _FALLBACKS = ("input", "prompt", "query", "question", "comment", "review", "feed
 _TEXT_NAMES = ("state", *_HEADINGS, *_BODIES, *_FALLBACKS)
 _ID_NAME = re.compile(r"(.+ )?(id|uuid|key|ref|number|no\.?|#)")
 _PROSE_WORDS = 3
+_LABEL_LIKE = 0.8  # The share of a column's values that are options. The rest may be typos.
 
 Sample = Sequence[Mapping[str, Any]]
 
@@ -46,22 +48,17 @@ class Layout:
         return ", ".join(f"{role} from {names}" for role, names in shown.items() if names)
 
 
-def column_key(name: str) -> str:
-    """Equal for "Needs human", "needs-human" and "needs_human"."""
-    return fold(name.replace("_", " ").replace("-", " "))
-
-
 def header_names(questions: Iterable[str], options: DataOptions) -> set[str]:
     """The keys of the names that a header is likely to have, which tell it from a title above it."""
     flagged = [*options.state_columns, *options.image_columns, options.id_column, options.group_column]
     flagged += options.labels.values()
-    return {"id", "image", *_TEXT_NAMES, *(column_key(name) for name in (*questions, *flagged) if name)}
+    return {"id", "image", *_TEXT_NAMES, *(fold_name(name) for name in (*questions, *flagged) if name)}
 
 
 def find_column(name: str, columns: Collection[str]) -> str | None:
     if name in columns:
         return name
-    fits = [column for column in columns if column_key(column) == column_key(name)]
+    fits = [column for column in columns if fold_name(column) == fold_name(name)]
     if len(fits) > 1:
         raise InputError(f"the columns {quote(fits[0])} and {quote(fits[1])} both fit {quote(name)}. Rename one.")
     return fits[0] if fits else None
@@ -102,7 +99,7 @@ def choose_layout(columns: Sequence[str], sample: Sample, questions: Collection[
     if options.image_columns:
         images = tuple(flagged("--image-column", name) for name in options.image_columns if name != NO_IMAGES)
     else:
-        keys = {column: column_key(column) for column in free}
+        keys = {column: fold_name(column) for column in free}
         has_text = bool(state) or _has_text([column for column in free if not is_file_column(keys[column])], sample)
         images = guess_image_columns(keys, sample, has_text=has_text)
     free = [column for column in free if column not in images]
@@ -117,6 +114,18 @@ def choose_layout(columns: Sequence[str], sample: Sample, questions: Collection[
             "The model sees only the images. To add a column such as %s, pass --state-column.", quote(unread[0])
         )
     return Layout(state, key, group, labels, images)
+
+
+def point_out_labels(layout: Layout, columns: Sequence[str], sample: Sample, asked: Mapping[str, Labels]) -> None:
+    """Only a hint, because a column of options may as well hold an earlier model's answers."""
+    for name, labels in asked.items():
+        if name in layout.labels or labels.question.type != "choice":
+            continue
+        for column in (column for column in columns if column not in layout.used):
+            values = _texts(column, sample)
+            if values and sum(map(labels.knows, values)) >= _LABEL_LIKE * len(values):
+                flag = f"--label {shell_word(f'{name}={column}')}"
+                logger.info("If the column %s holds the labels of %s, pass %s", quote(column), quote(name), flag)
 
 
 def _has_text(columns: Sequence[str], sample: Sample) -> bool:
@@ -136,7 +145,7 @@ def _guess_id(columns: Sequence[str], sample: Sample) -> str | None:
     """A column called id, or else a first column with a name such as "Ticket ID" whose values differ."""
     if exact := find_column("id", columns):
         return exact
-    if len(columns) > 1 and _ID_NAME.fullmatch(column_key(columns[0])):
+    if len(columns) > 1 and _ID_NAME.fullmatch(fold_name(columns[0])):
         values = _texts(columns[0], sample)
         return columns[0] if len(set(values)) == len(values) else None
     return None

@@ -25,7 +25,7 @@ _NO_IMAGE = {"-", "–", "—", "n/a", "#n/a", "na", "nan", "none", "null"}
 def guess_image_columns(
     keys: Mapping[str, str], sample: Sequence[Mapping[str, Any]], *, has_text: bool
 ) -> tuple[str, ...]:
-    """``keys`` has the free columns, each with its ``column_key``. Images that are left out are named in a warning."""
+    """``keys`` has the free columns, each with its ``fold_name``. Images that are left out are named in a warning."""
     chosen = []
     for column, key in keys.items():
         cells = [each for row in sample for each in cell_images(row.get(column))]

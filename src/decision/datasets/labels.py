@@ -30,6 +30,11 @@ def fold(text: str) -> str:
     return f"{Decimal(word).normalize():f}" if _NUMBER.fullmatch(word) else word
 
 
+def fold_name(text: str) -> str:
+    """Equal for "Needs human", "needs-human" and "needs_human"."""
+    return fold(text.replace("_", " ").replace("-", " "))
+
+
 class Labels:
     """The labels of one question."""
 
@@ -45,6 +50,7 @@ class Labels:
             self._words = tuple(option.description or option.id for option in question.options)
         self._exact = _positions(enumerate(self._words))
         self._folded = _positions(enumerate(map(fold, self._words)))
+        self._spaced = _positions((at, fold_name(word)) for at, word in enumerate(self._words) if _is_name(word))
         if question.type == "noul":
             self._folded = {word: [index] for index, side in enumerate((_YES, _NO)) for word in side}
 
@@ -61,6 +67,12 @@ class Labels:
             is_blank = text not in self._exact and not fold(text)
             self._seen[text, by_index] = None if is_blank else self._golds[self._index(text, by_index)]
         return self._seen[text, by_index]
+
+    def knows(self, value: object) -> bool:
+        try:
+            return self.gold(value) is not None
+        except InputError:
+            return False
 
     def numbered(self, number: int) -> Gold | None:
         """A label that JSON gives as an integer, which for a score is an index even if a level is called that."""
@@ -97,6 +109,8 @@ class Labels:
     def _near(self, word: str) -> list[int]:
         if word in self._folded:
             return self._folded[word]
+        if _is_name(word) and (fits := self._spaced.get(fold_name(word))):
+            return fits
         if self.question.type == "score":
             return self._levels_numbered(word)
         # A spreadsheet saves yes and no as TRUE and FALSE.
@@ -127,6 +141,11 @@ class Labels:
             raise InputError(f"the label of {quote(self.name)} gives no option any weight. Leave it out.")
         distribution = tuple(by_option.get(index, 0.0) / total for index in range(len(self._golds)))
         return Gold(max(by_option, key=by_option.__getitem__), distribution)
+
+
+def _is_name(word: str) -> bool:
+    """Whether any dash in it only joins words: "-1" is not "1", nor "B-" "B"."""
+    return word[:1].isalpha() and word[-1].isalnum()
 
 
 def _is_weight(value: object) -> bool:

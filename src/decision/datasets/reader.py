@@ -18,8 +18,9 @@ from decision.core.requests import Request, parse_state, with_wire_images
 from decision.core.values import check_text
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case, Gold
-from decision.datasets.columns import Layout, check_request_flags, choose_layout, column_key
+from decision.datasets.columns import Layout, check_request_flags, choose_layout, point_out_labels
 from decision.datasets.images import NO_IMAGES, cell_images, holds_assets, is_picture_column
+from decision.datasets.labels import fold_name
 from decision.datasets.options import DataOptions
 from decision.datasets.rows import Record, Rows, cell_json, cell_text
 from decision.datasets.shapes import Asked, Fields
@@ -76,6 +77,8 @@ class CaseReader:
                 self.layout = choose_layout(columns, plain, questions, options)
             self._guessed_from = set(columns)
             logger.info("%s: %s.", rows.name, self.layout)
+            if labelled and self._asked:
+                point_out_labels(self.layout, columns, plain, self._asked.labels)
         elif rows.columns and len(plain) == len(sample):
             raise InputError(f"{rows.name}: a table needs questions. Pass --questions with a JSON or YAML file.")
         elif sample and not plain:
@@ -170,7 +173,7 @@ class CaseReader:
         if self._options.image_columns or row.keys() <= self._guessed_from:
             return layout.images
         known = self._guessed_from.union(self._asked.questions if self._asked else ())
-        later = (key for key in row if key not in known and is_picture_column(column_key(key)))
+        later = (key for key in row if key not in known and is_picture_column(fold_name(key)))
         return (*layout.images, *later)
 
     def _table_state(self, row: Fields, layout: Layout) -> object:

@@ -14,13 +14,17 @@ from decision.calibrate.thresholds import fewest_labels
 from decision.core.errors import InputError, located
 from decision.evaluate.runs import RunInfo
 from decision.reports.charts import reliability_chart
-from decision.reports.document import Bar, Cell, Charts, Document, Facts, Finding, Paragraph, Part, Section, Table
+from decision.reports.document import Bar, Cell, Charts, Document, Facts, Finding, Part, Section, Table
 from decision.reports.files import check_report_path
 from decision.reports.numbers import UNDEFINED, counted, decimal, percent
 from decision.reports.provenance import model_facts
 from decision.reports.text import excerpt
 
 _MOST_SENTENCES = 12
+_CAVEAT = (
+    "Each threshold holds with 95% confidence, for this model and wording, on traffic like the labelled rows. "
+    "Calibrate again when any of these changes."
+)
 
 
 def report_path(out: Path, named: Path | None) -> Path:
@@ -42,16 +46,14 @@ def calibration_json(result: Calibrated) -> dict[str, Any]:
 def calibration_document(result: Calibrated, info: RunInfo) -> Document:
     ranked = sorted(result.certificates, key=lambda each: (each.min_probability is None, -each.max_error))
     charts = [reliability_chart({"before": result.before.reliability, "after": result.after.reliability})]
-    caveat = (
-        "Each threshold holds with 95% confidence, for this model and wording, on traffic like the labelled rows. "
-        "Calibrate again when any of these changes."
-    )
     parts: list[Part] = [
         *map(_sentence, ranked[:_MOST_SENTENCES]),
+        *([Finding(_CAVEAT)] if any(each.min_probability is not None for each in ranked) else []),
+        *_uncounted(result),
         *_effect(result),
         Section("Before and after", [_quality_table(result), Charts(charts)]),
         Section("Temperatures", [_temperature_table(result)]),
-        Section("Thresholds", [_threshold_table(result), Paragraph(caveat)], detail=len(ranked) <= _MOST_SENTENCES),
+        Section("Thresholds", [_threshold_table(result)], detail=len(ranked) <= _MOST_SENTENCES),
         Section("Model", [Facts(model_facts(info.provenance))], detail=True),
     ]
     labels = counted(result.before.metrics.n, "labelled decision")
@@ -92,6 +94,16 @@ def _sentence(certificate: Certificate) -> Finding:
     return Finding(f"{lead}: nothing is certified for {subject}. {remedy}.", "warn")
 
 
+def _uncounted(result: Calibrated) -> Iterator[Finding]:
+    by_question = {each.questions: each for each in result.certificates}.values()
+    counting, labels = sum(each.independent for each in by_question), sum(each.labels for each in by_question)
+    if counting < labels:
+        yield Finding(
+            f"{counting:,} of the {labels:,} labels count towards a threshold. Rows that share a group or a state "
+            "count once, and unfamiliar, blank and failed ones are never automated."
+        )
+
+
 def _effect(result: Calibrated) -> Iterator[Finding]:
     before, after = result.before, result.after
     if all(each.before == each.after for each in result.temperatures):
@@ -99,7 +111,10 @@ def _effect(result: Calibrated) -> Iterator[Finding]:
     else:
         loss = f"{decimal(before.metrics.nll)} to {decimal(after.metrics.nll)}"
         error = f"{decimal(before.metrics.ece)} to {decimal(after.metrics.ece)}"
-        yield Finding(f"On held-out rows, the temperatures take log loss from {loss} and ECE from {error}.")
+        text = f"On held-out rows, the temperatures take log loss from {loss} and ECE from {error}."
+        if (after.metrics.nll or 0) >= (before.metrics.nll or 0):
+            text += " They bring no clear gain, and the thresholds hold all the same."
+        yield Finding(text)
     if after.noise_floor and after.metrics.ece is not None and after.metrics.ece > max(after.noise_floor.p95, 0.02):
         yield Finding("The remaining ECE is more than noise explains. The thresholds do not depend on it.")
     if failed := after.metrics.failed:
@@ -125,7 +140,7 @@ def _quality_table(result: Calibrated) -> Table:
 
 def _temperature_table(result: Calibrated) -> Table:
     rows = [
-        [each.type, excerpt(each.question or "any", 60), f"{each.labels:,}", f"{each.before:g}", f"{each.after:g}"]
+        [each.type, excerpt(each.question or "(all)", 60), f"{each.labels:,}", f"{each.before:g}", f"{each.after:g}"]
         for each in result.temperatures
     ]
     caption = "Above 1 softens an overconfident model, and below 1 sharpens a modest one. No answer changes."
@@ -135,7 +150,7 @@ def _temperature_table(result: Calibrated) -> Table:
 def _threshold_table(result: Calibrated) -> Table:
     rows: list[list[str | Cell]] = [
         [
-            _subject(each),
+            _subject(each) if each.pooled else excerpt(each.name, 60),
             error_level(each.max_error),
             f"{each.independent:,}",
             UNDEFINED if each.min_probability is None else _least(each.min_probability),
@@ -146,4 +161,4 @@ def _threshold_table(result: Calibrated) -> Table:
         for each in result.certificates
     ]
     header = ["Question", "Max error", "Labels counted", "Threshold", "Automated", "Observed error", "More labels"]
-    return Table(header, rows, caption="Rows that share a group or a state count as one label.")
+    return Table(header, rows)

@@ -29,13 +29,18 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
 
 def comparison_document(comparison: Comparison, base: RunInfo, run: RunInfo, *, cases: int) -> Document:
     """``cases`` is how many of the changed answers to list."""
-    subtitle = (
-        f"{run.provenance.model} against {base.provenance.model}, {counted(comparison.paired, 'paired decision')}"
-    )
+    subtitle = f"{_model(run)} against {_model(base)}, {counted(comparison.paired, 'paired decision')}"
     parts = [*_findings(comparison), *comparison_parts(comparison, cases=cases)]
     if comparison.escalation and comparison.labelled:
         parts.append(escalation_section(comparison.escalation, comparison.labelled.accuracy))
     return Document("Comparison", subtitle, parts)
+
+
+def _model(info: RunInfo) -> str:
+    """With what most often tells two runs of one model apart."""
+    made = info.provenance
+    recipe = (made.quantization or "").partition(" ")[0]
+    return made.model + f" in {recipe}" * bool(recipe) + " with an adapter" * bool(made.adapter)
 
 
 def comparison_parts(comparison: Comparison, *, cases: int) -> list[Part]:
@@ -134,5 +139,9 @@ def _changed_table(comparison: Comparison, count: int) -> Table:
         "State": ["" if case.state is None else excerpt(case.state, 120) for case in shown],
     }
     columns = {name: cells for name, cells in columns.items() if any(cells)}
+    asked = {case.question for case in comparison.changed}
+    about = f"All are answers to {columns.pop('Question')[0]!r}. " if len(asked) == 1 and "Question" in columns else ""
     caption = f"The first {count:,} of {comparison.flips:,}; --json lists all." if comparison.flips > count else ""
-    return Table(list(columns), list(zip(*columns.values(), strict=True)), "l" * len(columns), caption)
+    return Table(
+        list(columns), list(zip(*columns.values(), strict=True)), "l" * len(columns), (about + caption).strip()
+    )

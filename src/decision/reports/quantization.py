@@ -59,10 +59,10 @@ def study_document(study: Study, *, cases: int) -> Document:
     parts: list[Part] = [
         *_findings(study),
         *comparison_parts(study.comparison, cases=cases),
-        Section("By margin", [_margin_table(study)]),
+        Section("By margin", [_margin_table(study)], detail=True),
         Section("Noise floor", [_noise_table(study)]),
         Section("Size and speed", [_cost_table(study)]),
-        Section("Layers", list(_layer_parts(study))),
+        Section("Layers", list(_layer_parts(study)), detail=True),
         Section("Provenance", [Facts([*run_facts(info), ("Hardware", study.hardware)])], detail=True),
     ]
     return Document(title, f"{base.provenance.model} on {info.data.name}, {decisions}, {calibration}", parts)

@@ -1,9 +1,10 @@
 """A document for a terminal: ``output.show(to_terminal(document))``."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -12,6 +13,7 @@ from decision.reports.text import printable
 
 _STYLES = {"plain": "", "good": "green", "warn": "yellow", "bad": "red"}
 _LONGEST_WHOLE_WORD = 20
+_NARROWEST_PROSE = 24
 _MARKS = {"plain": "-", "good": "+", "warn": "!", "bad": "x"}
 
 
@@ -44,7 +46,7 @@ def _part(part: Part) -> list[RenderableType]:
         case Facts():
             return [_grid([[_text(name, "dim"), _text(value)] for name, value in part.items])]
         case Table():
-            return [_table(part), *([_text(part.caption, "dim")] if part.caption else [])]
+            return [_Fitted(part), *([_text(part.caption, "dim")] if part.caption else [])]
         case Beside():
             return list(_parts(part.parts))
         case Section(detail=False) if inner := list(_parts(part.parts)):
@@ -57,6 +59,28 @@ def _grid(rows: Sequence[Sequence[Text]], gap: int = 2) -> RichTable:
     for row in rows:
         grid.add_row(*row)
     return grid
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """A table of text that is too wide to keep its words whole is shown a row at a time."""
+
+    table: Table
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        header, cells = self.table.header, self.table.cells
+        columns = [[row[index].text for row in cells] for index in range(len(header))]
+        needed = sum(max(map(_narrowest, [title, *texts])) + 2 for title, texts in zip(header, columns, strict=True))
+        if needed - 2 <= options.max_width or "r" in self.table.sides:
+            yield _table(self.table)
+            return
+        for number, row in enumerate(cells):
+            yield from [Text()] * bool(number)
+            yield _grid([[_text(n, "dim"), _text(c.text, _STYLES[c.tone])] for n, c in zip(header, row, strict=True)])
+
+
+def _narrowest(text: str) -> int:
+    return max([min(len(text), _NARROWEST_PROSE), *map(len, text.split())])
 
 
 def _table(table: Table) -> RichTable:

@@ -1,7 +1,7 @@
 """The report of ``train``."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from decision.core.storage import FORMAT, write_text
@@ -20,8 +20,9 @@ from decision.reports.document import (
     Table,
 )
 from decision.reports.files import write_document
-from decision.reports.numbers import counted, decimal, percent, percent_range
+from decision.reports.numbers import UNDEFINED, counted, decimal, percent, percent_range
 from decision.reports.provenance import model_facts
+from decision.reports.text import excerpt
 from decision.train.results import Accuracy, QuestionResult, TrainingResult
 from decision.train.rows import LEAST_HOLDOUT
 from decision.train.settings import HOLDOUT_FOLDER
@@ -35,6 +36,8 @@ _JUDGED_ON = {
     "cross-validation": "By cross-validation. It also chose the head's settings, which flatters the head a little.",
     "validation": "On the validation rows. They also chose the adapter's step, which flatters it a little.",
 }
+_ZERO_SHOT = "Zero-shot is the untrained model, on a sample of those rows."
+_ONE_OFF = "Questions that do not recur"
 _STILL_RISING = 0.02  # From the last doubling of the rows.
 
 
@@ -69,13 +72,37 @@ def training_json(result: TrainingResult) -> dict[str, Any]:
 
 def training_document(result: TrainingResult) -> Document:
     held_out = f"{len(result.holdout.cases):,} held out" if result.holdout else "none held out"
-    parts: list[Part] = [_question(result, question) for question in result.questions]
+    parts: list[Part] = [*_overview(result), *(_question(result, question) for question in result.questions)]
     if result.validations:
         parts.append(_validations(result))
     facts = [*model_facts(result.provenance), ("Data", result.source.name), ("Seed", str(result.seed))]
     parts.append(Section("Provenance", [Facts(facts)], detail=True, folded=True))
     subtitle = f"{result.provenance.model}, trained on {counted(result.training_rows, 'row')} with {held_out}"
     return Document(f"Training on {result.source.name}", subtitle, parts)
+
+
+def _overview(result: TrainingResult) -> list[Part]:
+    """Several questions in one table, with a finding that they all share said once."""
+    if len(result.questions) < 2:
+        return []
+    names: dict[Finding, list[str]] = {}
+    rows = []
+    for question in result.questions:
+        name, trained = excerpt(question.name or _ONE_OFF, 60), question.trained
+        for finding in _findings(result, question):
+            names.setdefault(finding, []).append(name)
+        others = [percent(each.share if each else None) for each in (question.zero_shot, question.tfidf)]
+        own = (
+            [percent(trained.share), percent_range(trained.interval), f"{trained.n:,}"] if trained else [UNDEFINED] * 3
+        )
+        rows.append([name, *own, *others])
+    findings = [
+        finding if len(of) == len(rows) else replace(finding, text=f"{', '.join(of)}: {finding.text}")
+        for finding, of in names.items()
+    ]
+    header = ["Question", _TRAINED[result.method], "95% interval", "Rows", "Zero-shot", "TF-IDF"]
+    judged = " ".join(dict.fromkeys(_JUDGED_ON[question.judged_on] for question in result.questions))
+    return [*findings, Table(header, rows, caption=f"{judged} {_ZERO_SHOT}")]
 
 
 def _question(result: TrainingResult, question: QuestionResult) -> Section:
@@ -88,7 +115,7 @@ def _question(result: TrainingResult, question: QuestionResult) -> Section:
     ]
     parts: list[Part] = [*_findings(result, question)]
     if rows:
-        caption = f"{_JUDGED_ON[question.judged_on]} Zero-shot is the untrained model, on a sample of those rows."
+        caption = f"{_JUDGED_ON[question.judged_on]} {_ZERO_SHOT}"
         parts.append(Table(["Method", "Accuracy", "95% interval", "Rows"], rows, caption=caption))
     if head := question.head:
         reads = "the state and the question" if head.reads_question else "the state alone"
@@ -98,7 +125,7 @@ def _question(result: TrainingResult, question: QuestionResult) -> Section:
         points = [[f"{point.rows:,}", percent(point.head), percent(point.tfidf)] for point in question.curve]
         caption = "The learning curve: cross-validated accuracy within the training rows."
         parts += [Table(["Fitted on", trained, "TF-IDF"], points, "rrr", caption), Charts([_curve_chart(question)])]
-    return Section(question.name or "Questions that do not recur", parts)
+    return Section(question.name or _ONE_OFF, parts, detail=len(result.questions) > 1)
 
 
 def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from decision.core.errors import InputError, quote
 from decision.core.limits import MAX_RECORD_BYTES
-from decision.datasets.columns import column_key
+from decision.datasets.labels import fold_name
 from decision.datasets.rows import Record, cell_text
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class GridRow:
 
     def matches(self, names: Collection[str]) -> int:
         """How many of its cells are among the names that a header is likely to have."""
-        return len({key for word in self.words if len(word) < 200 and (key := column_key(word)) in names})
+        return len({key for word in self.words if len(word) < 200 and (key := fold_name(word)) in names})
 
 
 def without_blanks(rows: Iterator[GridRow]) -> Iterator[GridRow]:

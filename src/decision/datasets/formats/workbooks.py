@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from decimal import Decimal
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -30,6 +31,9 @@ logger = logging.getLogger(__name__)
 MAX_SHEET_ROWS = 1_048_575  # Below the header.
 MAX_SHEET_COLUMNS = 16_384
 MAX_CELL_CHARACTERS = 32_767
+
+_ROWS_MEASURED = 200
+_WIDEST_COLUMN = 80
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, SyntaxError, TypeError, ValueError)
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
@@ -163,14 +167,22 @@ def write_workbook(path: Path, columns: Sequence[str], rows: Iterable[Sequence[o
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("answers")
     sheet.freeze_panes = "A2"
-    for index, column in enumerate(columns, 1):
-        sheet.column_dimensions[get_column_letter(index)].width = min(max(len(column) + 3, 14), 50)
+    rows = iter(rows)
+    first = list(islice(rows, _ROWS_MEASURED))  # The widths are written before any row.
+    for index, column in enumerate(columns):
+        longest = max((len(cell_text(row[index])) for row in first), default=0)
+        width = max(len(column) + 5, longest + 2, 12)  # The header shares its cell with the filter's button.
+        sheet.column_dimensions[get_column_letter(index + 1)].width = min(width, _WIDEST_COLUMN)
     header = [_text_cell(sheet, column) for column in columns]
     for cell in header:
         cell.font = Font(bold=True)
     try:
         sheet.append(header)
-        cut = [line for line, row in enumerate(rows, 2) if not _append(sheet, row)]
+        line, cut = 1, []
+        for line, row in enumerate(chain(first, rows), 2):
+            if not _append(sheet, row):
+                cut.append(line)
+        sheet.auto_filter.ref = f"A1:{get_column_letter(len(columns))}{line}"
     finally:
         sheet.close()  # Also after a fault, or its writer complains at exit.
     packed = io.BytesIO()  # On a full disk, openpyxl would leave its archive open, and that too would complain.
@@ -182,8 +194,14 @@ def write_workbook(path: Path, columns: Sequence[str], rows: Iterable[Sequence[o
 def _append(sheet: Any, row: Sequence[object]) -> bool:
     """Whether every cell fitted."""
     values = [value if _is_native(value) else _xml_text(value) for value in row]
-    sheet.append([_text_cell(sheet, value) if isinstance(value, str) else value for value in values])
+    sheet.append([_cell(sheet, value) for value in values])
     return not any(isinstance(value, str) and len(value) > MAX_CELL_CHARACTERS for value in values)
+
+
+def _cell(sheet: Any, value: object) -> object:
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date()  # A workbook has no plain dates: they are read as midnights, and would be shown so.
+    return _text_cell(sheet, value) if isinstance(value, str) else value
 
 
 def _is_native(value: object) -> bool:

@@ -1,0 +1,103 @@
+"""From a team's own spreadsheet to answers, by the commands that each step prints."""
+
+import datetime
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+from decision import Choice
+from decision.core.decider import Decider
+from decision.datasets.formats.workbooks import write_workbook
+from decision.evaluate.run_folder import write_run
+from tests.support.models import tiny_model
+from tests.support.runs import run_from_logits
+from tests.support.scorers import KeywordScorer
+from tests.support.tables import save_table
+from tests.support.training import TEAM, tickets
+
+SHEET = ["my tickets.csv", "--questions", "q.json"]
+LABELS = ["--label", "team=Sent to"]
+
+
+@pytest.fixture(autouse=True)
+def _sheet(cli):
+    Path("q.json").write_text(json.dumps({"team": TEAM}))
+    save_table(SHEET[0], [["Message", "Sent to"], *map(list, tickets(330))])
+
+
+@pytest.fixture
+def keywords(monkeypatch):
+    monkeypatch.setattr("decision.loading.load.build_decider", lambda options, **_: Decider(KeywordScorer()))
+
+
+def next_command(result):
+    assert result.exit_code == 0, result.stderr
+    return shlex.split(result.stderr.splitlines()[-1].partition(": decision ")[2])
+
+
+def test_a_column_of_options_is_pointed_out_and_never_taken_for_labels(cli, keywords):
+    result = cli("eval", *SHEET)
+    assert result.exit_code == 2
+    assert f"pass {shlex.join(LABELS)}" in result.stderr
+    assert "holds the labels" not in cli("eval", *SHEET, *LABELS, "--limit", 3).stderr
+
+
+def test_a_holdouts_calibration_goes_where_its_adapter_finds_it(cli):
+    trained = cli("train", *SHEET, *LABELS, "--model", tiny_model("t5"), "--out", "head")
+    assert "Name its held-out run" in cli("calibrate", "head").stderr
+    command = next_command(cli(*next_command(trained)))
+    assert command[-4:] == ["--adapter", "head", "--max-error", "0.05"]
+    assert [path.parent.name for path in Path().rglob("calibration.json")] == ["head"]
+
+
+def test_several_trained_questions_share_one_table(cli):
+    Path("q.json").write_text(json.dumps({"team": TEAM, "owner": {**TEAM, "instructions": "Whose is it?"}}))
+    save_table(SHEET[0], [["Message", "team", "owner"], *([*row, row[1]] for row in tickets(45))])
+    printed = cli("train", *SHEET, "--model", tiny_model("t5"), "--out", "head").stdout
+    assert (printed.count("95% interval"), printed.count("Every row went into training")) == (1, 1)
+    assert Path("head/report.md").read_text(encoding="utf-8").count("Cross-validation chose") == 2
+
+
+def test_latency_times_the_users_questions(cli):
+    arguments = ["latency", "--model", tiny_model("t5"), "--warmup", 0, "--timed", 1, "--json"]
+    built_in, own = (json.loads(cli(*arguments, *more).stdout) for more in ([], SHEET[1:]))
+    assert own["workloads"][0]["name"] == "your request"
+    assert own["tokens_per_request"] < built_in["tokens_per_request"] / 2
+
+
+def test_a_sampled_study_does_not_lead_to_calibrating_on_the_sample(cli):
+    command = next_command(cli("quantize", tiny_model("t5"), "--int8", "--data", *SHEET, *LABELS, "--limit", 4))
+    assert command == ["eval", *SHEET, *LABELS, "--model", str(tiny_model("t5")), "--precision", "int8"]
+
+
+def test_a_bad_value_is_blamed_on_the_flag_as_it_was_typed(cli):
+    assert "error: --max-error: expected a fraction" in cli("batch", *SHEET, "--out", "-", "--max-error", 5).stderr
+
+
+def test_calibrate_says_why_fewer_labels_count(cli):
+    write_run(run_from_logits(np.eye(2)[[0, 1] * 20], [0, 1] * 20, groups=np.arange(40) // 2), Path("run"))
+    assert "20 of the 40 labels count towards a threshold" in cli("calibrate", "run", "--report", "r.md").stdout
+
+
+def test_compare_keeps_options_whole_in_a_narrow_terminal_and_suggests_no_hopeless_gate(cli, monkeypatch):
+    question = Choice(criteria=["transaction_charged_twice", "lost_or_stolen_card_abroad"])
+    write_run(run_from_logits([[1, 0]] * 3, [0] * 3, question=question), Path("all"))
+    write_run(run_from_logits([[0, 1]] * 2, [0] * 2, question=question), Path("some"))
+    monkeypatch.setenv("COLUMNS", "80")
+    result = cli("compare", "all", "some")
+    assert result.stdout.count("transaction_charged_twice") == 4
+    assert "Next" not in result.stderr
+    assert next_command(cli("compare", "some", "all"))[0] == "gate"
+
+
+def test_a_workbook_can_be_read_and_filtered_as_it_opens(cli):
+    rows = [[datetime.datetime(2026, 3, 1), datetime.datetime(2026, 3, 1, 9, 30), "word " * n] for n in (2, 400)]
+    write_workbook(Path("out.xlsx"), ["day", "time", "text"], iter(rows))
+    sheet = openpyxl.load_workbook("out.xlsx").active
+    assert [list(row) for row in sheet.values][1:] == rows
+    assert (sheet.auto_filter.ref, sheet["A2"].number_format) == ("A1:C3", "yyyy-mm-dd")
+    assert len("2026-03-01 09:30:00") < sheet.column_dimensions["B"].width < sheet.column_dimensions["C"].width == 80
