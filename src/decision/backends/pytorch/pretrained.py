@@ -50,6 +50,9 @@ def with_own_attention(checkpoint: Checkpoint, model: Any) -> Any:
     """Lift the causal mask for an "Instant" checkpoint. Its linear layers take no notice of this."""
     if checkpoint.bidirectional:
         model.get_decoder().config.is_causal = False
+    # Older transformers would take PyTorch's attention for Gemma 2, and silently leave out the cap on its scores.
+    if getattr(model.config.get_text_config(decoder=True), "attn_logit_softcapping", None):
+        model.set_attn_implementation("eager")
     return model
 
 
