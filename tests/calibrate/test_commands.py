@@ -164,7 +164,7 @@ def test_gate_reads_latency_reports(cli):
 
 def test_compare_shows_the_changed_cases_with_text_kept_as_text(cli):
     save("worse", np.where(np.arange(400)[:, None] < 24, -LOGITS, LOGITS), cases=lambda at: {"state": HOSTILE})
-    result = cli("compare", "base", "worse", "--report", "changes.html")
+    result = cli("compare", "base", "worse", "--out", "changes.html")
     assert "The run is less accurate" in result.stdout
     assert "24 of 400 answers changed" in result.stdout
     assert "[red]\\x1b" in result.stdout
@@ -177,7 +177,7 @@ def test_compare_shows_the_changed_cases_with_text_kept_as_text(cli):
     ("command", "name"),
     [
         (["calibrate", "base", "--report"], "notes.md"),
-        (["compare", "base", "base", "--report"], "notes.md"),
+        (["compare", "base", "base", "--out"], "notes.md"),
         (["gate", "base", "--min-accuracy", 0.5, "--junit"], "pom.xml"),
     ],
 )

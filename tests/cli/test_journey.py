@@ -51,7 +51,52 @@ def test_a_holdouts_calibration_goes_where_its_adapter_finds_it(cli):
     assert "Name its held-out run" in cli("calibrate", "head").stderr
     command = next_command(cli(*next_command(trained)))
     assert command[-4:] == ["--adapter", "head", "--max-error", "0.05"]
+    assert "may be automated. For a person: " in cli(*command).stderr
+    assert "team_automate" in Path("my tickets-answers.csv").read_text(encoding="utf-8")
+    assert "Add --adapter head" in cli(*command[:-4], "--overwrite", "--calibration", "head/calibration.json").stderr
     assert [path.parent.name for path in Path().rglob("calibration.json")] == ["head"]
+
+
+def test_the_command_after_calibrate_reads_the_rows_as_the_run_did(cli, keywords):
+    read = [*SHEET, "--state-column", "Message"]
+    evaluated = cli("eval", *read, "--label", "Sent to", "--out", "run", "--json")
+    assert "origin" not in json.loads(evaluated.stdout)["data"]
+    printed = cli("calibrate", "run", "--report", "r.md")
+    assert next_command(printed)[:8] == ["batch", *read, "--out", "my tickets-answers.csv"]
+    Path(SHEET[0]).unlink()
+    assert next_command(cli("calibrate", "run", "--report", "r.md"))[:4] == ["batch", "INPUT", *SHEET[1:]]
+
+
+def test_a_run_stores_no_absolute_path(cli, keywords, tmp_path, monkeypatch):
+    Path("inner").mkdir()
+    Path("q.json").rename("inner/q.json")
+    monkeypatch.chdir("inner")
+    cli("eval", tmp_path / SHEET[0], "--questions", Path.cwd() / "q.json", *LABELS, "--limit", 3, "--out", "run")
+    origin = json.loads(Path("run/run.json").read_text())["data"]["origin"]
+    assert (origin["path"], origin["questions"]) == (None, "q.json")
+
+
+def test_a_label_column_alone_is_refused_with_several_questions(cli):
+    Path("q.json").write_text(json.dumps({"team": TEAM, "owner": TEAM}))
+    assert "as in --label 'team=Sent to'" in cli("eval", *SHEET, "--label", "Sent to").stderr
+
+
+def test_an_error_level_that_cannot_be_had_is_refused_before_the_weights_load(cli, monkeypatch):
+    monkeypatch.setattr("decision.loading.scorers.local_scorer", lambda *_: pytest.fail("loaded"))
+    write_run(run_from_logits(np.eye(2)[[0, 1] * 20], [0, 1] * 20), Path("run"))
+    cli("calibrate", "run", "--report", "r.md")
+    command = ["batch", *SHEET, "--out", "-", "--model", tiny_model("t5"), "--max-error", 0.1]
+    assert "needs a calibration" in cli(*command).stderr
+    assert "does not exist" in cli(*command, "--adapter", "haed").stderr
+    assert "only for 0.01 and 0.05" in cli(*command, "--calibration", "calibration.json").stderr
+
+
+def test_a_studys_sample_is_drawn_from_the_baselines_rows(cli):
+    rows = [[text, team if at < 12 else ""] for at, (text, team) in enumerate(tickets(100))]
+    save_table(SHEET[0], [["Message", "team"], *rows])
+    cli("eval", *SHEET, "--model", tiny_model("t5"), "--out", "run")
+    study = cli("quantize", tiny_model("t5"), "--int8", "--data", *SHEET, "--baseline", "run", "--limit", 8, "--json")
+    assert json.loads(study.stdout)["decisions"] == 8
 
 
 def test_several_trained_questions_share_one_table(cli):

@@ -149,7 +149,7 @@ def project(cli, monkeypatch):
 def test_the_threshold_that_compare_suggests_gives_what_it_promised(cli, project):
     for model in ("small", "large"):
         project("eval", "--model", model, "--out", model)
-    suggested = json.loads(cli("compare", "small", "large", "--json", "--report", "r.html").stdout)
+    suggested = json.loads(cli("compare", "small", "large", "--json", "--out", "r.html").stdout)
     suggested = suggested["escalation"]["suggested"]
     assert suggested == {"below": 0.51, "escalated": pytest.approx(1 / 3), "accuracy": 1}
     assert "Accuracy and escalation" in Path("r.html").read_text()

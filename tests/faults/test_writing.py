@@ -21,7 +21,7 @@ WRITERS = {
     "quantize": ["quantize", "--int8", "--out", "place/model"],
     "latency": ["latency", "--out", "place/latency.json"],
     "report": ["report", "run", "--out", "place/report.html"],
-    "compare": ["compare", "run", "run", "--report", "place/report.md"],
+    "compare": ["compare", "run", "run", "--out", "place/report.md"],
     "gate": ["gate", "run", "--min-accuracy", "0.5", "--junit", "place/junit.xml"],
 }
 

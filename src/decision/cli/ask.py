@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from decision.cli.model_options import with_answer_options
+from decision.core.shell import shell_word
 from decision.loading.options import ModelOptions
 
 
@@ -61,4 +62,5 @@ def ask(
         output.show_json(response.to_wire())
     else:
         output.show(answer_bars(response))
-        output.next_step(f"decision eval LABELLED_FILE{model_flags(options)}", "measure it on your own labels")
+        named = f" --questions {shell_word(questions)}" if questions and questions != "-" else ""
+        output.next_step(f"decision eval LABELLED_FILE{named}{model_flags(options)}", "measure it on your own labels")

@@ -84,7 +84,11 @@ def _describe(summary: "BatchSummary", out: str) -> None:
     output.note(f"Answered {count} row{'s' * (summary.rows != 1)} in {summary.seconds:,.1f} s{reused}.{where}")
     if summary.automated is not None and summary.answers:
         share = summary.automated / summary.answers
-        output.note(f"{summary.automated:,} of {summary.answers:,} answers ({share:.0%}) may be automated.")
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in summary.reasons.most_common())
+        rest = f" For a person: {reasons}." if reasons else ""
+        output.note(f"{summary.automated:,} of {summary.answers:,} answers ({share:.0%}) may be automated.{rest}")
+    if summary.reasons["uncertified"]:
+        output.note("A question is uncertified if calibrate found no threshold for it, or if it was reworded since.")
     if summary.failed:
         retry = "" if out == "-" else " Fix them and run the command again, which scores only what is missing."
         output.note(f"{summary.failed:,} failed, each with its error in the output.{retry}")

@@ -9,7 +9,7 @@ import typer
 from decision.cli.data_options import with_data_options
 from decision.cli.model_options import with_model_options
 from decision.core.errors import InputError
-from decision.core.shell import shell_line, shell_word
+from decision.core.shell import shell_line
 from decision.datasets.options import DataOptions
 from decision.loading.options import STARTER_MODEL, ModelOptions
 
@@ -52,7 +52,7 @@ def calibrate(
     """Fit temperatures, and certify which answers can be automated."""
     from decision.calibrate import fitting, startlux
     from decision.cli import output
-    from decision.cli.next_steps import model_flags, options_of
+    from decision.cli.next_steps import batch_command, model_flags, options_of
     from decision.core.calibration import write_calibration
     from decision.evaluate.run_folder import is_run, read_run
     from decision.loading.calibrations import FILE_NAME
@@ -100,8 +100,7 @@ def calibrate(
         force_calibration=False,
         max_error=max(certified, default=None),
     )
-    asked = f" --questions {shell_word(data_options.questions)}" if data_options.questions else ""
-    output.next_step(f"decision batch INPUT{asked} --out OUTPUT{model_flags(model, without=())}", "to use it")
+    output.next_step(batch_command(run.info.data.origin, data_options) + model_flags(model, without=()), "to use it")
 
 
 def _adapter_around(source: Path) -> Path | None:

@@ -17,7 +17,7 @@ def compare(
     calibration: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Put both runs under this calibration, in place of their own.")
     ] = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report, as .html or .md.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a report, as .html or .md.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, with every changed answer.")] = False,
 ) -> None:
     """Show what changed between two runs, with or without labels."""
@@ -29,13 +29,13 @@ def compare(
     from decision.reports.files import check_report_path, write_document
     from decision.reports.terminal import to_terminal
 
-    if report:
-        check_report_path(report)
+    if out:
+        check_report_path(out)
     base, new = (with_calibration_file(read_run(folder), calibration) for folder in (base_run, run))
     comparison = compare_runs(base, new)
-    if report:
-        write_document(comparison_document(comparison, base.info, new.info, cases=_CASES_IN_FILE), report)
-        output.note(f"Wrote {report}.")
+    if out:
+        write_document(comparison_document(comparison, base.info, new.info, cases=_CASES_IN_FILE), out)
+        output.note(f"Wrote {out}.")
     if as_json:
         output.show_json(comparison_json(comparison))
     else:

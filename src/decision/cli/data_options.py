@@ -8,7 +8,7 @@ import typer
 
 from decision.cli.parameters import Command, expand_parameter
 from decision.core.errors import InputError, quote
-from decision.datasets.options import DataOptions
+from decision.datasets.options import ONLY_QUESTION, DataOptions
 
 _FLAGS: list[tuple[str, Any, str, str]] = [
     ("questions", str, "FILE", "JSON or YAML questions, for the rows that carry none of their own."),
@@ -16,7 +16,7 @@ _FLAGS: list[tuple[str, Any, str, str]] = [
     ("image_column", list[str], "COLUMN", "A column of image paths, from the file's folder, or none. Repeatable."),
     ("id_column", str, "COLUMN", "The column that names each row."),
     ("group_column", str, "COLUMN", "Rows that share a value here stay together in splits and intervals."),
-    ("label", list[str], "QUESTION=COLUMN", "A question's labels. Default: the column named after the question."),
+    ("label", list[str], "[QUESTION=]COLUMN", "A question's labels. Default: the column named after it."),
     ("sheet", str, "NAME", "The sheet of a workbook."),
     ("data_dir", Path, "DIR", "A local copy of the suite or hub data set."),
 ]
@@ -32,7 +32,7 @@ def data_flags(options: DataOptions) -> list[str]:
     repeated = {
         "state_column": list(options.state_columns),
         "image_column": list(options.image_columns),
-        "label": list(map("=".join, options.labels.items())),
+        "label": ["=".join(filter(None, pair)) for pair in options.labels.items()],
     }
     flags = []
     for name, *_ in _FLAGS:
@@ -51,9 +51,13 @@ def _collect(given: dict[str, Any]) -> DataOptions:
     labels: dict[str, str] = {}
     for pair in given.pop("label") or ():
         question, _, column = (part.strip() for part in pair.partition("="))
-        if not question or not column:
-            raise InputError(f"--label takes QUESTION=COLUMN, such as team=Department, not {quote(pair)}.")
+        if "=" not in pair:
+            question, column = ONLY_QUESTION, question
+        if not column or ("=" in pair and not question):
+            raise InputError(f"--label takes [QUESTION=]COLUMN, such as team=Department, not {quote(pair)}.")
         if labels.setdefault(question, column) != column:
-            raise InputError(f"--label names two columns for {quote(question)}. Keep one.")
+            raise InputError(
+                f"--label names two columns for {quote(question) if question else 'one question'}. Keep one."
+            )
     states, images = (tuple(given.pop(name) or ()) for name in ("state_column", "image_column"))
     return DataOptions(state_columns=states, image_columns=images, labels=labels, **given)

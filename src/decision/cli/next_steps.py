@@ -1,9 +1,12 @@
 """Spelling out a command for the user to run next."""
 
 from dataclasses import fields
+from pathlib import Path
 
+from decision.cli.data_options import data_flags
 from decision.core.provenance import Provenance
-from decision.core.shell import shell_word
+from decision.core.shell import shell_line, shell_word
+from decision.datasets.options import DataOptions, Origin
 from decision.loading.options import ModelOptions, UrlFromFile
 
 
@@ -18,6 +21,22 @@ def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ("max_error
         if value != option.default and option.name not in without and not isinstance(value, UrlFromFile):
             words += [f"--{option.name.replace('_', '-')}", *([] if value is True else [str(value)])]
     return "".join(f" {shell_word(word)}" for word in words)
+
+
+def batch_command(origin: Origin | None, given: DataOptions) -> str:
+    """Answers the file that a run was made from, read the same way. Without model options."""
+    origin = origin or Origin()
+    options = DataOptions(
+        questions=given.questions or origin.questions,
+        state_columns=origin.state_columns,
+        image_columns=origin.image_columns,
+        sheet=origin.sheet,
+    )
+    source, out = "INPUT", "OUTPUT"
+    if origin.path and (path := Path(origin.path)).is_file():
+        suffix = path.suffix if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet") else ".jsonl"
+        source, out = origin.path, f"{path.stem}-answers{suffix}"
+    return shell_line(["decision", "batch", source, *data_flags(options), "--out", out])
 
 
 def how_to_resume(*, overwrite: bool = False) -> str:

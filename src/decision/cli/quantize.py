@@ -74,7 +74,7 @@ def quantize(
             raise InputError("the options that say how to read data need --data. Name the file there.")
         output.note("Using the bundled example tickets. To judge the model on your own cases, pass --data.")
     dataset = read_dataset(str(example_path(_EXAMPLES)) if data is None else data, data_options)
-    selection = select_cases(dataset, unlabelled=True, limit=limit, keep_text=not no_text)
+    selection = select_cases(dataset, unlabelled=True, keep_text=not no_text)
     options = options if name is None else replace(options, model=name)
     require_reader_of(selection.cases, options)
 
@@ -82,7 +82,7 @@ def quantize(
     from decision.reports.quantization import shortfall, study_document, study_json, write_study_reports
     from decision.reports.terminal import to_terminal
 
-    settings = Settings(recipes[0], runs, baseline, out, min_agreement)
+    settings = Settings(recipes[0], runs, baseline, out, min_agreement, limit)
     study = run_study(options, selection, settings, output.progress, write_study_reports)
     if as_json:
         output.show_json(study_json(study))

@@ -30,7 +30,7 @@ def train(
         float | None,
         typer.Option(metavar="SHARE", help="Rows kept out for calibrate. Default: what certifying 5% error needs."),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32, help="Of every split and shuffle.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Of every split and shuffle.")] = 0,
     steps: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="LoRA's steps, of two examples each. Default: two passes.")
     ] = None,

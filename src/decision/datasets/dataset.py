@@ -11,7 +11,7 @@ from decision.core.errors import InputError, quote
 from decision.core.requests import Request
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case
-from decision.datasets.options import DataOptions
+from decision.datasets.options import DataOptions, Origin
 from decision.datasets.sources import Source
 from decision.datasets.suites import is_partial, jevbench_tier
 
@@ -29,6 +29,7 @@ class Dataset:
     cases: list[Case]  # Unlabelled ones too.
     content_hash: str  # Of the states, images, questions, labels and groups. Ids, order and file format do not count.
     skipped: int  # Rows that the data set itself marks as excluded.
+    origin: Origin | None = None
 
 
 def read_dataset(source: str, options: DataOptions) -> Dataset:
@@ -64,7 +65,7 @@ def read_dataset(source: str, options: DataOptions) -> Dataset:
         logger.warning("%s: the row has a label but a blank state (%d in all).", blank[0], len(blank))
     suite = suites.pop() if len(suites) == 1 else None
     partial = is_partial(suite, found.name, len(cases) + skipped)
-    return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped)
+    return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped, Origin.of(source, options))
 
 
 def refusal(name: str, faults: list[InputError]) -> InputError:

@@ -2,14 +2,16 @@
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from decision.core.errors import InputError
+from decision.core.shell import shell_word
 from decision.datasets import suites
 from decision.datasets.columns import header_names
 from decision.datasets.documents import read_questions
 from decision.datasets.hub import HUB_PREFIX, HubSet, hub_cache, read_hub_set
-from decision.datasets.options import DataOptions
+from decision.datasets.options import ONLY_QUESTION, DataOptions
 from decision.datasets.reader import CaseReader
 from decision.datasets.records import open_rows
 from decision.datasets.shapes import JEVBENCH
@@ -28,7 +30,7 @@ class Source:
         self.name = source
         self.files: list[str | Path] = []
         self._hub_set: HubSet | None = None
-        self._options = options
+        self._options = _with_question_named(options, list(self.questions or ()))
         self._spooled = False
         if source.startswith(HUB_PREFIX):
             self._hub_set = HubSet.parse(source)
@@ -71,3 +73,13 @@ class Source:
             with open_rows(file, names=names, sheet=self._options.sheet) as rows:
                 folder = Path() if self._spooled or self.is_pipe else Path(file).parent
                 yield CaseReader(rows, self.questions, self._options, labelled=labelled, folder=folder)
+
+
+def _with_question_named(options: DataOptions, questions: list[str]) -> DataOptions:
+    if ONLY_QUESTION not in options.labels:
+        return options
+    column = options.labels[ONLY_QUESTION]
+    if len(questions) != 1 or len(options.labels) > 1:
+        example = shell_word(f"{questions[0] if questions else 'QUESTION'}={column}")
+        raise InputError(f"--label: say whose labels these are, as in --label {example}")
+    return replace(options, labels={questions[0]: column})

@@ -14,6 +14,7 @@ from decision.core.provenance import Provenance
 from decision.core.scores import Indices, Temperatures
 from decision.core.values import Json, digest, is_blank
 from decision.datasets.cases import Case
+from decision.datasets.options import Origin
 from decision.evaluate.blocks import Block
 
 _BLANK_STATES = {digest(""), digest(None), digest([]), digest({})}
@@ -31,6 +32,7 @@ class Source(_Stored):
     partial: bool = False  # Only part of the suite.
     hash: str | None = None  # Of the whole data set.
     sampled_from: int | None = None  # How many cases there were, when the run has a sample of them.
+    origin: Origin | None = None  # For spelling out the next command. Reports, which get shared, leave it out.
 
 
 class Timings(_Stored):

@@ -47,9 +47,25 @@ def select_cases(
         cases = [replace(case, slices={k: v for k, v in case.slices.items() if k in kept}) for case in cases]
     partial = dataset.partial or bool(dataset.suite and sampled_from)
     source = Source(
-        name=dataset.name, suite=dataset.suite, partial=partial, hash=dataset.content_hash, sampled_from=sampled_from
+        name=dataset.name,
+        suite=dataset.suite,
+        partial=partial,
+        hash=dataset.content_hash,
+        sampled_from=sampled_from,
+        origin=dataset.origin,
     )
     return Selection(cases, source, keep_text)
+
+
+def sampled(selection: Selection, limit: int | None) -> Selection:
+    """``select_cases``'s sample, for a caller that leaves out some cases first."""
+    if limit is None or limit >= len(selection.cases):
+        return selection
+    changes = {
+        "sampled_from": len(selection.cases),
+        "partial": bool(selection.source.partial or selection.source.suite),
+    }
+    return Selection(_sample(selection.cases, limit), selection.source.model_copy(update=changes), selection.keep_text)
 
 
 def _labelled(dataset: Dataset) -> list[Case]:

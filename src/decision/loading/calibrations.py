@@ -9,7 +9,9 @@ from decision.core.errors import InputError, located
 from decision.core.paths import user_path
 from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
+from decision.core.shell import shell_word
 from decision.core.storage import check_format, read_object, validate
+from decision.loading.adapter_folder import TRAINING_FILE, open_adapter
 from decision.loading.foreign_calibrations import recognise
 from decision.loading.options import ModelOptions
 from decision.loading.recognise import BASAL_CONFIG
@@ -33,6 +35,24 @@ def calibration_path(options: ModelOptions, folder: Path | None) -> Path | None:
         is_basal = folder and all((folder / name).is_file() for name in (BASAL_CONFIG, PUBLISHED_NAME))
         return folder / PUBLISHED_NAME if folder and is_basal else None
     return next((folder / name for name in (FILE_NAME, PUBLISHED_NAME) if folder and (folder / name).is_file()), None)
+
+
+def require_thresholds(options: ModelOptions, folder: Path) -> None:
+    """What can be said against ``--max-error`` before the weights load."""
+    if options.max_error is None:
+        return
+    if (path := calibration_path(options, folder)) is None:
+        if options.adapter is not None:
+            open_adapter(options.adapter)  # A mistyped folder is the likelier fault.
+        raise InputError(
+            "--max-error needs a calibration, and this model has none. Pass --calibration FILE, or the --adapter "
+            "whose folder holds one. `decision calibrate` makes them."
+        )
+    stored = read_object(path, strict=False)
+    with located(str(path)):
+        if not recognise(stored):
+            check_format(stored.get("format"))
+            validate(Calibration, stored).automation(options.max_error)
 
 
 def calibrated_decider(scorer: Scorer, options: ModelOptions, folder: Path | None) -> Decider:
@@ -60,9 +80,18 @@ def calibration_for(path: Path, provenance: Provenance, *, force: bool) -> Calib
             check_format(stored.get("format"))
             calibration = validate(Calibration, stored)
     try:
-        calibration.provenance.require_same(provenance, str(path), "" if force else _REMEDY)
+        calibration.provenance.require_same(
+            provenance, str(path), "" if force else _remedy(path, calibration, provenance)
+        )
     except InputError as error:
         if not force:
             raise
         logger.warning("%sIts temperatures and thresholds may not hold.", error)
     return calibration
+
+
+def _remedy(path: Path, calibration: Calibration, now: Provenance) -> str:
+    if calibration.provenance.adapter and not now.adapter:
+        beside = shell_word(str(path.parent)) if (path.parent / TRAINING_FILE).is_file() else "DIR"
+        return f"Add --adapter {beside}, since it was fitted with one."
+    return _REMEDY

@@ -36,7 +36,7 @@ def build_decider(options: ModelOptions, *, retry: bool = True) -> Decider:
     """Without ``retry``, a server's passing fault fails its request at once."""
     if options.cascade_to is not None:
         return cascade_decider(options, partial(build_decider, retry=retry))
-    if options.model is None:
+    if options.model is None and options.adapter is None:
         logger.info("Using the starter model, %s. It is small: for real work, choose one with --model.", STARTER_MODEL)
     scorer, folder = open_scorer(options, retry=retry)
     try:

@@ -7,6 +7,7 @@ from decision.backends.checkpoint import Checkpoint
 from decision.core.errors import DecisionError, InputError
 from decision.core.seams import Scorer
 from decision.loading.adapters import adapted_scorer, merged_checkpoint
+from decision.loading.calibrations import require_thresholds
 from decision.loading.encoder import EncoderModel, prepare_encoder
 from decision.loading.folder import open_checkpoint
 from decision.loading.local import LocalModel, prepare
@@ -58,6 +59,7 @@ def open_scorer(options: ModelOptions, *, retry: bool) -> tuple[Scorer, Path | N
     options.refuse(("cascade_below",), "one model, without --cascade-to")
     if not options.served:
         checkpoint = open_local(options)
+        require_thresholds(options, checkpoint.folder)
         return local_scorer(checkpoint, options), checkpoint.folder
 
     from decision.loading.served import served_scorer

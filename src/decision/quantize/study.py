@@ -25,7 +25,7 @@ from decision.evaluate.compare.pairing import Pairs, pair_runs
 from decision.evaluate.job import Report
 from decision.evaluate.run_folder import read_run, write_run
 from decision.evaluate.runs import Run, RunInfo
-from decision.evaluate.selection import Selection
+from decision.evaluate.selection import Selection, sampled
 from decision.loading.cascade import first_alone
 from decision.loading.options import ModelOptions
 from decision.quantize.findings import Layers, MarginBand, Measured, Study
@@ -46,6 +46,7 @@ class Settings:
     baseline: Path | None = None  # An earlier run of the base, in place of a new one.
     out: Path | None = None
     min_agreement: float | None = None
+    limit: int | None = None  # Of the cases that the baseline has.
 
 
 def run_study(
@@ -67,8 +68,7 @@ def _study(
     folder = settings.runs
     assert folder
     baseline = read_run(settings.baseline) if settings.baseline else None
-    if baseline:
-        selection = _cases_in(baseline, selection)
+    selection = sampled(_cases_in(baseline, selection) if baseline else selection, settings.limit)
     base, quantized = plan_sides(options, RECIPES[settings.recipe])
     plan = quantized.plan
     assert plan.quantized

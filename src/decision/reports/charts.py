@@ -50,7 +50,7 @@ def to_svg(chart: Chart) -> str:
     return re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :], count=2)  # HTML needs no namespaces.
 
 
-def reliability_chart(series: Mapping[str, Sequence[ReliabilityBin]], title: str = "Reliability") -> Chart:
+def reliability_chart(series: Mapping[str, Sequence[ReliabilityBin]]) -> Chart:
     """One or two named series, such as before and after. The last is the one that matters."""
 
     def draw(axes: "Axes") -> None:
@@ -67,10 +67,10 @@ def reliability_chart(series: Mapping[str, Sequence[ReliabilityBin]], title: str
     caption = (
         "Points below the diagonal are overconfident, and points above it too modest. Larger points hold more answers."
     )
-    return Chart(title, caption, draw)
+    return Chart("Reliability", caption, draw)
 
 
-def risk_coverage_chart(series: Mapping[str, Sequence[RiskPoint]], title: str = "Risk and coverage") -> Chart:
+def risk_coverage_chart(series: Mapping[str, Sequence[RiskPoint]]) -> Chart:
     def draw(axes: "Axes") -> None:
         for (name, points), colour in zip(series.items(), _colours(series), strict=True):
             coverage, error = [point.coverage for point in points], [point.error for point in points]
@@ -82,7 +82,7 @@ def risk_coverage_chart(series: Mapping[str, Sequence[RiskPoint]], title: str = 
         _finish(axes, series)
 
     caption = "What automating only the most confident answers would have cost on these rows. It is no guarantee."
-    return Chart(title, caption, draw)
+    return Chart("Risk and coverage", caption, draw)
 
 
 def _colours(series: Mapping[str, object]) -> list[str]:

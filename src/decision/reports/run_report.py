@@ -56,7 +56,7 @@ def run_json(summary: Summary) -> dict[str, Any]:
     del fields["info"]
     fields["metrics"] |= {key: fields.pop(key) for key in ("macro_f1", "mean_probability")}
     fields["intervals"] = {key: each and list(each) for key, each in fields["intervals"].items()}
-    info = summary.info.model_dump(mode="json")
+    info = summary.info.model_dump(mode="json", exclude={"data": {"origin"}})
     return {
         "format": FORMAT,
         "generator": SIGNATURE,

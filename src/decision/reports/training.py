@@ -65,7 +65,7 @@ def training_json(result: TrainingResult) -> dict[str, Any]:
         ],
         "validations": [asdict(each) for each in result.validations],
         "seed": result.seed,
-        "data": result.source.model_dump(),
+        "data": result.source.model_dump(exclude={"origin"}),
         "provenance": result.provenance.model_dump(),
     }
 

@@ -56,7 +56,9 @@ class _Job:
 
     def evaluate(self, decider: Decider, rows: Rows) -> Run:
         """The holdout's run is written at once, since the baselines that follow take long."""
-        source = Source(name=self.source.name, hash=digest([self.source.hash, sorted(rows.state_hashes)]))
+        source = Source(
+            name=self.source.name, hash=digest([self.source.hash, sorted(rows.state_hashes)]), origin=self.source.origin
+        )
         with self.stage("Evaluating") as report:
             run = evaluate_cases(decider, rows.cases, source, keep_text=self.settings.keep_text, report=report)
         if rows is self.holdout:
@@ -96,7 +98,7 @@ def train_adapter(
     if options.adapter is not None:
         logger.info("Training starts from the model itself, not from the adapter %s.", options.adapter)
     untrained = _in_torch(replace(first_alone(options), adapter=None, calibration="none"))
-    source = Source(name=dataset.name, hash=dataset.content_hash)
+    source = Source(name=dataset.name, hash=dataset.content_hash, origin=dataset.origin)
     job = _Job(source, rows, training, holdout, untrained, settings, out, stage)
     with claimed(out):
         result = _train_heads(job) if settings.method == "head" else _train_lora(job)
@@ -108,7 +110,7 @@ def _in_torch(options: ModelOptions) -> ModelOptions:
     """Adapters run in PyTorch, so they are trained there too, also where --backend auto would take MLX."""
     if runs_in_torch(options):
         return options
-    if options.remote or options.gguf or options.backend != "auto":
+    if options.served or options.backend != "auto":
         raise InputError(
             "training needs the model's weights in PyTorch, not behind a server, in a GGUF file or in MLX. "
             "Give the original folder or hub id as --model, with --backend auto."

@@ -46,6 +46,7 @@ class BatchSummary:
     seconds: float = 0.0  # After the model was loaded.
     answers: int = 0
     automated: int | None = None  # None without an error level.
+    reasons: Counter[str] = field(default_factory=Counter)  # Answers that are not automated, by reason.
     errors: list[str] = field(default_factory=list)  # The first few.
     warnings: Counter[str] = field(default_factory=Counter)  # Rows, by code.
 
@@ -190,6 +191,7 @@ class _Job:
         summary.answers += len(result.answers)
         if summary.automated is not None:
             summary.automated += sum(bool(answer.automate) for answer in result.answers.values())
+            summary.reasons.update(answer.reason for answer in result.answers.values() if answer.reason)
         for code, message in {each.code: each.message for each in result.warnings}.items():
             summary.warnings[code] += 1
             self._first_warnings.setdefault(code, f"{place}: {message}")
