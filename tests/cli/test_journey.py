@@ -74,6 +74,8 @@ def test_a_run_stores_no_absolute_path(cli, keywords, tmp_path, monkeypatch):
     cli("eval", tmp_path / SHEET[0], "--questions", Path.cwd() / "q.json", *LABELS, "--limit", 3, "--out", "run")
     origin = json.loads(Path("run/run.json").read_text())["data"]["origin"]
     assert (origin["path"], origin["questions"]) == (None, "q.json")
+    cli("eval", tmp_path / SHEET[0], "--questions", "-", *LABELS, "--out", "run", stdin=Path("q.json").read_text())
+    assert next_command(cli("calibrate", "run"))[:4] == ["batch", "INPUT", "--questions", "QUESTIONS"]
 
 
 def test_a_label_column_alone_is_refused_with_several_questions(cli):

@@ -100,7 +100,7 @@ def calibrate(
         force_calibration=False,
         max_error=max(certified, default=None),
     )
-    output.next_step(batch_command(run.info.data.origin, data_options) + model_flags(model, without=()), "to use it")
+    output.next_step(batch_command(run.info.data, data_options) + model_flags(model, without=()), "to use it")
 
 
 def _adapter_around(source: Path) -> Path | None:

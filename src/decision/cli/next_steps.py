@@ -7,6 +7,7 @@ from decision.cli.data_options import data_flags
 from decision.core.provenance import Provenance
 from decision.core.shell import shell_line, shell_word
 from decision.datasets.options import DataOptions, Origin
+from decision.evaluate.runs import Source
 from decision.loading.options import ModelOptions, UrlFromFile
 
 
@@ -23,19 +24,19 @@ def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ("max_error
     return "".join(f" {shell_word(word)}" for word in words)
 
 
-def batch_command(origin: Origin | None, given: DataOptions) -> str:
+def batch_command(data: Source, given: DataOptions) -> str:
     """Answers the file that a run was made from, read the same way. Without model options."""
-    origin = origin or Origin()
+    origin, suffix = data.origin or Origin(), Path(data.name).suffix
+    is_table = suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")
     options = DataOptions(
-        questions=given.questions or origin.questions,
+        questions=given.questions or origin.questions or ("QUESTIONS" if is_table else None),
         state_columns=origin.state_columns,
         image_columns=origin.image_columns,
         sheet=origin.sheet,
     )
     source, out = "INPUT", "OUTPUT"
     if origin.path and (path := Path(origin.path)).is_file():
-        suffix = path.suffix if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet") else ".jsonl"
-        source, out = origin.path, f"{path.stem}-answers{suffix}"
+        source, out = origin.path, f"{path.stem}-answers{suffix if is_table else '.jsonl'}"
     return shell_line(["decision", "batch", source, *data_flags(options), "--out", out])
 
 

@@ -23,8 +23,8 @@ def percent_range(interval: tuple[float, float] | None) -> str:
     return UNDEFINED if interval is None else " to ".join(map(percent, interval))
 
 
-def decimal_range(interval: tuple[float, float] | None, digits: int = 3) -> str:
-    return UNDEFINED if interval is None else " to ".join(decimal(end, digits) for end in interval)
+def decimal_range(interval: tuple[float, float] | None) -> str:
+    return UNDEFINED if interval is None else " to ".join(map(decimal, interval))
 
 
 def counted(count: int, noun: str) -> str:
