@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from decision.core.errors import DecisionError, ModelError
+from decision.core.errors import DecisionError, ModelError, first_line
 from decision.core.limits import DEFAULT_CONTEXT_TOKENS
 
 _COMPANIONS = ("*.json", "*.jinja", "*.model", "*.tiktoken", "*.py", "merges.txt", "vocab.txt", "LICENSE*", "NOTICE*")
@@ -73,7 +73,3 @@ def context_of(config: Any) -> Context:
         return Context(DEFAULT_CONTEXT_TOKENS, getattr(text, "n_positions", 512))
     limit = getattr(text, "max_position_embeddings", None) or DEFAULT_CONTEXT_TOKENS
     return Context(limit, limit)
-
-
-def first_line(error: BaseException) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]

@@ -61,3 +61,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"Did you mean {quote(folded[close[0]])}?"
     shown = ", ".join(quote(name) for name in list(folded.values())[:8])
     return f"Expected one of {shown}{', …' if len(folded) > 8 else ''}."
+
+
+def first_line(error: BaseException) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from decision.core.errors import InputError, quote, suggest
+from decision.core.errors import InputError, first_line, quote, suggest
 from decision.datasets.rows import Rows
 
 logger = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def _load(wanted: HubSet, name: str, data_dir: Path | None) -> Any:
         text = datasets.Features({column: datasets.Value("string") for column in first.column_names})
         return datasets.load_dataset(path, wanted.config, revision=revision, features=text, na_filter=False)
     except Exception as error:  # The library raises many unrelated types: its own, the hub's, httpx's and Arrow's.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        cause = first_line(error).rstrip(".")
         if data_dir:
             raise InputError(f"{name}: cannot be read from {data_dir}: {cause}.") from None
         pin = f" --revision {revision}" if revision else ""

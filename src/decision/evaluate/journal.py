@@ -21,8 +21,12 @@ _SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
     CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE scores (request TEXT NOT NULL UNIQUE, result TEXT NOT NULL);
-    CREATE TABLE marks (mark INTEGER PRIMARY KEY);
+    CREATE TABLE marks (mark INTEGER NOT NULL);
     COMMIT;
+"""
+_INDEX_MARKS = """
+    CREATE TEMP TABLE IF NOT EXISTS known (mark INTEGER PRIMARY KEY);
+    INSERT OR IGNORE INTO known SELECT mark FROM marks ORDER BY mark;
 """
 
 
@@ -69,10 +73,12 @@ class Journal:
     def mark(self, marks: Iterable[int]) -> None:
         """Remember 64-bit hashes, such as those of the lines that a job wrote."""
         with self._database:
-            self._database.executemany("INSERT OR IGNORE INTO marks VALUES (?)", ((each,) for each in marks))
+            self._database.executemany("INSERT INTO marks VALUES (?)", ((each,) for each in marks))
 
-    def is_marked(self, mark: int) -> bool:
-        return self._database.execute("SELECT 1 FROM marks WHERE mark = ?", (mark,)).fetchone() is not None
+    def are_marked(self, marks: Iterable[int]) -> bool:
+        """Indexed only here, since an index of hashes would cost every row of a long job a page's write."""
+        self._database.executescript(_INDEX_MARKS)
+        return all(self._database.execute("SELECT 1 FROM known WHERE mark = ?", (each,)).fetchone() for each in marks)
 
     def forget_marks(self) -> None:
         with self._database:

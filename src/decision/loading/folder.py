@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from decision.backends.checkpoint import Checkpoint, first_line
-from decision.core.errors import InputError, ModelError
+from decision.backends.checkpoint import Checkpoint
+from decision.core.errors import InputError, ModelError, first_line
 from decision.core.paths import user_path
 from decision.core.storage import read_object
 from decision.loading import hub

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from decision.backends.checkpoint import first_line
-from decision.core.errors import InputError, ModelError, quote
+from decision.core.errors import InputError, ModelError, first_line, quote
 from decision.loading.recognise import MissingModelError
 
 # With the licence, which a quantised copy takes along.

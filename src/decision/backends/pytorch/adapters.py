@@ -8,11 +8,11 @@ from typing import Any
 import torch
 import transformers
 
-from decision.backends.checkpoint import Checkpoint, first_line
+from decision.backends.checkpoint import Checkpoint
 from decision.backends.pytorch.hardware import Placement, choose_placement
 from decision.backends.pytorch.pretrained import answer_arguments, load_model
 from decision.backends.pytorch.quantized.recipes import saved_recipe
-from decision.core.errors import DecisionError, InputError
+from decision.core.errors import DecisionError, InputError, first_line
 from decision.core.extras import missing_extra
 
 _PROBE_TOKENS = 16

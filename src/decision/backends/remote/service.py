@@ -14,9 +14,8 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel
 
-from decision.backends.checkpoint import first_line
 from decision.backends.remote.endpoint import Endpoint, is_loopback
-from decision.core.errors import DecisionError, InputError, ModelError
+from decision.core.errors import DecisionError, InputError, ModelError, first_line
 from decision.core.limits import MAX_REPLY_BYTES
 from decision.core.storage import validate
 from decision.core.threads import run_together

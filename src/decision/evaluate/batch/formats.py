@@ -35,7 +35,7 @@ def output_format(out: str) -> str:
 def plan_table(kind: str, survey: Survey, *, automate: bool, cascade: bool) -> AnswerTable:
     table = AnswerTable(survey.columns, survey.questions, automate=automate, cascade=cascade)
     if kind == "xlsx":
-        from decision.datasets.formats.workbooks import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS
+        from decision.datasets.formats.workbook_writer import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS
 
         if survey.rows > MAX_SHEET_ROWS or len(table.columns) > MAX_SHEET_COLUMNS:
             size = f"{survey.rows:,} rows of {len(table.columns):,} columns"
@@ -74,7 +74,7 @@ def _delimited_chunks(kind: str, table: AnswerTable, survey: Survey, windows: Wi
 
 
 def _write_sheet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from decision.datasets.formats.workbooks import MAX_CELL_CHARACTERS, write_workbook
+    from decision.datasets.formats.workbook_writer import MAX_CELL_CHARACTERS, write_workbook
 
     if cut := write_workbook(path, columns, rows):
         logger.warning(

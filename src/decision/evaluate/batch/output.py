@@ -42,7 +42,7 @@ class OutputFile:
         """A kill may have cut the last line short."""
         with self._path.open("rb") as file:
             lines = (line for index, line in enumerate(file) if line.endswith(b"\n") or not index)
-            return all(self._journal.is_marked(_mark(line.removesuffix(b"\n"))) for line in lines)
+            return self._journal.are_marked(_mark(line.removesuffix(b"\n")) for line in lines)
 
     def begin(self) -> None:
         self._journal.record(status="started", input=self._input_name)

@@ -69,7 +69,8 @@ class Stopwatch:
         if isinstance(result, DecisionError):
             raise result
         for warning in result.warnings:
-            logger.warning("%s", warning.message)
+            if warning.code != "unfamiliar":  # That is about the answer, which takes as long either way.
+                logger.warning("%s", warning.message)
         return 1000 * seconds
 
     def untimed(self, request: Request) -> None:

@@ -11,8 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
-from decision.backends.checkpoint import first_line
-from decision.core.errors import InputError, ModelError
+from decision.core.errors import InputError, ModelError, first_line
 from decision.core.extras import missing_extra
 from decision.loading.cluster.options import LOCAL, ClusterOptions
 

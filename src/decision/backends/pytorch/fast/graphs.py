@@ -7,10 +7,10 @@ from typing import Protocol, TypeAlias
 import torch
 from torch import Tensor
 
-from decision.backends.checkpoint import first_line
 from decision.backends.pytorch.fast.fan_pass import Bucket, FanPass, pack
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.kernels import fixed_shapes
+from decision.core.errors import first_line
 
 logger = logging.getLogger(__name__)
 

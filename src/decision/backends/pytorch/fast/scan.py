@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from decision.backends.checkpoint import first_line
 from decision.backends.pytorch.fast.architecture import DeltaSizes
-from decision.core.errors import ModelError
+from decision.core.errors import ModelError, first_line
 from decision.core.extras import missing_extra
 
 # The last inputs [runs, kernel - 1, channels], and the recurrent state [runs, heads, key width, value width].
