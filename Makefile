@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test lint docs gate gpu-check lowest clean
 
@@ -11,7 +12,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/decision eval examples/tickets.jsonl --out runs/demo --overwrite
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(IN_PARALLEL)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -42,7 +43,7 @@ lowest:
 	uv pip install --quiet --resolution lowest-direct -r pyproject.toml $(addprefix --extra ,fp8 mlx ray serve train)
 	uv pip freeze --quiet > .venv-lowest/pins.txt
 	uv pip install --quiet --constraint .venv-lowest/pins.txt --editable '.[dev]'
-	.venv-lowest/bin/pytest -m 'not real_model'
+	.venv-lowest/bin/pytest $(IN_PARALLEL) -m 'not real_model'
 
 clean:
 	rm -rf $(VENV) .venv-lowest .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

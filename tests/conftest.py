@@ -6,6 +6,9 @@ from typer.testing import CliRunner
 
 from decision.cli.main import app
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Set before torch is imported. Workers that each took every core would crawl.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
