@@ -1,6 +1,6 @@
 """Time and peak memory of ``decision batch`` on a tiny model, for ten times the rows.
 
-Run from the project's root: python -m benchmarks.batch_scale [ROWS ...]
+Run from the project's root: python -m benchmarks.batch_scale [ROWS]
 """
 
 import json
@@ -40,10 +40,11 @@ def measure(kind, count):
 
 
 if __name__ == "__main__":
+    few = int(sys.argv[1]) if sys.argv[1:] else 50_000
     for kind in ("csv", "jsonl"):
-        first = None
-        for count in map(int, sys.argv[1:] or [50_000, 500_000]):
-            seconds, peak = measure(kind, count)
-            first = first or (seconds, peak)
-            ratios = f"{seconds / first[0]:5.2f} times the time, {peak / first[1]:4.2f} times the memory"
-            print(f"{kind:6}{count:8,} rows {seconds:6.1f} s {peak:6.0f} MiB   {ratios}", flush=True)
+        # The short job goes before and after the long one, so that the machine's drift cancels.
+        before, many, after = (measure(kind, count) for count in (few, 10 * few, few))
+        for count, (seconds, peak) in zip((few, 10 * few, few), (before, many, after), strict=True):
+            print(f"{kind:6}{count:8,} rows {seconds:6.1f} s {peak:6.0f} MiB")
+        time, memory = (2 * long / (first + last) for first, long, last in zip(before, many, after, strict=True))
+        print(f"{kind:6}{time:.1f} times the time, {memory:.2f} times the memory", flush=True)
