@@ -41,6 +41,7 @@ def held(*arguments):
 def _main():
     import ast
     import resource
+    import signal
 
     from decision.cli.main import main
     from decision.core.decider import Decider
@@ -54,6 +55,7 @@ def _main():
                 time.sleep(120)
             return super().score(requests)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs inherit it as ignored.
     for name, value in ast.literal_eval(sys.argv.pop(1)).items():
         resource.setrlimit(getattr(resource, name), (value, value))
     if "--model" not in sys.argv:
