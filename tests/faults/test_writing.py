@@ -55,6 +55,11 @@ def test_a_place_that_cannot_be_written_is_refused_before_any_work(cli, monkeypa
     assert fault in result.stderr
 
 
+def test_a_file_system_that_reports_no_size_is_not_taken_for_full(cli, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: (0, 0, 0))
+    assert cli("report", "run", "--out", "report.md").exit_code == 0
+
+
 @pytest.mark.parametrize("out", ["out.csv", "out.xlsx", "out.parquet"])
 def test_a_disk_that_fills_during_batch_loses_no_saved_answer(out):
     command = "batch", *DATA, "--out", out, "--json"

@@ -30,7 +30,8 @@ def require_room(place: Path, size: int = 1) -> None:
     nearest = next(each for each in (path if path.is_dir() else path.parent, *path.parents) if each.exists())
     if not nearest.is_dir() or not os.access(nearest, os.W_OK, effective_ids=os.access in os.supports_effective_ids):
         raise InputError(f"{place}: cannot be written, since {nearest} is not a writable folder. Name another place.")
-    if (free := shutil.disk_usage(nearest).free) < size:
+    total, _, free = shutil.disk_usage(nearest)
+    if total and free < size:  # Some network and FUSE file systems report no size at all.
         cause = f"needs about {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free" if free else "its disk is full"
         raise InputError(f"{place}: {cause}. Make room, or name another place.")
 
