@@ -1,4 +1,4 @@
-"""Time and peak memory of reading a data set, and of a batch job with a scorer that costs nothing.
+"""Time and peak memory of reading a data set.
 
 python benchmarks/data_scale.py [ROWS ...]
 """
@@ -12,15 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-
-from decision.core.decider import Decider
-from decision.core.provenance import Provenance
-from decision.core.scores import Scores
-from decision.core.seams import Scored, Scorer
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
-from decision.evaluate.batch.job import run_batch
 
 TEAMS = {"billing": "Charges and refunds", "technical": "Bugs and outages", "sales": "Quotes and upgrades"}
 QUESTIONS = {
@@ -28,15 +21,6 @@ QUESTIONS = {
     "urgency": {"type": "score", "instructions": "How urgent is it?", "criteria": ["can wait", "this week", "today"]},
     "refund": {"type": "noul", "instructions": "The customer asks for money back."},
 }
-TASKS = [("read", "rows.jsonl"), ("read", "rows.csv"), ("batch", "rows.csv")]
-
-
-class FreeScorer(Scorer):
-    name = "free"
-    provenance = Provenance(model=name)
-
-    def score(self, requests):
-        return [Scored({n: Scores(np.zeros(len(q.options))) for n, q in r.questions.items()}, 1) for r in requests]
 
 
 def write_rows(folder, count):
@@ -51,24 +35,21 @@ def write_rows(folder, count):
             table.writerow([index, text, "pro", *labels.values()])
 
 
-def measure(task, path):
+def measure(path):
     options = DataOptions(questions=str(path.with_name("questions.json")))
     start = time.perf_counter()
-    if task == "read":
-        rows = len(read_dataset(str(path), options).cases)
-    else:
-        rows = run_batch(str(path), str(path.with_name("out.csv")), options, lambda: Decider(FreeScorer())).rows
+    rows = len(read_dataset(str(path), options).cases)
     seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"{task:6}{path.name:11}{rows:8,} rows {seconds:6.1f} s {peak:5.0f} MiB")
+    print(f"{path.name:11}{rows:8,} rows {seconds:6.1f} s {peak:5.0f} MiB")
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--one"]:
-        measure(sys.argv[2], Path(sys.argv[3]))
+        measure(Path(sys.argv[2]))
     else:
         for count in map(int, sys.argv[1:] or [10_000, 100_000]):
             with tempfile.TemporaryDirectory() as folder:
                 write_rows(Path(folder), count)
-                for task, name in TASKS:  # A process each, so that each has its own peak.
-                    subprocess.run([sys.executable, __file__, "--one", task, str(Path(folder, name))], check=True)
+                for name in ("rows.jsonl", "rows.csv"):  # A process each, so that each has its own peak.
+                    subprocess.run([sys.executable, __file__, "--one", str(Path(folder, name))], check=True)
