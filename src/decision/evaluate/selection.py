@@ -33,9 +33,15 @@ def select_cases(
     cases = dataset.cases if unlabelled else _labelled(dataset)
     if dataset.skipped:
         logger.info("Skipped %s of the rows: the data set marks them as excluded.", f"{dataset.skipped:,}")
-    sampled_from = len(cases) if limit is not None and limit < len(cases) else None
-    if sampled_from:
-        cases = _sample(cases, limit)
+    source = Source(
+        name=dataset.name,
+        suite=dataset.suite,
+        partial=dataset.partial,
+        hash=dataset.content_hash,
+        origin=dataset.origin,
+    )
+    selection = sampled(Selection(cases, source, keep_text), limit)
+    cases = selection.cases
     columns: dict[str, set[str]] = {key: set() for key in BUILT_IN}
     for case in cases:
         for key, value in case.slices.items():
@@ -45,20 +51,11 @@ def select_cases(
     if not keep_text:  # A column whose values hardly repeat, such as a name or a subject line, is text too.
         kept = {key for key, values in columns.items() if key in slices or is_category(len(values), len(cases))}
         cases = [replace(case, slices={k: v for k, v in case.slices.items() if k in kept}) for case in cases]
-    partial = dataset.partial or bool(dataset.suite and sampled_from)
-    source = Source(
-        name=dataset.name,
-        suite=dataset.suite,
-        partial=partial,
-        hash=dataset.content_hash,
-        sampled_from=sampled_from,
-        origin=dataset.origin,
-    )
-    return Selection(cases, source, keep_text)
+    return replace(selection, cases=cases)
 
 
 def sampled(selection: Selection, limit: int | None) -> Selection:
-    """``select_cases``'s sample, for a caller that leaves out some cases first."""
+    """A seeded sample of at most ``limit`` cases. A sample of a suite is a partial suite."""
     if limit is None or limit >= len(selection.cases):
         return selection
     changes = {
@@ -81,7 +78,7 @@ def _labelled(dataset: Dataset) -> list[Case]:
     return cases
 
 
-def _sample(cases: Sequence[Case], limit: int | None) -> list[Case]:
+def _sample(cases: Sequence[Case], limit: int) -> list[Case]:
     """Drawn by hash, so that it ignores the file's order, grows by adding cases, and splits at most one group."""
 
     def rank(index: int) -> tuple[str, str]:

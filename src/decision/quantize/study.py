@@ -59,14 +59,17 @@ def run_study(
     options = first_alone(options)  # A second model would take over the very answers that flip.
     folder = _check_places(settings, options)
     with claimed(folder), claimed(settings.out) if settings.out else nullcontext():
-        return _study(options, selection, replace(settings, runs=folder), progress, keep)
+        return _study(options, selection, settings, folder, progress, keep)
 
 
 def _study(
-    options: ModelOptions, selection: Selection, settings: Settings, progress: Progress, keep: Callable[[Study], None]
+    options: ModelOptions,
+    selection: Selection,
+    settings: Settings,
+    folder: Path,
+    progress: Progress,
+    keep: Callable[[Study], None],
 ) -> Study:
-    folder = settings.runs
-    assert folder
     baseline = read_run(settings.baseline) if settings.baseline else None
     selection = sampled(_cases_in(baseline, selection) if baseline else selection, settings.limit)
     base, quantized = plan_sides(options, RECIPES[settings.recipe])
