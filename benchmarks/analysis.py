@@ -18,11 +18,11 @@ import numpy as np
 from decision import Choice
 from decision.core.provenance import Provenance
 from decision.core.scores import Scores
-from decision.core.values import digest
 from decision.datasets.cases import Gold
-from decision.evaluate.blocks import Decision, make_blocks
-from decision.evaluate.run_folder import is_run, write_run
-from decision.evaluate.runs import Run, RunCase, RunInfo, Source
+from decision.runs.blocks import Decision, make_blocks
+from decision.runs.folder import is_run, write_run
+from decision.runs.run import Run, RunCase, RunInfo, Source
+from decision.support.values import digest
 
 TARGET_SECONDS = 10
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from decision.cli.main import app
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
-from decision.train.rows import labelled_rows, tasks_of
+from decision.train.labelled import labelled_rows, tasks_of
 from decision.train.tfidf import Tfidf
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

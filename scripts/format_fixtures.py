@@ -10,7 +10,7 @@ import shutil
 from pathlib import Path
 
 from decision.cli.main import app
-from decision.core.storage import FORMAT
+from decision.support.storage import FORMAT
 from tests.compatibility.readings import DATA, readings
 from tests.support.models import copy_model
 

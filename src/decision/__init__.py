@@ -6,7 +6,7 @@ The names in ``__all__`` are the public API. Every submodule is internal.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from decision.core.errors import DecisionError, InputError, ModelError
+from decision.support.errors import DecisionError, InputError, ModelError
 
 if TYPE_CHECKING:
     from decision.core.answers import Answer, ChoiceAnswer, NoulAnswer, Response, ScoreAnswer

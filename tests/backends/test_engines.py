@@ -9,8 +9,8 @@ from decision import Choice, ModelError, Noul, Response, load
 from decision.backends.pytorch import hardware, kernels
 from decision.backends.pytorch.fast.model import Decoder
 from decision.backends.pytorch.seq2seq import batches_by_length
-from decision.core.errors import LimitError
 from decision.core.requests import make_request
+from decision.support.errors import LimitError
 from tests.support.mixes import largest_gap, request_mix
 from tests.support.models import tiny_model
 

@@ -10,10 +10,10 @@ from decision import Choice, Noul
 from decision.backends.checkpoint import Context
 from decision.backends.text.sharing import encode_sharing
 from decision.backends.text.tokenizer import PromptTokenizer
-from decision.core.errors import LimitError
 from decision.core.formats import FORMATS
 from decision.core.prompts import LETTERS
 from decision.loading.options import STARTER_MODEL
+from decision.support.errors import LimitError
 from tests.support.models import CHAT_TEMPLATE, SMOL, byte_tokenizer, unigram_tokenizer
 
 ROOMY = Context(4096, 4096)

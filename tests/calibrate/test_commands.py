@@ -19,7 +19,7 @@ from decision.core.provenance import Provenance
 from decision.core.requests import make_request
 from decision.core.scores import Scores
 from decision.core.seams import Scored
-from decision.evaluate.run_folder import read_run, write_run
+from decision.runs.folder import read_run, write_run
 from tests.support.data import EXAMPLES
 from tests.support.runs import calibrated_logits, run_from_logits
 from tests.support.scorers import KeywordScorer

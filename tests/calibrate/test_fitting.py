@@ -7,12 +7,12 @@ from scipy.special import softmax
 from decision import Choice, InputError, Noul
 from decision.calibrate.fitting import calibrate_run
 from decision.core.formats import FORMATS
-from decision.core.readout import Readout
 from decision.core.scores import Scores, probabilities
-from decision.core.values import digest
 from decision.datasets.cases import Gold
-from decision.evaluate.blocks import Decision
-from decision.evaluate.runs import StoredTemperatures
+from decision.runs.blocks import Decision
+from decision.runs.run import StoredTemperatures
+from decision.scorers.readout import Readout
+from decision.support.values import digest
 from tests.support.runs import calibrated_logits, run_from_logits, run_of
 
 LOGITS, GOLD = calibrated_logits(800, 4, spread=5)

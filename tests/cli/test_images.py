@@ -11,8 +11,8 @@ import pytest
 
 from decision import load
 from decision.core.requests import make_request
-from decision.evaluate.latency.workloads import fresh
-from decision.evaluate.run_folder import read_run
+from decision.diagnose.latency.workloads import fresh
+from decision.runs.folder import read_run
 from tests.support.models import copy_model, tiny_model
 from tests.support.pictures import cut_short, noise
 

@@ -12,7 +12,7 @@ import pytest
 from decision import Choice
 from decision.core.decider import Decider
 from decision.datasets.formats.workbook_writer import write_workbook
-from decision.evaluate.run_folder import write_run
+from decision.runs.folder import write_run
 from tests.support.models import tiny_model
 from tests.support.runs import run_from_logits
 from tests.support.scorers import KeywordScorer

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from decision.core.storage import FORMAT
+from decision.support.storage import FORMAT
 from tests.compatibility.readings import COMMANDS, reading
 
 HERE = Path(__file__).parent

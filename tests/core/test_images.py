@@ -12,16 +12,16 @@ import PIL.ImageOps
 import pytest
 
 from decision import Decider, InputError, Noul
-from decision.core.cascade import CascadeScorer, Member
-from decision.core.errors import LimitError
 from decision.core.formats import FORMATS
 from decision.core.images import Folder, Image, read_image
-from decision.core.limits import MAX_IMAGE_BYTES, MAX_IMAGES
 from decision.core.marks import render_with_images
 from decision.core.prompts import IMAGE_SLOT
 from decision.core.requests import make_request, parse_request
 from decision.core.scores import Temperatures
-from decision.core.values import digest
+from decision.scorers.cascade import CascadeScorer, Member
+from decision.support.errors import LimitError
+from decision.support.limits import MAX_IMAGE_BYTES, MAX_IMAGES
+from decision.support.values import digest
 from tests.support.pictures import cut_short, encoded, filled, noise
 from tests.support.scorers import ColourScorer, KeywordScorer
 

@@ -1,10 +1,10 @@
 import pytest
 
 from decision import Choice, InputError, Noul, Score
-from decision.core.errors import LimitError
 from decision.core.questions import parse_question, parse_questions
 from decision.core.requests import make_request, parse_request
-from decision.core.values import parse_json
+from decision.support.errors import LimitError
+from decision.support.values import parse_json
 
 
 @pytest.mark.parametrize(

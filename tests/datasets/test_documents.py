@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from decision.core.errors import InputError, LimitError
-from decision.core.limits import MAX_RECORD_BYTES
 from decision.datasets.documents import read_document, read_questions
+from decision.support.errors import InputError, LimitError
+from decision.support.limits import MAX_RECORD_BYTES
 from tests.support.tables import QUESTIONS, save
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from decision.core.errors import InputError
 from decision.core.questions import Choice, Noul, Score
 from decision.datasets.labels import Labels
+from decision.support.errors import InputError
 
 TEAM = Choice(criteria=["billing", "None", "NA", "2", "true"])
 LEVELS = Score(criteria=["low", "medium", "high"])

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from decision.core.errors import InputError
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
 from decision.datasets.predictions import read_predictions
+from decision.support.errors import InputError
 
 TEAM = {"criteria": ["billing", "sales", "technical"]}
 WIDE = {"criteria": [f"o{at}" for at in range(20)]}

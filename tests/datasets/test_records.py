@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from decision.core.errors import InputError, LimitError
-from decision.core.limits import MAX_RECORD_BYTES
 from decision.datasets import text
 from decision.datasets.records import read_records
+from decision.support.errors import InputError, LimitError
+from decision.support.limits import MAX_RECORD_BYTES
 from tests.support.tables import csv_text, save
 
 AWKWARD = st.text('a é"\\,;\n[]{}', max_size=10)

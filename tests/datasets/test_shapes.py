@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from decision.core.errors import InputError
 from decision.datasets.cases import Gold
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
+from decision.support.errors import InputError
 from tests.support.data import outside_data
 from tests.support.tables import QUESTIONS, meaning, read_table, save
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from decision.core.errors import InputError
 from decision.datasets import suites
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
+from decision.support.errors import InputError
 from tests.support.data import outside_data
 from tests.support.tables import QUESTIONS, meaning, save, save_table
 

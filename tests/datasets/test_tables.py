@@ -3,9 +3,9 @@ import zipfile
 import openpyxl
 import pytest
 
-from decision.core.errors import InputError
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
+from decision.support.errors import InputError
 from tests.support.data import outside_data
 from tests.support.tables import QUESTIONS, TABLE, csv_text, meaning, read_table, save, save_table
 

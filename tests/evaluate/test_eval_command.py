@@ -8,9 +8,9 @@ from decision.core.calibration import Calibration, write_calibration
 from decision.core.decider import Decider
 from decision.core.scores import Scores
 from decision.core.seams import Scored
-from decision.core.values import digest
-from decision.evaluate.run_folder import read_run
 from decision.loading.calibrations import calibrated_decider
+from decision.runs.folder import read_run
+from decision.support.values import digest
 from tests.support.scorers import KeywordScorer
 
 TEAMS = ["billing", "sales", "technical"]
@@ -54,7 +54,7 @@ def data(tmp_path):
 @pytest.fixture(autouse=True)
 def _no_charts(monkeypatch):
     """Drawing takes most of an evaluation's time here, and tests/reports covers it."""
-    monkeypatch.setattr("decision.reports.html.to_svg", lambda _: "")
+    monkeypatch.setattr("decision.reports.render.html.to_svg", lambda _: "")
 
 
 def test_eval_writes_a_run_and_prints_the_same_json_as_its_report(cli, scorer, data, tmp_path):

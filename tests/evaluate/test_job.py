@@ -1,10 +1,10 @@
+from decision.analysis.metrics import metrics_of
+from decision.analysis.outcomes import outcomes_of
 from decision.core.decider import Decider
 from decision.core.requests import make_request
 from decision.datasets.cases import Case, Gold
 from decision.evaluate.job import evaluate_cases
-from decision.evaluate.metrics import metrics_of
-from decision.evaluate.outcomes import outcomes_of
-from decision.evaluate.runs import Source
+from decision.runs.run import Source
 from tests.support.scorers import KeywordScorer
 
 QUESTIONS = {"team": {"criteria": ["billing", "sales"]}, "angry": {"type": "noul"}}

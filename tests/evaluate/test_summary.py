@@ -6,15 +6,15 @@ import pytest
 from scipy.special import rel_entr, softmax
 from sklearn import metrics as sk
 
-from decision.core.errors import InputError
 from decision.core.provenance import Provenance, WideChoice
 from decision.core.questions import Choice, Score
 from decision.core.scores import Round, Scores
 from decision.datasets.cases import Gold
-from decision.evaluate.blocks import Decision
-from decision.evaluate.runs import Source
 from decision.evaluate.summary import summarise
 from decision.reports.run_findings import conclusions
+from decision.runs.blocks import Decision
+from decision.runs.run import Source
+from decision.support.errors import InputError
 from tests.support.data import outside_data
 from tests.support.runs import calibrated_logits, numbered_cases, run_from_logits, run_of
 

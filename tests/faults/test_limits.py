@@ -8,7 +8,7 @@ from pathlib import Path
 import PIL.Image
 import pytest
 
-from decision.core import limits
+from decision.support import limits
 from tests.support.data import ROOT
 from tests.support.models import tiny_model
 from tests.support.process import run

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from decision.core.storage import claimed
+from decision.support.storage import claimed
 from tests.support.models import tiny_model
 from tests.support.process import finish, held, run
 from tests.support.tables import load_table

@@ -5,7 +5,7 @@ import sys
 import pytest
 from packaging.requirements import Requirement
 
-from decision.core import extras
+from decision.support import extras
 from tests.support.data import EXAMPLES
 from tests.support.models import tiny_model
 

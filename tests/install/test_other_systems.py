@@ -10,12 +10,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from decision.batch import job
 from decision.cli import main
-from decision.core import shell
 from decision.core.decider import Decider
 from decision.datasets.options import DataOptions
-from decision.evaluate.batch import job
-from decision.evaluate.latency import machine
+from decision.diagnose.latency import machine
+from decision.support import shell
 from tests.support.data import EXAMPLES
 from tests.support.scorers import KeywordScorer
 

@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 import torch
 
+from decision.analysis.compare.comparison import compare_runs
 from decision.backends.pytorch.build import EnginePlan
 from decision.backends.pytorch.hardware import has_onednn
 from decision.backends.pytorch.quantized import fp8
 from decision.core.decider import Decider
 from decision.datasets.examples import example_path
-from decision.evaluate import scoring
-from decision.evaluate.compare.comparison import compare_runs
-from decision.evaluate.run_folder import read_run
+from decision.jobs import scoring
+from decision.runs.folder import read_run
 from tests.support.models import tiny_model
 
 TICKETS = example_path("tickets.jsonl")

@@ -12,7 +12,6 @@ from safetensors.torch import load_file, save_file
 from decision import Choice, load
 from decision.backends.pytorch.hardware import choose_placement
 from decision.backends.pytorch.reference import ReferenceEngine
-from decision.core.errors import InputError, ModelError
 from decision.core.requests import make_request
 from decision.datasets.dataset import read_dataset
 from decision.datasets.examples import example_path
@@ -21,6 +20,7 @@ from decision.evaluate.selection import select_cases
 from decision.loading.options import ModelOptions
 from decision.quantize import layout
 from decision.quantize.study import Settings, run_study
+from decision.support.errors import InputError, ModelError
 from tests.support.models import copy_model, edit_json, tiny_model
 
 REQUEST = make_request("Charged twice.", {"team": Choice(instructions="Which team?", criteria=["a", "b", "c"])})

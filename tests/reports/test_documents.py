@@ -5,9 +5,10 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from decision.evaluate.metrics import ReliabilityBin
+from decision.analysis.metrics import ReliabilityBin
 from decision.reports.charts import reliability_chart
-from decision.reports.document import (
+from decision.reports.numbers import percent
+from decision.reports.render.document import (
     Charts,
     Document,
     Facts,
@@ -19,10 +20,9 @@ from decision.reports.document import (
     Section,
     Table,
 )
-from decision.reports.html import to_html
-from decision.reports.markdown import to_markdown
-from decision.reports.numbers import percent
-from decision.reports.terminal import to_terminal
+from decision.reports.render.html import to_html
+from decision.reports.render.markdown import to_markdown
+from decision.reports.render.terminal import to_terminal
 
 TEXTS = [
     "<script>a()</script>",

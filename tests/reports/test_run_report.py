@@ -5,8 +5,8 @@ import pytest
 
 from decision.core.questions import Choice
 from decision.evaluate.summary import summarise
-from decision.reports.html import to_html
-from decision.reports.markdown import to_markdown
+from decision.reports.render.html import to_html
+from decision.reports.render.markdown import to_markdown
 from decision.reports.run_findings import cautions, conclusions
 from decision.reports.run_report import run_document, run_json
 from tests.support.runs import calibrated_logits, run_from_logits, run_of

@@ -4,8 +4,8 @@ import socket
 import pytest
 from starlette.datastructures import Headers
 
-from decision.core.errors import ModelError
 from decision.serve.access import access_at
+from decision.support.errors import ModelError
 from tests.support.scorers import KeywordScorer
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from decision.core.answers import Notice
 from decision.core.decider import Decider
-from decision.core.errors import ModelError
 from decision.core.requests import make_request
 from decision.serve import batcher as batching
 from decision.serve.batcher import MIN_PASS_TOKENS, Batcher
 from decision.serve.metrics import Metrics
+from decision.support.errors import ModelError
 from tests.support.scorers import KeywordScorer
 
 

@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from decision.core.decider import Decider
-from decision.core.errors import ModelError
 from decision.serve.limits import Limits
+from decision.support.errors import ModelError
 from tests.support.data import ROOT
 from tests.support.scorers import KeywordScorer
 from tests.support.servers import PATIENCE, server_process, wait_until

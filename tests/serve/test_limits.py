@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from decision.core.errors import LimitError
 from decision.core.formats import FORMATS
-from decision.core.letters import LetterScorer
-from decision.core.readout import Readout
 from decision.core.requests import make_request
 from decision.core.scores import Temperatures
 from decision.core.seams import Backend
+from decision.scorers.letters import LetterScorer
+from decision.scorers.readout import Readout
 from decision.serve import bodies
 from decision.serve.limits import Limits
 from decision.serve.sizes import measure
+from decision.support.errors import LimitError
 from tests.support.scorers import KeywordScorer
 from tests.support.servers import PATIENCE
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from decision.core.cascade import CascadeScorer, Member
 from decision.core.scores import Temperatures
+from decision.scorers.cascade import CascadeScorer, Member
 from tests.support.pictures import filled
 from tests.support.scorers import ColourScorer, KeywordScorer
 from tests.support.servers import PATIENCE

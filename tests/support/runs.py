@@ -5,10 +5,10 @@ import numpy as np
 from decision.core.provenance import Provenance
 from decision.core.questions import Choice
 from decision.core.scores import Scores
-from decision.core.values import digest
 from decision.datasets.cases import Gold
-from decision.evaluate.blocks import Decision, make_blocks
-from decision.evaluate.runs import Run, RunCase, RunInfo, Source
+from decision.runs.blocks import Decision, make_blocks
+from decision.runs.run import Run, RunCase, RunInfo, Source
+from decision.support.values import digest
 
 
 def run_of(decisions, cases=None, **info):

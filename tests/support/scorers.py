@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from decision.core.errors import ModelError
 from decision.core.provenance import Provenance
 from decision.core.scores import Scores
 from decision.core.seams import Scored, Scorer
+from decision.support.errors import ModelError
 
 
 class KeywordScorer(Scorer):

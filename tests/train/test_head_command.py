@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 
 from decision import load
 from decision.cli.main import app
-from decision.core.errors import InputError, LimitError
 from decision.core.requests import make_request
-from decision.evaluate.run_folder import read_run
+from decision.runs.folder import read_run
+from decision.support.errors import InputError, LimitError
 from tests.support.models import copy_model, edit_json, tiny_model
 from tests.support.training import TEAM, tickets, write_sheet
 

@@ -3,10 +3,10 @@ import pytest
 
 from decision import Noul, load
 from decision.backends.local import LocalBackend
-from decision.core.errors import InputError, LimitError
-from decision.core.heads import StateReader
 from decision.core.requests import Request
 from decision.core.seams import Layers
+from decision.scorers.heads import StateReader
+from decision.support.errors import InputError, LimitError
 from tests.support.models import tiny_model
 from tests.support.scorers import KeywordScorer
 

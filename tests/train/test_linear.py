@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from decision.core.heads import standardised
 from decision.core.scores import log_softmax
+from decision.scorers.heads import standardised
 from decision.train.linear import choose_layer, choose_strength, fit_head, out_of_fold
 
 WIDTH = 48

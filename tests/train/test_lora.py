@@ -9,13 +9,13 @@ import transformers
 
 from decision import Choice, Score, load
 from decision.backends.pytorch.hardware import choose_placement
-from decision.core.errors import InputError
 from decision.core.requests import Request, make_request
 from decision.core.scores import log_softmax
-from decision.evaluate.run_folder import read_run
 from decision.loading.folder import open_checkpoint
 from decision.loading.local import prepare
 from decision.loading.options import ModelOptions
+from decision.runs.folder import read_run
+from decision.support.errors import InputError
 from decision.train.lessons import Example, shuffled
 from decision.train.lora_model import LoraModel
 from tests.support.models import copy_model, edit_json, tiny_model

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from decision.core.errors import DecisionError, ModelError, first_line
-from decision.core.limits import DEFAULT_CONTEXT_TOKENS
+from decision.support.errors import DecisionError, ModelError, first_line
+from decision.support.limits import DEFAULT_CONTEXT_TOKENS
 
 _COMPANIONS = ("*.json", "*.jinja", "*.model", "*.tiktoken", "*.py", "merges.txt", "vocab.txt", "LICENSE*", "NOTICE*")
 _BOUND_TO_THE_WEIGHTS = ("config.json", "calibration.json", "*.index.json", "adapter_*")

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from decision.backends.local import LocalBackend
-from decision.core.errors import DecisionError
 from decision.core.prompts import Prompt
 from decision.core.seams import Hidden, Reading
+from decision.support.errors import DecisionError
 
 
 class IsolatedBackend(LocalBackend):

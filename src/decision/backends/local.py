@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision.backends.text.tokenizer import PromptTokenizer, Tokens
-from decision.core.errors import DecisionError, InputError, ModelError
 from decision.core.images import Image
-from decision.core.limits import MAX_IMAGES
 from decision.core.prompts import Prompt
 from decision.core.scores import log_softmax
 from decision.core.seams import TEXT_ONLY, Backend, Hidden, Layers, Reading, Runtime
+from decision.support.errors import DecisionError, InputError, ModelError
+from decision.support.limits import MAX_IMAGES
 
 Logits: TypeAlias = NDArray[np.float32]
 Forward: TypeAlias = Callable[[Sequence[list[int]]], Logits]

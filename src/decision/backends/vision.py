@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from decision.backends.checkpoint import Checkpoint
-from decision.core.errors import quote
 from decision.core.images import Image
 from decision.core.seams import TEXT_ONLY
+from decision.support.errors import quote
 
 _PREPROCESSORS = ("preprocessor_config.json", "processor_config.json")
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decision.calibrate.rows import ONE_OFF, Rows
+from decision.analysis.automation import eligible
+from decision.analysis.outcomes import Outcomes
+from decision.calibrate.labelled import ONE_OFF, Rows
 from decision.calibrate.thresholds import certify, more_labels
 from decision.core.scores import Indices
-from decision.evaluate.automation import eligible
-from decision.evaluate.outcomes import Outcomes
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
+from decision.analysis.metrics import Metrics, NoiseFloor, ReliabilityBin, ece_noise_floor, metrics_of, reliability
+from decision.analysis.outcomes import outcomes_of
 from decision.calibrate.certificates import Certificate, certify_questions
-from decision.calibrate.rows import Rows, labelled_rows
+from decision.calibrate.labelled import Rows, labelled_rows
 from decision.calibrate.temperatures import FOLDS, HIGHEST, LOWEST, SHARED, fit_type, loss_curves
 from decision.core.calibration import Calibration, QuestionTemperature, Threshold
-from decision.core.errors import InputError
 from decision.core.questions import QuestionType
 from decision.core.scores import Floats, Round, Scores, Temperatures, log_probabilities
-from decision.core.storage import read_object, require_room
-from decision.evaluate.blocks import Block
-from decision.evaluate.metrics import Metrics, NoiseFloor, ReliabilityBin, ece_noise_floor, metrics_of, reliability
-from decision.evaluate.outcomes import outcomes_of
-from decision.evaluate.runs import Run
 from decision.loading.calibrations import FILE_NAME
+from decision.runs.blocks import Block
+from decision.runs.run import Run
+from decision.support.errors import InputError
+from decision.support.storage import read_object, require_room
 
 logger = logging.getLogger(__name__)
 

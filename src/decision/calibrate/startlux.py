@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from decision.core.calibration import Calibration
-from decision.core.errors import InputError
-from decision.core.storage import read_object, write_text
 from decision.loading.recognise import DECISION_CONFIG
+from decision.support.errors import InputError
+from decision.support.storage import read_object, write_text
 
 logger = logging.getLogger(__name__)
 

@@ -4,13 +4,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from decision.cli.question_flags import parse_question_flags
-from decision.core.errors import InputError, LimitError, located, quote
+from decision.cli.flags.questions import parse_question_flags
 from decision.core.questions import Question
 from decision.core.requests import Request, make_request, parse_request
-from decision.core.values import parse_json
 from decision.datasets.documents import read_document, read_questions, read_text
 from decision.datasets.text import source_name
+from decision.support.errors import InputError, LimitError, located, quote
+from decision.support.values import parse_json
 
 
 def gather_request(

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from decision.core.errors import InputError
 from decision.datasets.cases import Case
 from decision.loading.images import require_image_reader
 from decision.loading.options import ModelOptions
+from decision.support.errors import InputError
 
 
 def require_reader_of(cases: Iterable[Case], options: ModelOptions) -> None:

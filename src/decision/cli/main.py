@@ -14,8 +14,8 @@ from typing import Annotated, Any
 import typer
 
 from decision.cli import exit_codes
-from decision.cli.cluster_options import RayCommand
-from decision.core.errors import DecisionError, InputError
+from decision.cli.flags.cluster import RayCommand
+from decision.support.errors import DecisionError, InputError
 
 # In the order of a user's journey. Each is the function of that name in the module of that name.
 COMMANDS = (
@@ -106,7 +106,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _name in COMMANDS:
-    _command = getattr(import_module(f"decision.cli.{_name}"), _name)
+    _command = getattr(import_module(f"decision.cli.commands.{_name}"), _name)
     app.command(_name, cls=RayCommand, short_help=(_command.__doc__ or "").partition("\n")[0])(_guarded(_command))
 
 

@@ -3,12 +3,12 @@
 from dataclasses import fields
 from pathlib import Path
 
-from decision.cli.data_options import data_flags
+from decision.cli.flags.data import data_flags
 from decision.core.provenance import Provenance
-from decision.core.shell import shell_line, shell_word
 from decision.datasets.options import DataOptions, Origin
-from decision.evaluate.runs import Source
 from decision.loading.options import ModelOptions, UrlFromFile
+from decision.runs.run import Source
+from decision.support.shell import shell_line, shell_word
 
 
 def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ("max_error",)) -> str:

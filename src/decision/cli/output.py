@@ -13,7 +13,7 @@ from rich.console import Console, Group, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from decision.reports.text import printable
+from decision.reports.render.text import printable
 
 _LOG_EVERY_SECONDS = 10
 

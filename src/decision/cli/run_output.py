@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from decision.cli import output
-from decision.cli.data_options import data_flags
+from decision.cli.flags.data import data_flags
 from decision.cli.next_steps import model_flags
-from decision.core.shell import shell_line, shell_word
 from decision.datasets.options import DataOptions
 from decision.evaluate.summary import Summary
 from decision.loading.options import ModelOptions
+from decision.reports.render.terminal import to_terminal
 from decision.reports.run_findings import cautions
 from decision.reports.run_report import run_document, run_json
-from decision.reports.terminal import to_terminal
+from decision.support.shell import shell_line, shell_word
 
 _ENOUGH_LABELS = 100
 _WEAK_ACCURACY = 0.9

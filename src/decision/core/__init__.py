@@ -1,1 +1,1 @@
-"""Requests, answers, prompt formats and the readout. Nothing here loads a model."""
+"""Requests, questions, answers, prompt formats, the two seams and the Decider. Nothing here loads a model."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 from decision.core.questions import Choice, Noul, Question, QuestionType, as_text
-from decision.core.values import Json
+from decision.support.values import Json
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping
 
-from decision.core.errors import InputError, LimitError, quote
 from decision.core.images import Image
-from decision.core.limits import MAX_IMAGES
 from decision.core.marks import MARK, map_texts
 from decision.core.questions import Question
-from decision.core.values import Json
+from decision.support.errors import InputError, LimitError, quote
+from decision.support.limits import MAX_IMAGES
+from decision.support.values import Json
 
 _LONGEST_PLACEHOLDER = 200
 _SDK_REFERENCE = re.compile(r"<image:[0-9a-f]{32}>")

@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from decision.core.answers import Notice
-from decision.core.errors import InputError
 from decision.core.provenance import Provenance
 from decision.core.questions import Question, QuestionType
 from decision.core.scores import Temperatures
-from decision.core.storage import read_stored, write_text
+from decision.support.errors import InputError
+from decision.support.storage import read_stored, write_text
 
 Temperature = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 

@@ -7,13 +7,13 @@ from typing import Any, Literal, Self, TypeAlias, overload
 
 from decision.core.answers import Answer, Response, Usage, make_answer
 from decision.core.calibration import Automation, Calibration
-from decision.core.errors import DecisionError, InputError, ModelError, quote
 from decision.core.images import ImageSource
 from decision.core.questions import Question
 from decision.core.requests import Request, make_request
 from decision.core.scores import probabilities
 from decision.core.seams import Scored, Scorer
-from decision.core.values import Json
+from decision.support.errors import DecisionError, InputError, ModelError, quote
+from decision.support.values import Json
 
 Questions: TypeAlias = Mapping[str, Question | Mapping[str, Any]]
 Images: TypeAlias = ImageSource | Sequence[ImageSource] | None

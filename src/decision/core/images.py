@@ -12,10 +12,10 @@ from typing import Any, Self, TypeAlias
 
 import PIL.Image
 
-from decision.core.errors import DecisionError, InputError, LimitError, located, quote
-from decision.core.limits import MAX_IMAGE_BYTES
-from decision.core.paths import user_path
 from decision.core.pixels import as_seen, check_size, decoding, encoded, opened, portable
+from decision.support.errors import DecisionError, InputError, LimitError, located, quote
+from decision.support.limits import MAX_IMAGE_BYTES
+from decision.support.paths import user_path
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | PIL.Image.Image
 

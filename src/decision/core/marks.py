@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
-from decision.core.errors import InputError
 from decision.core.prompts import IMAGE_SLOT, PromptFormat
-from decision.core.values import Json, is_blank
+from decision.support.errors import InputError
+from decision.support.values import Json, is_blank
 
 MARK = "<image>"  # In a request without images, this is ordinary text.
 

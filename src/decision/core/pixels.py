@@ -10,8 +10,8 @@ import PIL.Image
 from PIL.ExifTags import IFD, Base
 from PIL.Image import Transpose
 
-from decision.core.errors import DecisionError, InputError, LimitError
-from decision.core.limits import MAX_IMAGE_PIXELS, MAX_IMAGE_RATIO
+from decision.support.errors import DecisionError, InputError, LimitError
+from decision.support.limits import MAX_IMAGE_PIXELS, MAX_IMAGE_RATIO
 
 # Pillow knows dozens more, some of which it hands to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")

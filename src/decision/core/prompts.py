@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 from decision.core.images import Image
 from decision.core.questions import Option, Question
-from decision.core.values import Json
+from decision.support.values import Json
 
 LETTERS = tuple(ascii_uppercase)
 IMAGE_SLOT = "\ud800"  # An image's place in a message. It is no Unicode character, so no user's text can hold it.

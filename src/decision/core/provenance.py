@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from decision.core.errors import InputError
 from decision.core.scores import Temperatures
+from decision.support.errors import InputError
 
 logger = logging.getLogger(__name__)
 

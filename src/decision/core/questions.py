@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from decision.core.errors import InputError, LimitError, quote, suggest
-from decision.core.limits import MAX_LEVELS, MAX_OPTIONS, MAX_QUESTIONS
-from decision.core.values import Json, check_text, digest, plain_json
+from decision.support.errors import InputError, LimitError, quote, suggest
+from decision.support.limits import MAX_LEVELS, MAX_OPTIONS, MAX_QUESTIONS
+from decision.support.values import Json, check_text, digest, plain_json
 
 QuestionType: TypeAlias = Literal["choice", "noul", "score"]
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Self
 
 from decision.core.assets import place_assets, refuse_unsent
-from decision.core.errors import InputError, LimitError, quote
 from decision.core.images import Folder, Image, read_image
-from decision.core.limits import MAX_IMAGES
 from decision.core.marks import check_marks
 from decision.core.prompts import IMAGE_SLOT
 from decision.core.questions import Question, parse_questions
-from decision.core.values import Json, digest, is_blank, plain_json
+from decision.support.errors import InputError, LimitError, quote
+from decision.support.limits import MAX_IMAGES
+from decision.support.values import Json, digest, is_blank, plain_json
 
 
 @dataclass(frozen=True, slots=True)

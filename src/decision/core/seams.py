@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision.core.answers import Notice
-from decision.core.errors import DecisionError, InputError
 from decision.core.prompts import Prompt
 from decision.core.provenance import Provenance
 from decision.core.requests import Request
 from decision.core.scores import Scores, Temperatures
+from decision.support.errors import DecisionError, InputError
 
 
 def estimate_tokens(text: str) -> int:

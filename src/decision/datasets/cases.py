@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from decision.core.errors import InputError
 from decision.core.requests import Request
+from decision.support.errors import InputError
 
 POSITIONAL_ID = re.compile(r"row-\d+")  # What a row without an id is given. It says nothing of its content.
 

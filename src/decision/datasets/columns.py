@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from decision.core.errors import InputError, quote, suggest
-from decision.core.shell import shell_word
 from decision.datasets.images import NO_IMAGES, cell_images, guess_image_columns, is_file_column
 from decision.datasets.labels import Labels, fold_name
 from decision.datasets.options import DataOptions
 from decision.datasets.rows import cell_text
 from decision.datasets.shapes import LABEL_KEYS
+from decision.support.errors import InputError, quote, suggest
+from decision.support.shell import shell_word
 
 logger = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from decision.core.errors import InputError, quote
 from decision.core.requests import Request
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case
 from decision.datasets.options import DataOptions, Origin
 from decision.datasets.sources import Source
 from decision.datasets.suites import is_partial, jevbench_tier
+from decision.support.errors import InputError, quote
 
 logger = logging.getLogger(__name__)
 

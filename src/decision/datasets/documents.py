@@ -6,11 +6,11 @@ from typing import Any
 
 import yaml
 
-from decision.core.errors import InputError, LimitError, located, quote
-from decision.core.limits import MAX_NESTING, MAX_RECORD_BYTES, MAX_YAML_VALUES
 from decision.core.questions import Question, parse_questions
-from decision.core.values import parse_json
 from decision.datasets.text import Span, Text, open_bytes, source_name, too_large
+from decision.support.errors import InputError, LimitError, located, quote
+from decision.support.limits import MAX_NESTING, MAX_RECORD_BYTES, MAX_YAML_VALUES
+from decision.support.values import parse_json
 
 _WORDS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from decision.core.errors import InputError, first_line, quote, suggest
 from decision.datasets.rows import Rows
+from decision.support.errors import InputError, first_line, quote, suggest
 
 logger = logging.getLogger(__name__)
 

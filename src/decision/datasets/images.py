@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from decision.core.errors import InputError, quote
 from decision.core.images import is_inline, is_url
-from decision.core.values import is_blank, parse_json
 from decision.datasets.rows import cell_text, is_image_file
+from decision.support.errors import InputError, quote
+from decision.support.values import is_blank, parse_json
 
 logger = logging.getLogger(__name__)
 

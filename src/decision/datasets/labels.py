@@ -7,10 +7,10 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-from decision.core.errors import InputError, quote, suggest
 from decision.core.questions import Question
 from decision.datasets.cases import Gold
 from decision.datasets.rows import cell_text
+from decision.support.errors import InputError, quote, suggest
 
 logger = logging.getLogger(__name__)
 

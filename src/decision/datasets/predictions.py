@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from decision.core.errors import InputError, quote
 from decision.core.questions import Question
 from decision.core.rounding import sums_to_one
 from decision.core.scores import Floats
@@ -19,6 +18,7 @@ from decision.datasets.labels import Labels, fold
 from decision.datasets.records import read_records
 from decision.datasets.rows import Record, cell_text
 from decision.datasets.text import source_name
+from decision.support.errors import InputError, quote
 
 logger = logging.getLogger(__name__)
 

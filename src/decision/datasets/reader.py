@@ -10,12 +10,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from decision.core.errors import InputError, located, quote
 from decision.core.images import Folder
-from decision.core.limits import MAX_RECORD_BYTES
 from decision.core.questions import Question
 from decision.core.requests import Request, parse_state, with_wire_images
-from decision.core.values import check_text
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.columns import Layout, check_request_flags, choose_layout, point_out_labels
@@ -24,6 +21,9 @@ from decision.datasets.labels import fold_name
 from decision.datasets.options import DataOptions
 from decision.datasets.rows import Record, Rows, cell_json, cell_text
 from decision.datasets.shapes import Asked, Fields
+from decision.support.errors import InputError, located, quote
+from decision.support.limits import MAX_RECORD_BYTES
+from decision.support.values import check_text
 
 logger = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from decision.core.errors import InputError
 from decision.datasets.formats.delimited import read_delimited
 from decision.datasets.formats.json_rows import read_json
 from decision.datasets.rows import Record, Rows
 from decision.datasets.text import Text, open_bytes, source_name
+from decision.support.errors import InputError
 
 _WORKBOOK, _PARQUET = b"PK\x03\x04", b"PAR1"
 _UNREAD = {

@@ -10,7 +10,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-from decision.core.errors import InputError
+from decision.support.errors import InputError
 
 _IMAGE_FILE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF.{4}WEBP|II\*\0|MM\0\*|BM.{4}\0{4}|.{4}ftypavi", re.DOTALL

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from decision.core.errors import InputError, quote, suggest
-from decision.core.limits import MAX_RECORD_BYTES
 from decision.core.questions import Question, parse_questions
-from decision.core.values import is_blank, parse_json
 from decision.datasets.cases import Gold
 from decision.datasets.labels import Labels
+from decision.support.errors import InputError, quote, suggest
+from decision.support.limits import MAX_RECORD_BYTES
+from decision.support.values import is_blank, parse_json
 
 JEVBENCH = "jevbench"
 TYPED_DECISIONS = "typed-decisions"

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from decision.core.errors import InputError
-from decision.core.shell import shell_word
 from decision.datasets import suites
 from decision.datasets.columns import header_names
 from decision.datasets.documents import read_questions
@@ -16,6 +14,8 @@ from decision.datasets.reader import CaseReader
 from decision.datasets.records import open_rows
 from decision.datasets.shapes import JEVBENCH
 from decision.datasets.text import STDIN, open_bytes, source_name
+from decision.support.errors import InputError
+from decision.support.shell import shell_word
 
 
 class Source:

@@ -4,12 +4,12 @@ import hashlib
 import logging
 from pathlib import Path
 
-from decision.core.errors import InputError, quote, suggest
-from decision.core.limits import MAX_RECORD_BYTES
-from decision.core.storage import cache_folder, replacing
 from decision.datasets.cases import Case
 from decision.datasets.hub import HubSet
 from decision.datasets.shapes import JEVBENCH, TYPED_DECISIONS
+from decision.support.errors import InputError, quote, suggest
+from decision.support.limits import MAX_RECORD_BYTES
+from decision.support.storage import cache_folder, replacing
 
 logger = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from decision.core.errors import InputError
-from decision.core.limits import MAX_TABLE_NAMES
 from decision.datasets.cases import BadRow
 from decision.datasets.reader import CaseReader
 from decision.datasets.rows import Rows
+from decision.support.errors import InputError
+from decision.support.limits import MAX_TABLE_NAMES
 
 _EXACT_INTEGERS = 2**53
 

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from decision.core.errors import InputError, LimitError
-from decision.core.limits import MAX_RECORD_BYTES
+from decision.support.errors import InputError, LimitError
+from decision.support.limits import MAX_RECORD_BYTES
 
 logger = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Runs, batch jobs, metrics, comparisons, gates and model checks."""
+"""Making a run from a data set and a model, and summarising it."""

@@ -10,21 +10,22 @@ from statistics import fmean
 import numpy as np
 
 from decision.core.decider import Decider
-from decision.core.errors import InputError, quote
 from decision.core.provenance import Provenance
 from decision.core.scores import Scores, Temperatures
-from decision.core.storage import require_room
 from decision.datasets.cases import Case
 from decision.datasets.predictions import Predictions
-from decision.evaluate.blocks import Decision
-from decision.evaluate.job import Report, assemble_run, decisions_of, evaluate_cases, planned_run, spread
-from decision.evaluate.journal import open_journal
+from decision.evaluate.job import assemble_run, decisions_of, evaluate_cases, planned_run, spread
 from decision.evaluate.order import order_sensitivity
-from decision.evaluate.run_folder import PROGRESS_FILE, is_run, read_info, require_free, start_run, write_run
-from decision.evaluate.runs import Run, RunCase, RunInfo, Source
 from decision.evaluate.selection import Selection
+from decision.jobs.journal import open_journal
 from decision.loading.calibrations import calibration_for, calibration_path
 from decision.loading.options import ModelOptions
+from decision.runs.blocks import Decision
+from decision.runs.folder import PROGRESS_FILE, is_run, read_info, require_free, start_run, write_run
+from decision.runs.run import Run, RunCase, RunInfo, Source
+from decision.support.errors import InputError, quote
+from decision.support.progress import Report
+from decision.support.storage import require_room
 
 logger = logging.getLogger(__name__)
 

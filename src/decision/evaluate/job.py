@@ -2,25 +2,25 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 from typing import TypeAlias
 
 from decision.core.calibration import Calibration
 from decision.core.decider import Decider
-from decision.core.errors import DecisionError
 from decision.core.provenance import Provenance
 from decision.core.requests import Request
 from decision.core.scores import Scores, Temperatures
 from decision.core.seams import Scored
 from decision.datasets.cases import Case
-from decision.evaluate.blocks import Decision, make_blocks
-from decision.evaluate.journal import Journal
-from decision.evaluate.runs import Run, RunCase, RunInfo, RunWarning, Source, StoredTemperatures, Timings
-from decision.evaluate.scoring import Scoring
+from decision.jobs.journal import Journal
+from decision.jobs.scoring import Scoring
+from decision.runs.blocks import Decision, make_blocks
+from decision.runs.run import Run, RunCase, RunInfo, RunWarning, Source, StoredTemperatures, Timings
+from decision.support.errors import DecisionError
+from decision.support.progress import Report
 
-Report: TypeAlias = Callable[[int, int | None], None]
 Result: TypeAlias = Scored | DecisionError
 
 

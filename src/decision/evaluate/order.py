@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
+from decision.analysis.outcomes import outcomes_of
 from decision.core.decider import Decider
 from decision.core.questions import Choice, Question
 from decision.core.scores import log_probabilities
 from decision.core.seams import Scored
 from decision.datasets.cases import Case
-from decision.evaluate.job import Report
-from decision.evaluate.journal import Journal
-from decision.evaluate.outcomes import outcomes_of
-from decision.evaluate.runs import OrderSensitivity, Run
-from decision.evaluate.scoring import Scoring
+from decision.jobs.journal import Journal
+from decision.jobs.scoring import Scoring
+from decision.runs.run import OrderSensitivity, Run
+from decision.support.progress import Report
 
 
 def order_sensitivity(

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from decision.core.errors import InputError, quote
-from decision.core.values import digest
+from decision.analysis.slices import BUILT_IN, is_category, require_slice
 from decision.datasets.cases import Case
 from decision.datasets.dataset import Dataset
-from decision.evaluate.runs import Source
-from decision.evaluate.slices import BUILT_IN, is_category, require_slice
+from decision.runs.run import Source
+from decision.support.errors import InputError, quote
+from decision.support.values import digest
 
 logger = logging.getLogger(__name__)
 

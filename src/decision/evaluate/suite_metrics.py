@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from decision.analysis.metrics import ece, known_mean, metrics_of
+from decision.analysis.outcomes import NO_ANSWER, Outcomes, joined, outcomes_of
+from decision.analysis.slices import slice_rows
 from decision.core.scores import Floats, Indices
 from decision.datasets.shapes import JEVBENCH, TYPED_DECISIONS
-from decision.evaluate.metrics import ece, known_mean, metrics_of
-from decision.evaluate.outcomes import NO_ANSWER, Outcomes, joined, outcomes_of
-from decision.evaluate.runs import Run
-from decision.evaluate.slices import slice_rows
+from decision.runs.run import Run
 
 _JEVBENCH_SUM_TOLERANCE = 1e-3
 _KL_FLOOR = 1e-9  # Typed Decisions' own.

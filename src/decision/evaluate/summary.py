@@ -7,14 +7,10 @@ from statistics import fmean
 
 import numpy as np
 
-from decision.core.limits import MAX_SLICE_VALUES
-from decision.core.questions import Question, QuestionType, as_text
-from decision.core.scores import Indices
-from decision.core.values import Json
-from decision.evaluate import confusion
-from decision.evaluate.confusion import Baselines, Confusion, OptionCounts
-from decision.evaluate.intervals import Interval, ece_interval, mean_interval, share_interval
-from decision.evaluate.metrics import (
+from decision.analysis import confusion
+from decision.analysis.confusion import Baselines, Confusion, OptionCounts
+from decision.analysis.intervals import Interval, ece_interval, mean_interval, share_interval
+from decision.analysis.metrics import (
     Metrics,
     NoiseFloor,
     ReliabilityBin,
@@ -25,10 +21,14 @@ from decision.evaluate.metrics import (
     reliability,
     risk_coverage,
 )
-from decision.evaluate.outcomes import Outcomes, outcomes_of, run_log_probabilities
-from decision.evaluate.runs import Run, RunInfo
-from decision.evaluate.slices import BUILT_IN, is_category, require_slice, slice_rows, slice_values
+from decision.analysis.outcomes import Outcomes, outcomes_of, run_log_probabilities
+from decision.analysis.slices import BUILT_IN, is_category, require_slice, slice_rows, slice_values
+from decision.core.questions import Question, QuestionType, as_text
+from decision.core.scores import Indices
 from decision.evaluate.suite_metrics import SoftMetrics, SuiteMetrics, soft_metrics, suite_metrics
+from decision.runs.run import Run, RunInfo
+from decision.support.limits import MAX_SLICE_VALUES
+from decision.support.values import Json
 
 _QUESTIONS_DETAILED = 30
 _ERRORS_SHOWN = 20

@@ -12,12 +12,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from decision.core.errors import InputError, quote
-from decision.core.heads import Head
-from decision.core.paths import user_path
 from decision.core.provenance import Provenance
-from decision.core.storage import read_object, read_stored, replacing, sha256_of
-from decision.core.values import digest
+from decision.scorers.heads import Head
+from decision.support.errors import InputError, quote
+from decision.support.paths import user_path
+from decision.support.storage import read_object, read_stored, replacing, sha256_of
+from decision.support.values import digest
 
 TRAINING_FILE = "training.json"
 HEADS_FILE = "heads.safetensors"

@@ -10,20 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from decision.backends.checkpoint import Checkpoint
-from decision.core.adapted import AdaptedScorer
-from decision.core.errors import InputError
 from decision.core.formats import FORMATS
-from decision.core.heads import StateReader
 from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
-from decision.core.shell import shell_line
-from decision.core.storage import cache_folder, read_object, write_text
-from decision.core.values import digest
 from decision.loading.adapter_folder import Adapter, open_adapter, read_heads
 from decision.loading.folder import open_checkpoint, read_config
 from decision.loading.hashes import checkpoint_provenance
 from decision.loading.options import ModelOptions
 from decision.loading.recognise import DECISION_CONFIG
+from decision.scorers.adapted import AdaptedScorer
+from decision.scorers.heads import StateReader
+from decision.support.errors import InputError
+from decision.support.shell import shell_line
+from decision.support.storage import cache_folder, read_object, write_text
+from decision.support.values import digest
 
 logger = logging.getLogger(__name__)
 

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from decision.core.calibration import Calibration
 from decision.core.decider import Decider
-from decision.core.errors import InputError, located
-from decision.core.paths import user_path
 from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
-from decision.core.shell import shell_word
-from decision.core.storage import check_format, read_object, validate
 from decision.loading.adapter_folder import TRAINING_FILE, open_adapter
 from decision.loading.foreign_calibrations import recognise
 from decision.loading.options import ModelOptions
 from decision.loading.recognise import BASAL_CONFIG
+from decision.support.errors import InputError, located
+from decision.support.paths import user_path
+from decision.support.shell import shell_word
+from decision.support.storage import check_format, read_object, validate
 
 logger = logging.getLogger(__name__)
 

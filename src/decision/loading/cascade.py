@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from decision.core.calibration import read_calibration
-from decision.core.cascade import CascadeScorer, Member
 from decision.core.decider import Decider
-from decision.core.errors import InputError, located
-from decision.core.paths import user_path
 from decision.core.provenance import CascadeStep
-from decision.core.storage import read_object
 from decision.loading.calibrations import calibrated_decider, calibration_path
 from decision.loading.option_files import read_options
 from decision.loading.options import CASCADE_BELOW, REMOTE_OPTIONS, ModelOptions
+from decision.scorers.cascade import CascadeScorer, Member
+from decision.support.errors import InputError, located
+from decision.support.paths import user_path
+from decision.support.storage import read_object
 
 logger = logging.getLogger(__name__)
 

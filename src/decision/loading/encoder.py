@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.encoder.tokenizer import MarkerTokenizer
 from decision.core.formats.julia import Julia
-from decision.core.letters import LetterScorer
 from decision.core.provenance import WideChoice
-from decision.core.readout import Readout
 from decision.core.scores import Temperatures
 from decision.loading.hashes import checkpoint_provenance
 from decision.loading.options import ModelOptions
 from decision.loading.recognise import UnsupportedModelError, read_julia_config
+from decision.scorers.letters import LetterScorer
+from decision.scorers.readout import Readout
 
 if TYPE_CHECKING:
     from decision.backends.pytorch.build import EnginePlan

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import httpx
 
 from decision.backends.remote.endpoint import Endpoint, is_loopback
-from decision.core.errors import InputError, quote
-from decision.core.values import parse_json, plain_json
 from decision.loading.options import ModelOptions, UrlFromFile
+from decision.support.errors import InputError, quote
+from decision.support.values import parse_json, plain_json
 
 logger = logging.getLogger(__name__)
 

@@ -4,9 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from decision.backends.checkpoint import Checkpoint
-from decision.core.errors import InputError, ModelError, first_line
-from decision.core.paths import user_path
-from decision.core.storage import read_object
 from decision.loading import hub
 from decision.loading.options import ModelOptions
 from decision.loading.recognise import (
@@ -16,6 +13,9 @@ from decision.loading.recognise import (
     read_julia_config,
     refuse_unreadable,
 )
+from decision.support.errors import InputError, ModelError, first_line
+from decision.support.paths import user_path
+from decision.support.storage import read_object
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _TOKENIZERS = ("tokenizer.json", "vocab.json", "vocab.txt")

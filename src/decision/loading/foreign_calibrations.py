@@ -8,11 +8,11 @@ from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from decision.core.answers import Notice
 from decision.core.calibration import Automation, Calibration, Temperature, require_level
-from decision.core.errors import InputError
 from decision.core.provenance import Provenance
 from decision.core.questions import QuestionType
 from decision.core.scores import Temperatures
-from decision.core.storage import validate
+from decision.support.errors import InputError
+from decision.support.storage import validate
 
 _BASAL_PROMPTS = {"basal-1": 1, "basal-2": 2}
 _BASAL_ORDERS = {"basal-1": "2", "basal-2": "1"}

@@ -8,8 +8,8 @@ from typing import Any
 
 from decision.backends.checkpoint import Checkpoint
 from decision.core.provenance import Provenance
-from decision.core.storage import cache_folder, read_object, sha256_of, write_text
-from decision.core.values import digest
+from decision.support.storage import cache_folder, read_object, sha256_of, write_text
+from decision.support.values import digest
 
 _OLDER_TOKENIZER_FILES = ("tokenizer.model", "spiece.model", "vocab.json", "vocab.txt", "merges.txt")
 _UNREAD_SETTINGS = {"_name_or_path", "transformers_version", "use_cache", "dtype", "torch_dtype"}

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-from decision.core.errors import InputError, ModelError, first_line, quote
 from decision.loading.recognise import MissingModelError
+from decision.support.errors import InputError, ModelError, first_line, quote
 
 # With the licence, which a quantised copy takes along.
 _SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.tiktoken", "merges.txt", "vocab.txt", "LICENSE*", "NOTICE*"]

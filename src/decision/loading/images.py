@@ -3,12 +3,12 @@
 from contextlib import suppress
 
 from decision.backends.vision import family_obstacle
-from decision.core.errors import DecisionError
 from decision.core.seams import no_images
 from decision.loading.cascade import member_options
 from decision.loading.folder import find_folder, read_config
 from decision.loading.mlx import MLX_OBSTACLE
 from decision.loading.options import ModelOptions
+from decision.support.errors import DecisionError
 
 _TOKENS_ONLY = "is sent tokens alone"
 

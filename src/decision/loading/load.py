@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from decision.core.decider import Decider
-from decision.core.errors import InputError, quote, suggest
 from decision.loading.calibrations import calibrated_decider
 from decision.loading.cascade import cascade_decider
 from decision.loading.options import STARTER_MODEL, ModelOptions
 from decision.loading.scorers import open_scorer
+from decision.support.errors import InputError, quote, suggest
 
 logger = logging.getLogger(__name__)
 

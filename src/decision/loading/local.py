@@ -11,14 +11,14 @@ from decision.backends.pytorch.fast.architecture import is_hybrid
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.backends.vision import SmolVision, find_vision
 from decision.core.formats.basal import Basal
-from decision.core.letters import LetterScorer
-from decision.core.readout import Readout
 from decision.core.scores import Temperatures
 from decision.core.seams import Backend
 from decision.loading.hashes import checkpoint_provenance
 from decision.loading.options import ModelOptions
 from decision.loading.reading import letter_reading
 from decision.loading.recognise import UnsupportedModelError
+from decision.scorers.letters import LetterScorer
+from decision.scorers.readout import Readout
 
 if TYPE_CHECKING:
     from decision.backends.pytorch.build import EnginePlan

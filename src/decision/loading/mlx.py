@@ -4,11 +4,11 @@ from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import LocalBackend
 from decision.backends.mlx import support
 from decision.backends.pytorch.quantized.recipes import RECIPES, saved_recipe
-from decision.core.errors import InputError
-from decision.core.extras import missing_extra
 from decision.core.seams import Scorer
 from decision.loading.local import LocalModel
 from decision.loading.options import ModelOptions
+from decision.support.errors import InputError
+from decision.support.extras import missing_extra
 
 MLX_OBSTACLE = "runs in MLX, which reads text only (--backend fast reads images)"
 

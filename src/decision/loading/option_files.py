@@ -5,8 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from decision.core.errors import InputError, located, quote, suggest
 from decision.loading.options import ModelOptions, UrlFromFile
+from decision.support.errors import InputError, located, quote, suggest
 
 
 def read_options(path: Path) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from decision.core.errors import InputError, quote
-from decision.core.limits import MAX_ROTATIONS
-from decision.core.paths import user_path
+from decision.support.errors import InputError, quote
+from decision.support.limits import MAX_ROTATIONS
+from decision.support.paths import user_path
 
 STARTER_MODEL = "google/flan-t5-base"
 

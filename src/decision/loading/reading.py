@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from decision.backends.text.tokenizer import PromptTokenizer
-from decision.core.errors import InputError, ModelError
 from decision.core.formats import FORMATS
 from decision.core.formats.basal import Basal
 from decision.core.prompts import LETTERS, PromptFormat
 from decision.core.provenance import WideChoice
 from decision.core.questions import Noul
-from decision.core.readout import Ordering, Readout
 from decision.core.scores import Temperatures
 from decision.loading.options import ModelOptions
 from decision.loading.recognise import (
@@ -20,6 +18,8 @@ from decision.loading.recognise import (
     read_basal_config,
     read_decision_config,
 )
+from decision.scorers.readout import Ordering, Readout
+from decision.support.errors import InputError, ModelError
 
 _OWN_TOKENIZER = "Use the tokenizer that came with the weights."
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from decision.core.calibration import Temperature
-from decision.core.errors import InputError, located, quote
 from decision.core.provenance import WideChoice
 from decision.core.questions import QuestionType
-from decision.core.storage import Model, read_object, validate
+from decision.support.errors import InputError, located, quote
+from decision.support.storage import Model, read_object, validate
 
 DECISION_CONFIG = "decision_config.json"
 BASAL_CONFIG = "basal.json"

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from decision.backends.checkpoint import Checkpoint
-from decision.core.errors import DecisionError, InputError
 from decision.core.seams import Scorer
 from decision.loading.adapters import adapted_scorer, merged_checkpoint
 from decision.loading.calibrations import require_thresholds
@@ -13,6 +12,7 @@ from decision.loading.folder import open_checkpoint
 from decision.loading.local import LocalModel, prepare
 from decision.loading.mlx import mlx_scorer, runs_in_mlx
 from decision.loading.options import REMOTE_OPTIONS, ModelOptions
+from decision.support.errors import DecisionError, InputError
 
 if TYPE_CHECKING:
     from decision.backends.pytorch.build import EnginePlan

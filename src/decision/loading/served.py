@@ -15,22 +15,22 @@ from decision.backends.remote.service import Service
 from decision.backends.remote.systemone import SystemOneScorer
 from decision.backends.remote.vllm import VllmBackend, find_model
 from decision.backends.text.tokenizer import PromptTokenizer
-from decision.core.errors import DecisionError, InputError
 from decision.core.formats import FORMATS
-from decision.core.letters import LetterScorer
-from decision.core.paths import user_path
 from decision.core.provenance import Provenance
 from decision.core.questions import Noul
-from decision.core.readout import Readout
 from decision.core.scores import Temperatures
 from decision.core.seams import Scorer
-from decision.core.values import digest
 from decision.loading.endpoints import HOSTS, find_endpoint, with_limits
 from decision.loading.folder import find_folder, read_config
 from decision.loading.hashes import files_hash
 from decision.loading.options import ModelOptions
 from decision.loading.reading import letter_reading
 from decision.loading.recognise import refuse_unreadable
+from decision.scorers.letters import LetterScorer
+from decision.scorers.readout import Readout
+from decision.support.errors import DecisionError, InputError
+from decision.support.paths import user_path
+from decision.support.values import digest
 
 _ENGINE_OPTIONS = ("backend", "precision", "adapter")  # The server was started with its own.
 

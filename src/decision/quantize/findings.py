@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from decision.evaluate.compare.comparison import Agreement, Comparison
-from decision.evaluate.runs import RunInfo
+from decision.analysis.compare.comparison import Agreement, Comparison
+from decision.runs.run import RunInfo
 
 
 @dataclass(frozen=True)

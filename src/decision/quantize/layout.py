@@ -15,8 +15,8 @@ from torch import Tensor
 from decision.backends.pytorch.quantized.recipes import CONFIG_KEY, FP8, INT8, Recipe, StoredRecipe
 from decision.backends.pytorch.quantized.survey import Survey, unconverted_tensors
 from decision.backends.pytorch.quantized.weights import SCALES_SUFFIX, QuantizedWeights
-from decision.core.errors import InputError, first_line
 from decision.core.provenance import Provenance
+from decision.support.errors import InputError, first_line
 
 _SHARD_BYTES = 2 * 10**9  # Saving holds one shard in memory.
 

@@ -9,15 +9,15 @@ import numpy as np
 from decision.backends.pytorch.hardware import release_memory
 from decision.backends.pytorch.quantized.survey import Survey
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
-from decision.core.errors import ModelError
 from decision.core.provenance import Provenance
 from decision.core.scores import Floats, Scores
-from decision.evaluate.job import Report
-from decision.evaluate.runs import Run
 from decision.evaluate.selection import Selection
 from decision.loading.load import build_decider
 from decision.quantize.layout import write_checkpoint
 from decision.quantize.trials import Side, answer_alone
+from decision.runs.run import Run
+from decision.support.errors import ModelError
+from decision.support.progress import Report
 
 _SAME_LOGITS = 1e-4  # The same arithmetic in the same order, where a GPU's sums alone may differ.
 

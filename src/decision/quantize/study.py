@@ -3,38 +3,35 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import count, pairwise
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import torch
 
+from decision.analysis.compare.comparison import CLEAR_MARGIN, agreement_of, compare_runs
+from decision.analysis.compare.pairing import Pairs, pair_runs
 from decision.backends.pytorch.hardware import describe_device
 from decision.backends.pytorch.quantized.recipes import RECIPES
 from decision.backends.pytorch.quantized.survey import Survey, survey_layers
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
-from decision.core.errors import InputError, ModelError, quote
 from decision.core.requests import Request
-from decision.core.shell import shell_word
-from decision.core.storage import claimed, require_room
-from decision.evaluate.compare.comparison import CLEAR_MARGIN, agreement_of, compare_runs
-from decision.evaluate.compare.pairing import Pairs, pair_runs
-from decision.evaluate.job import Report
-from decision.evaluate.run_folder import read_run, write_run
-from decision.evaluate.runs import Run, RunInfo
 from decision.evaluate.selection import Selection, sampled
 from decision.loading.cascade import first_alone
 from decision.loading.options import ModelOptions
 from decision.quantize.findings import Layers, MarginBand, Measured, Study
 from decision.quantize.saving import save_verified
 from decision.quantize.trials import Side, Trial, plan_sides, run_trial
+from decision.runs.folder import read_run, write_run
+from decision.runs.run import Run, RunInfo
+from decision.support.errors import InputError, ModelError, quote
+from decision.support.progress import Progress
+from decision.support.shell import shell_word
+from decision.support.storage import claimed, require_room
 
 logger = logging.getLogger(__name__)
-
-Progress: TypeAlias = Callable[[str], AbstractContextManager[Report]]
 
 _MARGINS = (0.0, 0.05, CLEAR_MARGIN, 0.5, 1.0)
 

@@ -8,15 +8,11 @@ from decision.backends.local import LocalBackend
 from decision.backends.pytorch.build import EnginePlan, plan_engine
 from decision.backends.pytorch.fast.engine import FastEngine
 from decision.backends.pytorch.quantized.recipes import RECIPES, Recipe, saved_recipe
-from decision.core.adapted import AdaptedScorer
 from decision.core.decider import Decider
-from decision.core.errors import InputError
-from decision.core.letters import LetterScorer
 from decision.core.provenance import Provenance
 from decision.core.seams import Scored
 from decision.datasets.cases import Case
-from decision.evaluate.job import Report, assemble_run, decisions_of, evaluate_cases, planned_run, spread
-from decision.evaluate.runs import Run, RunInfo
+from decision.evaluate.job import assemble_run, decisions_of, evaluate_cases, planned_run, spread
 from decision.evaluate.selection import Selection
 from decision.loading.adapters import merged_checkpoint
 from decision.loading.encoder import prepare_encoder
@@ -25,6 +21,11 @@ from decision.loading.load import build_decider
 from decision.loading.options import ModelOptions
 from decision.loading.scorers import runs_in_torch
 from decision.quantize.memory import PeakMemory
+from decision.runs.run import Run, RunInfo
+from decision.scorers.adapted import AdaptedScorer
+from decision.scorers.letters import LetterScorer
+from decision.support.errors import InputError
+from decision.support.progress import Report
 
 _FEWEST_ALONE, _MOST_ALONE = 8, 32
 

@@ -1,1 +1,1 @@
-"""Results as terminal text, Markdown, HTML and JUnit."""
+"""What each report says. ``render`` gives it a form."""

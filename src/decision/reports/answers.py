@@ -7,7 +7,7 @@ from rich.text import Text
 
 from decision.core.answers import Answer, NoulAnswer, Response, ScoreAnswer
 from decision.core.questions import as_text
-from decision.reports.text import printable
+from decision.reports.render.text import printable
 
 _BAR_WIDTH = 30
 _EIGHTHS = " ▏▎▍▌▋▊▉"

@@ -11,14 +11,14 @@ from decision.calibrate.certificates import Certificate
 from decision.calibrate.fitting import Calibrated, Quality
 from decision.calibrate.temperatures import FOLDS
 from decision.calibrate.thresholds import fewest_labels
-from decision.core.errors import InputError, located
-from decision.evaluate.runs import RunInfo
 from decision.reports.charts import reliability_chart
-from decision.reports.document import Bar, Cell, Charts, Document, Facts, Finding, Part, Section, Table
-from decision.reports.files import check_report_path
 from decision.reports.numbers import UNDEFINED, counted, decimal, percent
 from decision.reports.provenance import model_facts
-from decision.reports.text import excerpt
+from decision.reports.render.document import Bar, Cell, Charts, Document, Facts, Finding, Part, Section, Table
+from decision.reports.render.files import check_report_path
+from decision.reports.render.text import excerpt
+from decision.runs.run import RunInfo
+from decision.support.errors import InputError, located
 
 _MOST_SENTENCES = 12
 _CAVEAT = (

@@ -4,8 +4,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from decision.evaluate.checks.results import ModelCheck
-from decision.reports.text import printable
+from decision.diagnose.checks.results import ModelCheck
+from decision.reports.render.text import printable
 
 _STYLES = {"pass": "green", "warn": "bold yellow", "fail": "bold red"}
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
-from decision.evaluate.compare.comparison import (
+from decision.analysis.compare.comparison import (
     CLEAR_MARGIN,
     PLAIN_THRESHOLD,
     Agreement,
@@ -12,12 +12,12 @@ from decision.evaluate.compare.comparison import (
     ChangedCase,
     Comparison,
 )
-from decision.evaluate.runs import RunInfo
 from decision.reports.calibration import error_level
-from decision.reports.document import Cell, Document, Figure, Figures, Finding, Part, Section, Table, Tone
 from decision.reports.escalation import escalation_section
 from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range
-from decision.reports.text import excerpt
+from decision.reports.render.document import Cell, Document, Figure, Figures, Finding, Part, Section, Table, Tone
+from decision.reports.render.text import excerpt
+from decision.runs.run import RunInfo
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from decision.evaluate.compare.comparison import Change
-from decision.evaluate.compare.escalation import Escalation
+from decision.analysis.compare.comparison import Change
+from decision.analysis.compare.escalation import Escalation
 from decision.reports.charts import BLUE, GREY, ORANGE, percent_axes
-from decision.reports.document import Chart, Charts, Finding, Section
 from decision.reports.numbers import percent
+from decision.reports.render.document import Chart, Charts, Finding, Section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,12 +3,12 @@
 from typing import Any
 from xml.etree import ElementTree
 
-from decision.evaluate.gates.rules import KINDS
-from decision.evaluate.gates.verdicts import GateResult, Status, Verdict
-from decision.evaluate.runs import RunInfo
-from decision.reports.document import SIGNATURE, Cell, Document, Finding, Part, Table, Tone
+from decision.analysis.gates.rules import KINDS
+from decision.analysis.gates.verdicts import GateResult, Status, Verdict
 from decision.reports.numbers import UNDEFINED, decimal, percent
-from decision.reports.text import excerpt, printable
+from decision.reports.render.document import SIGNATURE, Cell, Document, Finding, Part, Table, Tone
+from decision.reports.render.text import excerpt, printable
+from decision.runs.run import RunInfo
 
 _TONES: dict[Status, Tone] = {"passed": "good", "failed": "bad", "inconclusive": "warn"}
 _MOST_SENTENCES = 20

@@ -6,10 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from decision.core.storage import FORMAT, write_text
-from decision.evaluate.latency.results import SAMPLES_NEEDED, Latency, Timing
-from decision.evaluate.latency.workloads import Axis
-from decision.reports.document import (
+from decision.diagnose.latency.results import SAMPLES_NEEDED, Latency, Timing
+from decision.diagnose.latency.workloads import Axis
+from decision.reports.latency_charts import AXIS_LABELS, samples_chart, sweep_chart, throughput_chart
+from decision.reports.numbers import UNDEFINED, counted
+from decision.reports.provenance import model_facts
+from decision.reports.render.document import (
     SIGNATURE,
     Charts,
     Document,
@@ -21,10 +23,8 @@ from decision.reports.document import (
     Section,
     Table,
 )
-from decision.reports.files import write_document
-from decision.reports.latency_charts import AXIS_LABELS, samples_chart, sweep_chart, throughput_chart
-from decision.reports.numbers import UNDEFINED, counted
-from decision.reports.provenance import model_facts
+from decision.reports.render.files import write_document
+from decision.support.storage import FORMAT, write_text
 
 SUFFIXES = (".json", ".html", ".md")
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from decision.evaluate.latency.results import Timing
-from decision.evaluate.latency.workloads import Axis
+from decision.diagnose.latency.results import Timing
+from decision.diagnose.latency.workloads import Axis
 from decision.reports.charts import BLUE, GREY, ORANGE
-from decision.reports.document import Chart
+from decision.reports.render.document import Chart
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

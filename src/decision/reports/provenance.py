@@ -1,7 +1,7 @@
 """Where a report's numbers came from."""
 
 from decision.core.provenance import Provenance
-from decision.evaluate.runs import RunInfo, Source
+from decision.runs.run import RunInfo, Source
 
 
 def model_facts(provenance: Provenance) -> list[tuple[str, str]]:

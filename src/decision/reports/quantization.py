@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 
-from decision.core.storage import write_text
-from decision.evaluate.compare.comparison import CLEAR_MARGIN, Comparison
+from decision.analysis.compare.comparison import CLEAR_MARGIN, Comparison
 from decision.quantize.findings import Measured, Study
 from decision.reports.comparison import comparison_json, comparison_parts
-from decision.reports.document import Bar, Cell, Document, Facts, Finding, Paragraph, Part, Section, Table
-from decision.reports.files import write_document
 from decision.reports.numbers import UNDEFINED, counted, decimal, percent, percent_range
 from decision.reports.provenance import run_facts
+from decision.reports.render.document import Bar, Cell, Document, Facts, Finding, Paragraph, Part, Section, Table
+from decision.reports.render.files import write_document
+from decision.support.storage import write_text
 
 _CASES_IN_FILE = 200
 _FEW_DECISIONS = 100

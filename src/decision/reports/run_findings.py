@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from decision.core.errors import quote
-from decision.evaluate.confusion import Baselines
+from decision.analysis.confusion import Baselines
+from decision.analysis.intervals import Interval
 from decision.evaluate.evaluation import LOW_LETTER_MASS
-from decision.evaluate.intervals import Interval
 from decision.evaluate.summary import QuestionDetail, Summary
-from decision.reports.document import Finding
 from decision.reports.numbers import counted, decimal, percent, percent_range
+from decision.reports.render.document import Finding
+from decision.support.errors import quote
 
 _LOW_RISK = 0.05
 _FEWEST_AUTOMATED = 20  # With fewer, a single error is already more than that risk.

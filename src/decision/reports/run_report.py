@@ -6,17 +6,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from decision.core.storage import FORMAT, write_text
-from decision.evaluate.run_folder import REPORT_FILES
 from decision.evaluate.summary import Summary
 from decision.reports import run_tables
 from decision.reports.charts import reliability_chart, risk_coverage_chart
-from decision.reports.document import SIGNATURE, Charts, Document, Facts, Figure, Figures, Part, Section
-from decision.reports.files import write_document
 from decision.reports.numbers import counted, decimal, decimal_range, percent, percent_range
 from decision.reports.provenance import data_notes, run_facts
+from decision.reports.render.document import SIGNATURE, Charts, Document, Facts, Figure, Figures, Part, Section
+from decision.reports.render.files import write_document
+from decision.reports.render.text import excerpt
 from decision.reports.run_findings import cautions, conclusions
-from decision.reports.text import excerpt
+from decision.runs.folder import REPORT_FILES
+from decision.support.storage import FORMAT, write_text
 
 _SLICES_IN_TERMINAL = ("question", "tier", "workflow")
 

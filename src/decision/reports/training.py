@@ -4,9 +4,10 @@ import json
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
-from decision.core.storage import FORMAT, write_text
 from decision.reports.charts import BLUE, ORANGE
-from decision.reports.document import (
+from decision.reports.numbers import UNDEFINED, counted, decimal, percent, percent_range
+from decision.reports.provenance import model_facts
+from decision.reports.render.document import (
     Bar,
     Cell,
     Chart,
@@ -19,12 +20,11 @@ from decision.reports.document import (
     Section,
     Table,
 )
-from decision.reports.files import write_document
-from decision.reports.numbers import UNDEFINED, counted, decimal, percent, percent_range
-from decision.reports.provenance import model_facts
-from decision.reports.text import excerpt
+from decision.reports.render.files import write_document
+from decision.reports.render.text import excerpt
+from decision.support.storage import FORMAT, write_text
+from decision.train.labelled import LEAST_HOLDOUT
 from decision.train.results import Accuracy, QuestionResult, TrainingResult
-from decision.train.rows import LEAST_HOLDOUT
 from decision.train.settings import HOLDOUT_FOLDER
 
 if TYPE_CHECKING:

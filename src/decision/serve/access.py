@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 
-from decision.core.errors import InputError, quote
 from decision.serve.refusals import Refusal
+from decision.support.errors import InputError, quote
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,6 @@ from starlette.requests import Request as HttpRequest
 
 from decision.core.answers import Response
 from decision.core.decider import Decider
-from decision.core.errors import InputError, quote, suggest
 from decision.core.requests import Request, parse_request
 from decision.serve.batcher import Batcher
 from decision.serve.bodies import decompress, parse_body, receive_body
@@ -22,6 +21,7 @@ from decision.serve.metrics import Metrics
 from decision.serve.multipart import REQUEST_PART, read_parts
 from decision.serve.refusals import Refusal
 from decision.serve.sizes import Size, count_tokens, measure
+from decision.support.errors import InputError, quote, suggest
 
 T = TypeVar("T")
 

@@ -13,7 +13,6 @@ from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.responses import Response as HttpResponse
 
 from decision.core.decider import Decider
-from decision.core.errors import quote
 from decision.serve import schema
 from decision.serve.access import Access
 from decision.serve.answering import Answerer
@@ -22,6 +21,7 @@ from decision.serve.gateway import Gateway
 from decision.serve.limits import Limits
 from decision.serve.metrics import Metrics
 from decision.serve.refusals import KINDS, Refusal
+from decision.support.errors import quote
 
 _SYSTEM_ONE = "/v1/systemone"
 # By path. No other file is ever served.

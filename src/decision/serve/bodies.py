@@ -9,9 +9,9 @@ import zlib
 
 from starlette.requests import Request as HttpRequest
 
-from decision.core.errors import InputError, LimitError, quote
-from decision.core.values import parse_json
 from decision.serve.refusals import Refusal
+from decision.support.errors import InputError, LimitError, quote
+from decision.support.values import parse_json
 
 if sys.version_info >= (3, 14):
     from compression import zstd

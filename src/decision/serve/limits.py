@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from decision.core.limits import MAX_NESTING, MAX_OPTIONS, MAX_QUESTIONS
+from decision.support.limits import MAX_NESTING, MAX_OPTIONS, MAX_QUESTIONS
 
 
 @dataclass(frozen=True, kw_only=True)

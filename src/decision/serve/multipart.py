@@ -3,9 +3,9 @@
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from decision.core.errors import LimitError, quote
-from decision.core.limits import MAX_IMAGES
 from decision.serve.refusals import Refusal
+from decision.support.errors import LimitError, quote
+from decision.support.limits import MAX_IMAGES
 
 REQUEST_PART = "request"
 

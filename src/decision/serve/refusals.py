@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from starlette.responses import JSONResponse
 
-from decision.core.errors import DecisionError, InputError, LimitError
+from decision.support.errors import DecisionError, InputError, LimitError
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from decision.core.limits import MAX_IMAGES, MAX_LEVELS
+from decision.support.limits import MAX_IMAGES, MAX_LEVELS
 
 Content = str | dict[str, Any] | list[Any]
 

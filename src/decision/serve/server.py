@@ -10,12 +10,12 @@ from collections.abc import Callable
 import uvicorn
 
 from decision.core.decider import Decider
-from decision.core.errors import InputError, quote
 from decision.serve.access import access_at
 from decision.serve.app import create_app
 from decision.serve.batcher import Batcher
 from decision.serve.limits import Limits
 from decision.serve.metrics import Metrics
+from decision.support.errors import InputError, quote
 
 logger = logging.getLogger(__name__)
 

@@ -4,14 +4,14 @@ import json
 import math
 from dataclasses import dataclass
 
-from decision.core.errors import LimitError
-from decision.core.limits import MAX_CHARACTERS_PER_TOKEN
 from decision.core.prompts import LETTERS
 from decision.core.questions import Question, as_text
 from decision.core.requests import Request
 from decision.core.seams import Scorer, estimate_tokens
-from decision.core.values import Json
 from decision.serve.limits import Limits
+from decision.support.errors import LimitError
+from decision.support.limits import MAX_CHARACTERS_PER_TOKEN
+from decision.support.values import Json
 
 # Upper bounds on what a prompt format adds, in bytes.
 _PER_PROMPT = 1024  # The system message and the chat template.

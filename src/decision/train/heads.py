@@ -10,15 +10,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from decision.core.errors import DecisionError, InputError, quote
-from decision.core.heads import Head, StateReader, Vectors
 from decision.core.scores import Indices
 from decision.core.seams import Layers
-from decision.evaluate.blocks import Mask
-from decision.evaluate.job import Report
+from decision.runs.blocks import Mask
+from decision.scorers.heads import Head, StateReader, Vectors
+from decision.support.errors import DecisionError, InputError, quote
+from decision.support.progress import Report
+from decision.train.labelled import Task
 from decision.train.linear import FOLDS, choose_layer, choose_strength, fit_head, out_of_fold
 from decision.train.results import CurvePoint, HeadChoice
-from decision.train.rows import Task
 from decision.train.tfidf import Tfidf
 
 logger = logging.getLogger(__name__)

@@ -7,14 +7,15 @@ from typing import Literal
 
 import numpy as np
 
+from decision.analysis.outcomes import outcomes_of
 from decision.core.decider import Decider
-from decision.core.errors import DecisionError
-from decision.evaluate.job import Report, evaluate_cases
-from decision.evaluate.outcomes import outcomes_of
-from decision.evaluate.runs import Run, Source
+from decision.evaluate.job import evaluate_cases
+from decision.runs.run import Run, Source
+from decision.support.errors import DecisionError
+from decision.support.progress import Report
 from decision.train.heads import FittedHead
+from decision.train.labelled import Rows, Task, label_for, labels_lacking
 from decision.train.results import Accuracy, QuestionResult
-from decision.train.rows import Rows, Task, label_for, labels_lacking
 from decision.train.tfidf import Tfidf
 
 # Letters cost several times what a head does, so the untrained model answers only a sample.

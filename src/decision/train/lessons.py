@@ -7,13 +7,13 @@ from functools import lru_cache
 import numpy as np
 
 from decision.backends.text.tokenizer import Tokens
-from decision.core.errors import DecisionError
 from decision.core.marks import render_with_images
 from decision.core.questions import Question
-from decision.core.readout import option_orders
 from decision.core.requests import Request
 from decision.datasets.cases import Case
 from decision.loading.local import LocalModel
+from decision.scorers.readout import option_orders
+from decision.support.errors import DecisionError
 
 SHORT_LIST = 4  # Options shown while a model is still learning to tie an option to its letter.
 _ORDERS = 4

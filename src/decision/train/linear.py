@@ -9,9 +9,9 @@ from scipy.linalg import svd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from decision.core.heads import Head, Vectors, damped, distances, standardised
 from decision.core.scores import Floats, Indices, log_softmax
-from decision.evaluate.blocks import Mask
+from decision.runs.blocks import Mask
+from decision.scorers.heads import Head, Vectors, damped, distances, standardised
 
 FOLDS = 5
 FAMILIAR_SHARE = 0.95  # Of rows like the training rows.

@@ -15,21 +15,21 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from decision.backends.pytorch.adapters import float_placement, require_peft
-from decision.core.errors import InputError, located
 from decision.core.provenance import Provenance
 from decision.core.seams import no_images
-from decision.core.storage import replacing
-from decision.core.values import digest
-from decision.evaluate.job import Report
 from decision.loading.adapter_folder import write_lora
 from decision.loading.folder import open_checkpoint
 from decision.loading.hashes import checkpoint_provenance
 from decision.loading.local import LocalModel, prepare
 from decision.loading.options import ModelOptions
+from decision.support.errors import InputError, located
+from decision.support.progress import Report
+from decision.support.storage import replacing
+from decision.support.values import digest
+from decision.train.labelled import Rows
 from decision.train.lessons import SHORT_LIST, Example, as_asked, example_at, examples_of, shuffled
 from decision.train.lora_model import LoraModel
 from decision.train.results import Validation
-from decision.train.rows import Rows
 from decision.train.settings import CHECKPOINT_FILE, Settings
 
 logger = logging.getLogger(__name__)

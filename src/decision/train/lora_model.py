@@ -23,9 +23,9 @@ from decision.backends.pytorch.pretrained import answer_arguments, load_model
 from decision.backends.pytorch.tower import Tower
 from decision.backends.pytorch.weights import Weights
 from decision.backends.vision import Pictured
-from decision.core.errors import ModelError
 from decision.loading.adapter_folder import PEFT_CONFIG, PEFT_WEIGHTS
 from decision.loading.local import LocalModel
+from decision.support.errors import ModelError
 from decision.train.lessons import Lesson
 
 RANK = 16

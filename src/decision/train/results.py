@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from decision.analysis.intervals import Interval, share_interval
 from decision.core.provenance import Provenance
 from decision.core.scores import Indices
-from decision.evaluate.blocks import Mask
-from decision.evaluate.intervals import Interval, share_interval
-from decision.evaluate.runs import Run, Source
+from decision.runs.blocks import Mask
+from decision.runs.run import Run, Source
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from decision.core.errors import InputError, quote, suggest
+from decision.support.errors import InputError, quote, suggest
 
 METHODS = ("head", "lora")
 CHECKPOINT_FILE = "checkpoint.safetensors"

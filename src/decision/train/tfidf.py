@@ -10,8 +10,8 @@ from sklearn.svm import LinearSVC
 
 from decision.core.formats import FORMATS
 from decision.core.scores import Indices
+from decision.train.labelled import Task
 from decision.train.linear import folds, quietly_fit
-from decision.train.rows import Task
 
 
 class Tfidf:

@@ -2,21 +2,13 @@
 
 import logging
 import shutil
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from decision.core.decider import Decider
-from decision.core.errors import InputError, quote
-from decision.core.heads import StateReader
-from decision.core.storage import claimed, read_object, require_room
-from decision.core.values import digest
 from decision.datasets.dataset import Dataset
-from decision.evaluate.job import Report, evaluate_cases
-from decision.evaluate.run_folder import is_run, require_free, write_run
-from decision.evaluate.runs import Run, Source
+from decision.evaluate.job import evaluate_cases
 from decision.loading.adapter_folder import TRAINING_FILE, write_heads
 from decision.loading.adapters import adapted_scorer
 from decision.loading.calibrations import FILE_NAME as CALIBRATION_FILE
@@ -25,22 +17,22 @@ from decision.loading.folder import open_checkpoint
 from decision.loading.load import build_decider
 from decision.loading.options import ModelOptions
 from decision.loading.scorers import runs_in_torch
+from decision.runs.folder import is_run, require_free, write_run
+from decision.runs.run import Run, Source
+from decision.scorers.heads import StateReader
+from decision.support.errors import InputError, quote
+from decision.support.progress import Progress, silent
+from decision.support.storage import claimed, read_object, require_room
+from decision.support.values import digest
 from decision.train.heads import fit_heads
 from decision.train.judging import accuracy_in, judge_head, judge_task, zero_shot_run
+from decision.train.labelled import FEWEST_ROWS, Rows, Task, default_holdout, labelled_rows, tasks_of, unseen_options
 from decision.train.results import QuestionResult, TrainingResult
-from decision.train.rows import FEWEST_ROWS, Rows, Task, default_holdout, labelled_rows, tasks_of, unseen_options
 from decision.train.settings import CHECKPOINT_FILE, HOLDOUT_FOLDER, Settings
 
 logger = logging.getLogger(__name__)
 
-# Takes a stage's name, and gives that stage's ``report(done, total)``.
-Stages: TypeAlias = Callable[[str], AbstractContextManager[Report]]
-
 _VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.1, 50
-
-
-def _silent(_: str) -> AbstractContextManager[Report]:
-    return nullcontext(lambda done, total: None)
 
 
 @dataclass(frozen=True)
@@ -52,7 +44,7 @@ class _Job:
     options: ModelOptions  # Of the untrained model.
     settings: Settings
     out: Path
-    stage: Stages
+    stage: Progress
 
     def evaluate(self, decider: Decider, rows: Rows) -> Run:
         """The holdout's run is written at once, since the baselines that follow take long."""
@@ -81,7 +73,7 @@ class _Job:
 
 
 def train_adapter(
-    dataset: Dataset, options: ModelOptions, settings: Settings, out: Path, stage: Stages = _silent
+    dataset: Dataset, options: ModelOptions, settings: Settings, out: Path, stage: Progress = silent
 ) -> TrainingResult:
     """Write an adapter into ``out``, and its answers on any held-out rows as a run inside that."""
     _require_own(out)

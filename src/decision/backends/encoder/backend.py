@@ -18,9 +18,9 @@ from decision.backends.pytorch.hardware import respect_cpu_quota
 from decision.backends.pytorch.kernels import inference
 from decision.backends.pytorch.pretrained import mean_direction
 from decision.backends.pytorch.seq2seq import batches_by_length
-from decision.core.errors import DecisionError, ModelError
 from decision.core.prompts import Prompt
 from decision.core.seams import Backend, Hidden, Layers, Reading, Runtime
+from decision.support.errors import DecisionError, ModelError
 
 Result = TypeVar("Result")
 # From a batch, the encoder's states layer by layer, and their mask: a row for each prompt.

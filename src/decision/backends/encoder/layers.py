@@ -14,7 +14,7 @@ from torch.nn import functional
 from decision.backends.pytorch.linear import Linear, float_linear
 from decision.backends.pytorch.quantized.recipes import INT8
 from decision.backends.pytorch.weights import Weights
-from decision.core.errors import ModelError
+from decision.support.errors import ModelError
 
 
 def whole_tensor(weights: Weights, name: str, shape: tuple[int, ...]) -> Tensor:

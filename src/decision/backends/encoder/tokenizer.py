@@ -6,11 +6,11 @@ from functools import lru_cache
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.text.control import ControlTokens
 from decision.core.answers import Notice
-from decision.core.errors import LimitError, ModelError, quote
 from decision.core.formats.julia import MarkedPrompt
-from decision.core.limits import MAX_CHARACTERS_PER_TOKEN
 from decision.core.prompts import Prompt
-from decision.core.storage import read_object
+from decision.support.errors import LimitError, ModelError, quote
+from decision.support.limits import MAX_CHARACTERS_PER_TOKEN
+from decision.support.storage import read_object
 
 _MOST_OPTION_TOKENS = 48
 _ROLES = ("cls_token", "sep_token", "mask_token")

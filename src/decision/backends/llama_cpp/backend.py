@@ -9,9 +9,9 @@ from decision.backends.llama_cpp.server import Server
 from decision.backends.llama_cpp.tokenizer import ServerTokenizer
 from decision.backends.remote.backend import TokenBackend
 from decision.backends.remote.service import RefusedError, Service
-from decision.core.errors import DecisionError, ModelError
 from decision.core.prompts import Prompt
 from decision.core.seams import Reading, Runtime
+from decision.support.errors import DecisionError, ModelError
 
 # Added to every label's logit, so that they are the likeliest tokens and keep their ratios. Float32 resolves 1e-5 here.
 _BIAS = 100.0

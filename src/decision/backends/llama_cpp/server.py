@@ -19,7 +19,7 @@ import httpx
 
 from decision.backends.llama_cpp import watchdog
 from decision.backends.remote.endpoint import Endpoint
-from decision.core.errors import InputError, ModelError
+from decision.support.errors import InputError, ModelError
 
 logger = logging.getLogger(__name__)
 

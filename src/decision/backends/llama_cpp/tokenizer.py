@@ -12,9 +12,9 @@ from pydantic import BaseModel, Field
 from decision.backends.checkpoint import Context
 from decision.backends.remote.service import Service
 from decision.backends.text.tokenizer import PromptTokenizer, Tokens
-from decision.core.errors import LimitError
-from decision.core.limits import MAX_CHARACTERS_PER_TOKEN
 from decision.core.prompts import Prompt
+from decision.support.errors import LimitError
+from decision.support.limits import MAX_CHARACTERS_PER_TOKEN
 
 # A control token's text, split after its last letter. Pre-tokenizers split ordinary text there too.
 _MARKUP = re.compile(r"([<\[].*[^\W_])(\W*[>\]])")

@@ -13,8 +13,8 @@ from mlx_lm.models.cache import make_prompt_cache
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import Logits, shared_length
 from decision.backends.mlx.model import load
-from decision.core.errors import InputError
 from decision.core.seams import Runtime
+from decision.support.errors import InputError
 
 Cache: TypeAlias = list[Any]  # A layer's keys and values, or its convolution and recurrent states.
 Rows: TypeAlias = dict[int, list[int]]  # Token sequences, by their place in the call.

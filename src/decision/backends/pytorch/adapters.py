@@ -12,8 +12,8 @@ from decision.backends.checkpoint import Checkpoint
 from decision.backends.pytorch.hardware import Placement, choose_placement
 from decision.backends.pytorch.pretrained import answer_arguments, load_model
 from decision.backends.pytorch.quantized.recipes import saved_recipe
-from decision.core.errors import DecisionError, InputError, first_line
-from decision.core.extras import missing_extra
+from decision.support.errors import DecisionError, InputError, first_line
+from decision.support.extras import missing_extra
 
 _PROBE_TOKENS = 16
 _TOLERANCE = {"float32": 0.01, "bf16": 0.1}  # Of the logits' spread. Rounding stays well below.

@@ -28,8 +28,8 @@ from decision.backends.pytorch.reference import ReferenceEngine
 from decision.backends.pytorch.seq2seq import Seq2SeqEngine
 from decision.backends.pytorch.weights import Weights
 from decision.backends.vision import Vision
-from decision.core.errors import InputError
 from decision.core.seams import TEXT_ONLY
+from decision.support.errors import InputError
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from decision.core.errors import InputError, quote
+from decision.support.errors import InputError, quote
 
 _DTYPES = {"float32": torch.float32, "bf16": torch.bfloat16}
 

@@ -10,7 +10,7 @@ import torch
 from packaging.version import Version
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from decision.core.errors import ModelError, first_line
+from decision.support.errors import ModelError, first_line
 
 _OPERATORS = {
     "mkldnn::_linear_pointwise": "oneDNN prepacked products",

@@ -9,8 +9,8 @@ import transformers
 
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.pytorch.hardware import Placement
-from decision.core.errors import ModelError
 from decision.core.seams import Layers
+from decision.support.errors import ModelError
 
 
 def auto_class(checkpoint: Checkpoint, config: Any) -> Any:

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from decision.backends.pytorch.weights import Weights
 from decision.backends.vision import Pictured, QwenVision, Span, Vision
-from decision.core.errors import ModelError
 from decision.core.images import Image
+from decision.support.errors import ModelError
 
 _CACHE_BYTES = 256 * 2**20
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.linear import Linear, float_linear
-from decision.core.errors import ModelError
+from decision.support.errors import ModelError
 
 
 class Weights:

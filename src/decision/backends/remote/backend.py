@@ -11,9 +11,9 @@ import numpy as np
 from decision.backends.remote.service import RequestFailedError, Service
 from decision.backends.text.tokenizer import PromptTokenizer, Tokens
 from decision.core.answers import Notice
-from decision.core.errors import DecisionError, quote
 from decision.core.prompts import Prompt
 from decision.core.seams import Backend, Reading
+from decision.support.errors import DecisionError, quote
 
 _PLACEHOLDER = -9000.0  # Hosts write -9999, or the like, for a log-probability that they did not compute.
 _NEGLIGIBLE_SHARE = 0.001

@@ -13,9 +13,9 @@ from decision.backends.remote.backend import NextToken, RemoteBackend
 from decision.backends.remote.probe import probe_images
 from decision.backends.remote.service import RefusedError, RequestFailedError, Service
 from decision.core.answers import Notice
-from decision.core.errors import InputError, ModelError, quote
 from decision.core.prompts import IMAGE_SLOT, LETTERS, Prompt
 from decision.core.seams import Reading, Runtime
+from decision.support.errors import InputError, ModelError, quote
 
 CEILINGS = (20, 11, 10, 8, 5)  # How many log-probabilities hosts allow: OpenAI 20, mlx_lm.server 11.
 

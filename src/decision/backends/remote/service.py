@@ -15,10 +15,10 @@ import httpx
 from pydantic import BaseModel
 
 from decision.backends.remote.endpoint import Endpoint, is_loopback
-from decision.core.errors import DecisionError, InputError, ModelError, first_line
-from decision.core.limits import MAX_REPLY_BYTES
-from decision.core.storage import validate
-from decision.core.threads import run_together
+from decision.support.errors import DecisionError, InputError, ModelError, first_line
+from decision.support.limits import MAX_REPLY_BYTES
+from decision.support.storage import validate
+from decision.support.threads import run_together
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,6 @@ from pydantic import BaseModel, Field
 from decision.backends.remote.probe import probe_images
 from decision.backends.remote.service import RequestFailedError, Service
 from decision.core.answers import Notice
-from decision.core.errors import DecisionError, ModelError, quote
 from decision.core.marks import MARK, count_marks, leading_slots, map_texts
 from decision.core.provenance import Provenance
 from decision.core.questions import Noul, Question
@@ -20,7 +19,8 @@ from decision.core.requests import Request
 from decision.core.rounding import ROUNDING, is_rounded, sums_to_one
 from decision.core.scores import Scores
 from decision.core.seams import Runtime, Scored, Scorer, no_images
-from decision.core.values import Json, digest, is_blank
+from decision.support.errors import DecisionError, ModelError, quote
+from decision.support.values import Json, digest, is_blank
 
 _PROBE = Request("The parcel arrived.", {"arrived": Noul(instructions="Did the parcel arrive?")})
 

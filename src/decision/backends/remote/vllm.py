@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from decision.backends.remote.backend import TokenBackend
 from decision.backends.remote.service import Service
 from decision.backends.text.tokenizer import PromptTokenizer
-from decision.core.errors import ModelError, quote
 from decision.core.seams import Runtime
+from decision.support.errors import ModelError, quote
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from decision.core.errors import ModelError
 from decision.core.prompts import Message
+from decision.support.errors import ModelError
 
 # Some templates print today's date, which would change every answer, and void a calibration, overnight.
 _FIXED_DAY = date(2025, 1, 1)

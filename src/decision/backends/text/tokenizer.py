@@ -11,9 +11,9 @@ from decision.backends.text.sharing import encode_sharing
 from decision.backends.text.template import ChatTemplate
 from decision.backends.vision import Vision
 from decision.core.answers import Notice
-from decision.core.errors import LimitError, quote
-from decision.core.limits import MAX_CHARACTERS_PER_TOKEN
 from decision.core.prompts import IMAGE_SLOT, Message, Prompt
+from decision.support.errors import LimitError, quote
+from decision.support.limits import MAX_CHARACTERS_PER_TOKEN
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from typing import Literal, Self
 from decision.core.formats.verbatim import verbatim_description, verbatim_instructions, verbatim_text
 from decision.core.prompts import LETTERS, Message, Prompt
 from decision.core.questions import Option, Question, Score
-from decision.core.values import Json
+from decision.support.values import Json
 
 _ANSWER_PREFIX = '{"answer": "'
 # Format 2's labels past Z: the pairs that are one token each in Bielik's vocabulary. By their first character.

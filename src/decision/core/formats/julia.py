@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decision.core.formats.verbatim import SIDE_KEYS, verbatim_description, verbatim_instructions, verbatim_text
 from decision.core.prompts import Message, Prompt
 from decision.core.questions import Option, Question, QuestionType
-from decision.core.values import Json
+from decision.support.values import Json
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

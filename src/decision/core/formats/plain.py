@@ -6,12 +6,12 @@ It writes JSON states without braces or quotes, because T5's vocabulary has no b
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
-from decision.core.errors import LimitError
 from decision.core.formats.startlux import NO_STATE, question_block
-from decision.core.limits import MAX_RECORD_BYTES
 from decision.core.prompts import LETTERS, Message, Prompt
 from decision.core.questions import Option, Question
-from decision.core.values import Json, is_blank
+from decision.support.errors import LimitError
+from decision.support.limits import MAX_RECORD_BYTES
+from decision.support.values import Json, is_blank
 
 
 class Plain:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from decision.core.prompts import LETTERS, Message, Prompt
 from decision.core.questions import Option, Question, as_text
-from decision.core.values import Json, is_blank
+from decision.support.values import Json, is_blank
 
 SYSTEM = "Apply the criterion to the evidence. Choose exactly one listed option. Answer with its letter only."
 NO_STATE = "(none)"

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 
 from decision.core.questions import Option, Question
-from decision.core.values import Json
+from decision.support.values import Json
 
 SIDE_KEYS = {"yes": "true", "no": "false"}
 

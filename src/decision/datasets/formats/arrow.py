@@ -11,10 +11,10 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from decision.core.errors import InputError
-from decision.core.limits import MAX_RECORD_BYTES
 from decision.datasets.rows import Record, Rows, cell_size, cell_text
 from decision.datasets.text import too_large
+from decision.support.errors import InputError
+from decision.support.limits import MAX_RECORD_BYTES
 
 _BATCH_ROWS = 256
 _GROUP_BYTES = 32 << 20

@@ -5,11 +5,11 @@ import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from decision.core.errors import InputError, LimitError
-from decision.core.limits import MAX_RECORD_BYTES
 from decision.datasets.formats.grid import GridRow, find_header, read_grid, take_top
 from decision.datasets.rows import Rows, cell_text
 from decision.datasets.text import Span, Text
+from decision.support.errors import InputError, LimitError
+from decision.support.limits import MAX_RECORD_BYTES
 
 _DELIMITERS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=(.)"?\s')  # A first line that tells Excel the delimiter.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from decision.core.errors import InputError, quote
-from decision.core.limits import MAX_RECORD_BYTES
 from decision.datasets.labels import fold_name
 from decision.datasets.rows import Record, cell_text
+from decision.support.errors import InputError, quote
+from decision.support.limits import MAX_RECORD_BYTES
 
 logger = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from decision.core.errors import InputError, quote
-from decision.core.values import parse_json
 from decision.datasets.rows import Record, Rows
 from decision.datasets.text import Span, Text
+from decision.support.errors import InputError, quote
+from decision.support.values import parse_json
 
 _PADDING = " \t\n\ufeff\x1a"  # Joined files have a byte-order mark inside, and DOS ends a file with Ctrl-Z.
 _MARK = re.compile(r'[\[\]{},"]')

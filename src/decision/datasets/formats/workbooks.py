@@ -12,11 +12,11 @@ from typing import IO, Any
 import openpyxl
 from openpyxl.utils import range_boundaries
 
-from decision.core.errors import InputError, LimitError, quote, suggest
-from decision.core.limits import MAX_RECORD_BYTES, MAX_WORKBOOK_BYTES
 from decision.datasets.formats.grid import GridRow, find_header, read_grid, take_top
 from decision.datasets.rows import Rows, cell_text
 from decision.datasets.text import too_large
+from decision.support.errors import InputError, LimitError, quote, suggest
+from decision.support.limits import MAX_RECORD_BYTES, MAX_WORKBOOK_BYTES
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from decision.backends.pytorch.fast.architecture import Architecture
 from decision.backends.pytorch.fast.norms import rms_norm, rotate_
 from decision.backends.pytorch.fast.passes import Pass
 from decision.backends.pytorch.weights import Weights
-from decision.core.errors import ModelError
+from decision.support.errors import ModelError
 
 
 class Attention:

@@ -10,7 +10,7 @@ from torch import Tensor
 from decision.backends.pytorch.fast.fan_pass import Bucket, FanPass, pack
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.kernels import fixed_shapes
-from decision.core.errors import first_line
+from decision.support.errors import first_line
 
 logger = logging.getLogger(__name__)
 

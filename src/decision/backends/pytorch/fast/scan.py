@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from decision.backends.pytorch.fast.architecture import DeltaSizes
-from decision.core.errors import ModelError, first_line
-from decision.core.extras import missing_extra
+from decision.support.errors import ModelError, first_line
+from decision.support.extras import missing_extra
 
 # The last inputs [runs, kernel - 1, channels], and the recurrent state [runs, heads, key width, value width].
 States: TypeAlias = tuple[Tensor, Tensor]

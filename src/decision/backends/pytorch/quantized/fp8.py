@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.quantized.layer import SMALLEST_RANGE, QuantizedLinear, Rounded
-from decision.core.extras import missing_extra
+from decision.support.extras import missing_extra
 
 E4M3 = torch.float8_e4m3fn
 _LARGEST = torch.finfo(E4M3).max

@@ -8,8 +8,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from decision.backends.checkpoint import Checkpoint
-from decision.core.errors import InputError, located, quote
-from decision.core.storage import check_format, validate
+from decision.support.errors import InputError, located, quote
+from decision.support.storage import check_format, validate
 
 CONFIG_KEY = "decision_recipe"  # In config.json, so that the weights cannot be copied without it.
 

@@ -12,7 +12,7 @@ from torch import nn
 from decision.backends.pytorch.pretrained import auto_class
 from decision.backends.pytorch.quantized.recipes import kept_by_name
 from decision.backends.pytorch.quantized.weights import SCALES_SUFFIX, QuantizedWeights
-from decision.core.errors import InputError
+from decision.support.errors import InputError
 
 NOT_LINEAR = "not a plain linear layer"
 ENCODER_PRODUCT = re.compile(r"encoder\.layers\.\d+\.(attn|mlp)\.W")  # Of Julia's layers, those that may be converted.

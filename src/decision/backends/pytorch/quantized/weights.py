@@ -12,7 +12,7 @@ from decision.backends.pytorch.quantized import fp8, int8
 from decision.backends.pytorch.quantized.layer import Rounded
 from decision.backends.pytorch.quantized.recipes import FP8, FP8_WEIGHT, INT8, Quantization, Recipe, saved_recipe
 from decision.backends.pytorch.weights import Weights
-from decision.core.errors import ModelError
+from decision.support.errors import ModelError
 
 SCALES_SUFFIX = "weight_scale"
 

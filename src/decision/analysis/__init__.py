@@ -1,0 +1,1 @@
+"""Metrics, intervals, comparisons and gates over runs. No model runs here."""

@@ -1,0 +1,183 @@
+"""What each kind of gate rule measures, with its interval."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from decision.analysis.automation import automated
+from decision.analysis.compare.comparison import accuracy_change, agreement_of
+from decision.analysis.compare.pairing import Pairs, pair_runs
+from decision.analysis.gates.latency import StoredLatency
+from decision.analysis.gates.rules import Rule, Rules
+from decision.analysis.intervals import Interval, ece_interval, mean_interval, share_interval
+from decision.analysis.metrics import ece, known_mean
+from decision.analysis.outcomes import Outcomes, outcomes_of
+from decision.analysis.slices import slice_keys, slice_rows
+from decision.core.scores import Indices
+from decision.runs.blocks import Mask
+from decision.runs.run import Run
+from decision.support.errors import InputError
+
+
+@dataclass(frozen=True)
+class Measure:
+    value: float | None  # None where there was nothing to measure, which ``doubt`` explains.
+    interval: Interval | None = None
+    n: int | None = None
+    doubt: str | None = None  # Why a value within its limit still cannot pass.
+
+
+@dataclass(frozen=True)
+class SliceValue:
+    """One value of a slice."""
+
+    key: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}"
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """All that a gate is given. Each part is worked out only if a rule asks for it."""
+
+    run: Run
+    baseline: Run | None = None
+    latency: StoredLatency | None = None  # This and the next stand in for the runs' own timings.
+    baseline_latency: StoredLatency | None = None
+    _slices: dict[tuple[Outcomes, str], dict[str, Indices]] = field(default_factory=dict, init=False)
+    _automated: dict[float, Mask] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return outcomes_of(self.run)
+
+    @cached_property
+    def _pairs(self) -> Pairs:
+        if self.baseline is None:
+            raise InputError("needs a run to compare with. Pass --baseline RUN.")
+        return pair_runs(self.baseline, self.run)
+
+    @cached_property
+    def _unpaired(self) -> Outcomes | None:
+        """The baseline's decisions that have no partner."""
+        found = self._pairs.base_found
+        return outcomes_of(self.baseline).take(~found) if self.baseline and not found.all() else None
+
+    def slice_values(self, key: str, rule: Rule) -> list[str]:
+        """For a paired rule also the baseline's, so that a slice which the run has lost is not passed over."""
+        values = slice_rows(self.run, self.outcomes, key)
+        if rule.is_paired and self.baseline and self._unpaired and key in slice_keys(self.baseline):
+            values |= slice_rows(self.baseline, self._unpaired.take(_matter(self._unpaired, rule)), key)
+        return list(values)
+
+    def measure(self, rule: Rule, where: SliceValue | None, rules: Rules) -> Measure:
+        level = rules.confidence_level or 0.95
+        if rule.is_paired:
+            return self._against_baseline(rule, where, level)
+        match rule.kind:
+            case "max_p95_ms" | "max_slowdown":
+                return self._latency(rule)
+            case "min_automated" | "max_automated_error":
+                return self._automation(
+                    rule, self._rows(self.run, self.outcomes, where), self._error_level(rules), level
+                )
+        rows = _labelled(self.outcomes, self._rows(self.run, self.outcomes, where))
+        return _quality(rule, self.outcomes.take(rows), level)
+
+    def _rows(self, run: Run, outcomes: Outcomes, where: SliceValue | None) -> Mask:
+        rows = np.full(len(outcomes), where is None)
+        if where:
+            if (outcomes, where.key) not in self._slices:
+                known = where.key in slice_keys(run)  # A baseline may be older than the slice.
+                self._slices[outcomes, where.key] = slice_rows(run, outcomes, where.key) if known else {}
+            rows[self._slices[outcomes, where.key].get(where.value, [])] = True
+        return rows
+
+    def _against_baseline(self, rule: Rule, where: SliceValue | None, level: float) -> Measure:
+        pairs, unpaired, doubt = self._pairs, self._unpaired, None
+        rows = self._rows(pairs.run, pairs.after, where)
+        if self.baseline and unpaired:  # The rows that a run lacks may be the very ones that it would get wrong.
+            lacking = self._rows(self.baseline, unpaired, where) & _matter(unpaired, rule)
+            doubt = f"the run lacks {lacking.sum():,} of the baseline's decisions" if lacking.any() else None
+        if not rows.any():
+            if doubt and len(pairs.after):
+                return Measure(None, n=0, doubt=doubt)
+            raise InputError("matches no decision that the run and the baseline share. Evaluate both on the same data.")
+        if rule.kind == "min_agreement":
+            agreement = agreement_of(pairs, rows, level)
+            return Measure(agreement.share, agreement.interval, agreement.n, doubt)
+        rows = _labelled(pairs.after, rows)
+        change = accuracy_change(pairs, rows, level)
+        interval = change.interval and Interval(-change.interval.high, -change.interval.low)
+        return Measure(0.0 - change.difference, interval, int(rows.sum()), doubt)
+
+    def _error_level(self, rules: Rules) -> float:
+        levels = sorted({threshold.max_error for threshold in self.run.info.thresholds})
+        if not levels:
+            raise InputError("needs thresholds, and the run was made without any. Pass --calibration FILE.")
+        # Whoever limits the automated error to a certified level means that level.
+        implied = (
+            list({rule.limit for rule in rules.rules if rule.kind == "max_automated_error"} & set(levels)) or levels
+        )
+        if rules.max_error is None and len(implied) > 1:
+            raise InputError(f"needs an error level. Pass --max-error {' or '.join(f'{x:g}' for x in levels)}.")
+        return rules.max_error or implied[0]
+
+    def _automation(self, rule: Rule, rows: Mask, max_error: float, level: float) -> Measure:
+        outcomes = self.outcomes
+        if max_error not in self._automated:
+            self._automated[max_error] = automated(self.run, outcomes, self.run.info.thresholds, max_error)
+        chosen = self._automated[max_error]
+        if rule.kind == "min_automated":
+            return _share(chosen[rows], outcomes.take(rows), level)
+        if not (rows := _labelled(outcomes, rows) & chosen).any():
+            return Measure(None, n=0, doubt="no labelled decision is automated")
+        return _share(~outcomes.correct[rows], outcomes.take(rows), level)
+
+    def _latency(self, rule: Rule) -> Measure:
+        reported = self.latency or self.baseline_latency
+        now = self.latency if reported else _own_latency(self.run)
+        if now is None:
+            raise InputError("needs a latency. Pass --latency FILE, from `decision latency --json`.")
+        if rule.kind == "max_p95_ms":
+            return Measure(now.p95_ms, doubt=now.doubt)
+        before = self.baseline_latency if reported else _own_latency(self.baseline)
+        if before is None:
+            raise InputError("needs both latencies, measured alike. Pass --latency FILE and --baseline-latency FILE.")
+        return Measure(now.p95_ms / before.p95_ms, doubt=now.doubt or before.doubt)
+
+
+def _matter(outcomes: Outcomes, rule: Rule) -> Mask:
+    """The decisions that could break a paired rule."""
+    return outcomes.labelled | (rule.kind == "min_agreement")
+
+
+def _own_latency(run: Run | None) -> StoredLatency | None:
+    p95_ms = run.info.timings.p95_ms if run and run.info.timings else None
+    return StoredLatency(p95_ms=p95_ms) if p95_ms else None
+
+
+def _labelled(outcomes: Outcomes, rows: Mask) -> Mask:
+    if not (labelled := rows & outcomes.labelled).any():
+        raise InputError("matches no labelled decision. Evaluate labelled data, or use a rule that needs no labels.")
+    return labelled
+
+
+def _share(hits: Mask, outcomes: Outcomes, level: float) -> Measure:
+    return Measure(float(hits.mean()), share_interval(hits, outcomes.group, level), len(hits))
+
+
+def _quality(rule: Rule, outcomes: Outcomes, level: float) -> Measure:
+    if rule.kind == "min_accuracy":
+        return _share(outcomes.correct, outcomes, level)
+    judged = outcomes.take(outcomes.judged)
+    failed = len(outcomes) - len(judged)
+    doubt = f"{failed:,} of {len(outcomes):,} decisions failed, and have no probability to judge" if failed else None
+    if rule.kind == "max_ece":
+        interval = ece_interval(judged.probability, judged.correct, judged.group, level) if len(judged) else None
+        return Measure(ece(judged.probability, judged.correct), interval, len(judged), doubt)
+    losses = judged.nll if rule.kind == "max_nll" else judged.brier
+    return Measure(known_mean(losses), mean_interval(losses, judged.group, level), len(judged), doubt)

@@ -1,0 +1,140 @@
+"""A gate's rules and settings, from flags and from a TOML file. Imported for ``--help``, so it stays light."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from decision.support.errors import InputError, located, quote, suggest
+from decision.support.limits import MAX_RECORD_BYTES
+
+
+@dataclass(frozen=True)
+class Kind:
+    subject: str
+    unit: Literal["share", "number", "ms", "ratio"]
+    help: str
+
+
+# A name that starts with "min" sets a floor, and the others a ceiling.
+KINDS = {
+    "min_accuracy": Kind("accuracy", "share", "The lowest accuracy. A failed decision is wrong."),
+    "max_ece": Kind("ECE", "number", "The highest expected calibration error."),
+    "max_nll": Kind("log loss", "number", "The highest log loss."),
+    "max_brier": Kind("Brier score", "number", "The highest Brier score."),
+    "max_accuracy_drop": Kind("accuracy drop", "share", "The most accuracy lost against --baseline: 0.02 is 2 points."),
+    "min_agreement": Kind("agreement", "share", "The lowest share of answers that equal --baseline's."),
+    "min_automated": Kind("automated share", "share", "The lowest share of decisions automated at --max-error."),
+    "max_automated_error": Kind("automated error", "share", "The highest error rate among the automated decisions."),
+    "max_p95_ms": Kind("p95 latency", "ms", "The highest p95 latency, in milliseconds."),
+    "max_slowdown": Kind("slowdown", "ratio", "The highest p95 latency over the baseline's: 1.2 is 20% slower."),
+}
+_SETTINGS = ("confidence_level", "max_error")
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: str
+    limit: float
+    slice: str | None = None  # KEY=VALUE, or KEY for each of its values.
+
+    @property
+    def is_floor(self) -> bool:
+        return self.kind.startswith("min")
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether it is about the decisions that the run shares with the baseline."""
+        return self.kind in ("max_accuracy_drop", "min_agreement")
+
+
+@dataclass(frozen=True)
+class Rules:
+    rules: tuple[Rule, ...] = ()
+    confidence_level: float | None = None  # None judges the observed values.
+    max_error: float | None = None  # The certified level that the automation rules are about.
+
+    def overridden_by(self, flags: "Rules") -> "Rules":
+        """Both sets of rules. Of two of one kind on one slice, and of two settings, the flag's wins."""
+        given = {(rule.kind, rule.slice) for rule in flags.rules}
+        kept = tuple(rule for rule in self.rules if (rule.kind, rule.slice) not in given)
+        level, max_error = flags.confidence_level or self.confidence_level, flags.max_error or self.max_error
+        return Rules(kept + flags.rules, level, max_error)
+
+
+def parse_rules(values: Mapping[str, Any]) -> Rules:
+    """From the keys at a file's top, or the flags of the same names."""
+    values = _normalised(values)
+    settings = {name: _number(name, values.pop(name)) for name in _SETTINGS if name in values}
+    for name, value in settings.items():
+        if not (0.5 if name == "confidence_level" else 0) < value < 1:
+            example = 0.95 if name == "confidence_level" else 0.05
+            raise InputError(f"expected a fraction such as {example}, not {value:g}.", (name,))
+    return Rules(_table(values, top=True), **settings)
+
+
+def read_rules(path: Path) -> Rules:
+    import tomllib
+
+    from decision.datasets.text import detect_encoding, open_bytes, too_large
+
+    with open_bytes(path) as file:
+        content = file.read(MAX_RECORD_BYTES + 1)
+    with located(str(path)):
+        if len(content) > MAX_RECORD_BYTES:
+            raise too_large()
+        try:
+            stored = tomllib.loads(content.decode(detect_encoding(content)).removeprefix("\ufeff"))
+        except UnicodeDecodeError:
+            raise InputError("not UTF-8 text. Save it as UTF-8.") from None
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f"not valid TOML: {error}.") from None
+        tables = stored.pop("rule", [])
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise InputError("start each further group of rules with [[rule]], in double brackets.")
+        found = parse_rules(stored)
+        for number, table in enumerate(tables, 1):
+            with located(f"[[rule]] {number}"):
+                found = replace(found, rules=found.rules + _table(_normalised(table), top=False))
+        if not found.rules:
+            raise InputError("holds no rule. Add one, such as min_accuracy = 0.9.")
+    return found
+
+
+def _normalised(values: Mapping[str, Any]) -> dict[str, Any]:
+    result = {key.replace("-", "_"): value for key, value in values.items() if value is not None}
+    if len(result) < sum(value is not None for value in values.values()):
+        raise InputError("a key appears both with hyphens and with underscores. Keep one.")
+    return result
+
+
+def _table(values: dict[str, Any], *, top: bool) -> tuple[Rule, ...]:
+    where = values.pop("slice", None)
+    if where is not None and (not isinstance(where, str) or not where.strip()):
+        raise InputError(f"expected KEY or KEY=VALUE, such as 'question=team', not {quote(where)}.", ("slice",))
+    if not values and (where or not top):
+        raise InputError("no rule goes with this slice. Add one, such as min_accuracy." if where else "holds no rule.")
+    return tuple(_rule(name, value, where) for name, value in values.items())
+
+
+def _rule(name: str, value: object, where: str | None) -> Rule:
+    if name in _SETTINGS:
+        raise InputError(f"{name} applies to the whole gate. Move it above the first [[rule]].")
+    if name not in KINDS:
+        raise InputError(f"{quote(name)} is not a rule. {suggest(name, [*KINDS, 'slice', 'rule', *_SETTINGS])}")
+    limit, unit = _number(name, value), KINDS[name].unit
+    highest = 1 if unit == "share" or name == "max_ece" else 2 if name == "max_brier" else math.inf
+    lowest = -1 if name == "max_accuracy_drop" else 0  # A negative drop demands a gain.
+    if not lowest <= limit <= highest:
+        hint = " Write a percentage as a fraction: 0.9 for 90%." if highest == 1 < limit else ""
+        raise InputError(f"expected {lowest} to {highest}, not {limit:g}.{hint}", (name,))
+    if where and unit in ("ms", "ratio"):
+        raise InputError("latency is measured on whole requests, so it takes no slice.", (name,))
+    return Rule(name, limit, where)
+
+
+def _number(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e300:
+        raise InputError(f"expected a finite number, not {quote(value)}.", (name,))
+    return float(value)

@@ -1,0 +1,102 @@
+"""Gates: judging a run by rules, so that CI can stop a regression."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from decision.analysis.gates.measures import Evidence, Measure, SliceValue
+from decision.analysis.gates.rules import KINDS, Rule, Rules
+from decision.core.provenance import Difference
+from decision.runs.run import Run
+from decision.support.errors import InputError, located, quote, suggest
+
+Status: TypeAlias = Literal["passed", "failed", "inconclusive"]
+
+_ROUNDING = 1e-12  # 0.95 - 0.9 is a little under 0.05, and a value at its limit passes.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    rule: Rule
+    slice: str | None
+    measure: Measure
+    status: Status
+    reason: str | None = None  # Why it is inconclusive.
+
+
+@dataclass(frozen=True)
+class GateResult:
+    verdicts: tuple[Verdict, ...]
+    confidence_level: float | None
+    unfit: str | None = None  # Why the run fails whatever the rules say. There are no verdicts then.
+    warnings: tuple[str, ...] = ()
+    differences: tuple[Difference, ...] = ()  # From the baseline's provenance.
+
+    @property
+    def status(self) -> Status:
+        found = {verdict.status for verdict in self.verdicts}
+        return "failed" if self.unfit or "failed" in found else "inconclusive" if "inconclusive" in found else "passed"
+
+
+def gate_run(evidence: Evidence, rules: Rules) -> GateResult:
+    """No rule, or one that matches nothing, is an error: a gate that checks nothing must not pass."""
+    if not rules.rules:
+        raise InputError("the gate has no rule. Pass --rules FILE, or a flag such as --min-accuracy 0.9.")
+    run, baseline = evidence.run, evidence.baseline
+    if unfit := _unfit(run):
+        return GateResult((), rules.confidence_level, unfit)
+    verdicts = []
+    for rule in rules.rules:
+        with located(f"the rule {rule.kind}"):
+            slices = _slices(evidence, rule)
+        for where in slices:
+            with located(f"the rule {rule.kind}{f' on {quote(str(where))}' if where else ''}"):
+                measure = evidence.measure(rule, where, rules)
+            verdicts.append(Verdict(rule, str(where) if where else None, measure, *_judge(rule, measure, rules)))
+    differences = baseline.info.provenance.differences(run.info.provenance) if baseline else []
+    return GateResult(tuple(verdicts), rules.confidence_level, None, _warnings(evidence, rules), tuple(differences))
+
+
+def _unfit(run: Run) -> str | None:
+    if not run.complete:
+        return f"The run is incomplete: it holds {run.size:,} of {run.info.expected:,} decisions."
+    return None if any(not block.failed.all() for block in run.blocks) else "The run holds no answer."
+
+
+def _slices(evidence: Evidence, rule: Rule) -> list[SliceValue | None]:
+    if rule.slice is None:
+        return [None]
+    key, equals, value = (part.strip() for part in rule.slice.partition("="))
+    values = evidence.slice_values(key, rule)
+    if equals and value not in values:
+        raise InputError(f"no decision has the {key} {quote(value)}. {suggest(value, values)}")
+    return [SliceValue(key, each) for each in ([value] if equals else values)]
+
+
+def _judge(rule: Rule, measure: Measure, rules: Rules) -> tuple[Status, str | None]:
+    if measure.value is None:
+        return "inconclusive", measure.doubt
+    judged: tuple[float, ...] = (measure.value,)
+    if rules.confidence_level and KINDS[rule.kind].unit in ("share", "number"):
+        if measure.interval is None:
+            return "inconclusive", "there are too few independent rows for an interval"
+        judged = measure.interval
+    within = [(each - rule.limit if rule.is_floor else rule.limit - each) >= -_ROUNDING for each in judged]
+    if not any(within):
+        return "failed", None
+    reason = measure.doubt or (None if all(within) else "the interval spans the limit, so it takes more rows")
+    return "inconclusive" if reason else "passed", reason
+
+
+def _warnings(evidence: Evidence, rules: Rules) -> tuple[str, ...]:
+    run, cases, found = evidence.run, len(evidence.run.cases), []
+    if evidence.baseline and not any(rule.is_paired or rule.kind == "max_slowdown" for rule in rules.rules):
+        found.append("No rule compares with the baseline. Add one, such as --max-accuracy-drop 0.01.")
+    if overlap := run.info.calibration_overlap:
+        found.append(f"The calibration was fitted on {overlap:,} of these {cases:,} cases, which flatters it.")
+    if trained_on := sum(case.trained_on for case in run.cases):
+        found.append(f"The adapter was trained on {trained_on:,} of these {cases:,} cases, which flatters it.")
+    if failed := sum(int(block.failed.sum()) for block in run.blocks):
+        found.append(f"{failed:,} of {run.size:,} decisions failed. They count as wrong.")
+    if evidence.latency and evidence.baseline_latency and not evidence.latency.measured_like(evidence.baseline_latency):
+        found.append("The two latencies were measured on different machines or requests.")
+    return tuple(found)

@@ -1,0 +1,1 @@
+"""Finding out whether a model works here, and how fast."""

@@ -1,0 +1,1 @@
+"""Scoring many requests so that the work survives a kill, here or on a Ray cluster."""

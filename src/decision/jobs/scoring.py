@@ -1,0 +1,73 @@
+"""Scoring a stream of requests in windows, each saved to the job's journal as it ends."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from time import monotonic
+from typing import TypeVar
+
+from decision.core.decider import Decider
+from decision.core.requests import Request
+from decision.core.seams import Scored
+from decision.jobs.journal import Journal
+from decision.support.errors import DecisionError
+from decision.support.limits import MAX_RECORD_BYTES
+
+Item = TypeVar("Item")
+
+
+_WINDOW_SECONDS = 4.0  # About the most work that a kill can lose.
+
+
+_LARGEST_WINDOW = 1024
+
+
+class Scoring:
+    """Scores a stream in windows: each is as large as the model gets through in a few seconds, and is then saved."""
+
+    def __init__(self, decider: Decider, journal: Journal | None) -> None:
+        self.reused = 0  # Requests whose scores the journal already had.
+        self._decider = decider
+        self._journal = journal
+        self._window = max(2, decider.scorer.width)
+
+    def windows(
+        self,
+        items: Iterable[Item],
+        request_of: Callable[[Item], Request | DecisionError],
+        size_of: Callable[[Item], int] = lambda _: 0,
+    ) -> Iterator[list[tuple[Item, Scored | DecisionError]]]:
+        """Every item with its result, in order. An error is never saved, so the next run tries its request again."""
+        held: list[tuple[Item, str | Scored | DecisionError]] = []  # A key stands for a result still to come.
+        wanted: dict[str, Request] = {}
+        size = 0
+        for item in items:
+            held.append((item, self._look_up(request_of(item), wanted)))
+            size += size_of(item)
+            if len(wanted) >= self._window or len(held) >= _LARGEST_WINDOW or size > MAX_RECORD_BYTES:
+                yield self._settle(held, wanted)
+                held, wanted, size = [], {}, 0
+        if held:
+            yield self._settle(held, wanted)
+
+    def _look_up(self, request: Request | DecisionError, wanted: dict[str, Request]) -> str | Scored | DecisionError:
+        if isinstance(request, DecisionError):
+            return request
+        key = request.content_hash()
+        if self._journal and (known := self._journal.find(key)):
+            self.reused += 1
+            return known
+        wanted[key] = request
+        return key
+
+    def _settle(
+        self, held: Sequence[tuple[Item, str | Scored | DecisionError]], wanted: dict[str, Request]
+    ) -> list[tuple[Item, Scored | DecisionError]]:
+        results: dict[str, Scored | DecisionError] = {}
+        if wanted:
+            start = monotonic()
+            results = dict(zip(wanted, self._decider.score(list(wanted.values())), strict=True))
+            affordable = len(wanted) * _WINDOW_SECONDS / max(monotonic() - start, 1e-6)
+            # However slow a request is, a narrower window would leave workers idle, and so never widen again.
+            self._window = max(self._decider.scorer.width, min(int(affordable), 4 * self._window, _LARGEST_WINDOW))
+            if self._journal:
+                self._journal.keep((key, each) for key, each in results.items() if isinstance(each, Scored))
+        return [(item, results[each] if isinstance(each, str) else each) for item, each in held]

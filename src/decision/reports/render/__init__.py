@@ -1,0 +1,1 @@
+"""Turning a report's document into terminal text, Markdown or HTML."""

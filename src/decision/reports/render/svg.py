@@ -1,0 +1,42 @@
+"""Drawing a chart as inline SVG."""
+
+import io
+import re
+from typing import Any
+
+from decision.reports.render.document import Chart
+
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",  # Text stays text, in the page's font.
+    "svg.hashsalt": "decision",  # The same chart gives the same bytes.
+    "text.parse_math": False,
+    "font.size": 9,
+    "text.color": "#3d4652",
+    "axes.labelcolor": "#3d4652",
+    "axes.edgecolor": "#c5ccd6",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#eceff3",
+    "xtick.color": "#5d6775",
+    "ytick.color": "#5d6775",
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "legend.frameon": False,
+}
+
+
+def to_svg(chart: Chart) -> str:
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", _STYLE]):
+        figure = Figure(figsize=(4.8, 3.5), layout="constrained")
+        chart.draw(figure.subplots())
+        file = io.StringIO()
+        figure.savefig(
+            file, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    svg = file.getvalue()
+    return re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :], count=2)  # HTML needs no namespaces.

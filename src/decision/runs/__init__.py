@@ -1,0 +1,1 @@
+"""A run in memory, and its folder on disk."""

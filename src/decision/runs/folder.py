@@ -1,0 +1,216 @@
+"""A run on disk. ``docs/evaluation.md`` describes the files."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
+
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic_core import to_json
+from typing_extensions import TypedDict
+
+from decision.core.questions import Question, parse_question
+from decision.core.scores import Scores
+from decision.datasets.cases import Gold
+from decision.runs.blocks import Decision, make_blocks
+from decision.runs.run import Run, RunCase, RunInfo
+from decision.support.errors import InputError, located, quote
+from decision.support.storage import FORMAT, read_object, read_stored, replacing, write_text
+
+INFO_FILE = "run.json"
+PROGRESS_FILE = "progress.sqlite"
+REPORT_FILES = ("report.html", "report.md", "report.json")
+_QUESTIONS_FILE = "questions.json"
+_CASES_FILE = "cases.jsonl"
+_DECISIONS_FILE = "decisions.jsonl"
+
+_REMEDY = "The run is damaged. Run decision eval again."
+
+Item = TypeVar("Item")
+
+
+class _Questions(BaseModel):
+    format: Literal[1]
+    questions: dict[str, dict[str, Any]]  # Wire forms, by fingerprint.
+
+
+class _CaseLine(TypedDict):
+    id: str
+    state_hash: str
+    group: NotRequired[str]
+    slices: NotRequired[dict[str, str]]
+    state: NotRequired[Any]
+    trained_on: NotRequired[bool]
+
+
+class _RoundLine(TypedDict):
+    logits: list[FiniteFloat]
+    sizes: list[Annotated[int, Field(gt=0)]]
+    kept: list[int]
+
+
+class _ScoresLine(TypedDict):
+    logits: list[FiniteFloat]
+    rounds: NotRequired[list[_RoundLine]]
+    residual: NotRequired[Annotated[float, Field(gt=0, lt=1)]]
+
+
+class _DecisionLine(TypedDict):
+    case: int
+    name: str
+    question: str
+    scores: NotRequired[_ScoresLine]
+    error: NotRequired[str]
+    gold: NotRequired[str]
+    gold_distribution: NotRequired[list[Annotated[float, Field(ge=0, le=1)]]]
+    gold_score: NotRequired[FiniteFloat]
+    unfamiliar: NotRequired[bool]
+    escalated: NotRequired[bool]
+
+
+def is_run(path: Path) -> bool:
+    return (path / INFO_FILE).is_file()
+
+
+def require_free(folder: Path) -> None:
+    """Refuse a place that holds anything but an earlier run."""
+    if not folder.exists() or (folder.is_dir() and all(PROGRESS_FILE in path.name for path in folder.iterdir())):
+        return
+    if not (is_run(folder) and {"format", "status", "provenance"} <= read_object(folder / INFO_FILE).keys()):
+        raise InputError(f"{folder}: exists and is not a run, so it was left alone. Name a new or empty folder.")
+
+
+def start_run(info: RunInfo, folder: Path) -> None:
+    """Mark the folder as holding an incomplete run, until ``write_run`` has finished."""
+    require_free(folder)
+    _write_info(info.model_copy(update={"status": "incomplete"}), folder)
+    for name in REPORT_FILES:  # They describe the earlier run.
+        (folder / name).unlink(missing_ok=True)
+
+
+def write_run(run: Run, folder: Path) -> None:
+    """Write the run, replacing an earlier one. Whenever this is cut short, the folder reads as incomplete."""
+    start_run(run.info, folder)
+    questions = {block.question.fingerprint: block.question.to_wire() for block in run.blocks}
+    write_text(folder / _QUESTIONS_FILE, to_json({"format": FORMAT, "questions": questions}).decode() + "\n")
+    _write_lines(folder / _CASES_FILE, map(_case_line, run.cases))
+    decisions = sorted((each for block in run.blocks for each in block.decisions()), key=lambda each: each.case)
+    _write_lines(folder / _DECISIONS_FILE, map(_decision_line, decisions))
+    _write_info(run.info, folder)
+
+
+def read_info(folder: Path) -> RunInfo:
+    if not is_run(folder):
+        cause = f"is not a run, since it has no {INFO_FILE}" if folder.exists() else "does not exist"
+        raise InputError(f"{folder}: {cause}. Name a folder that decision eval wrote.")
+    return read_stored(folder / INFO_FILE, RunInfo)
+
+
+def read_run(folder: Path, *, allow_incomplete: bool = False) -> Run:
+    """Open a run. An incomplete one is an error unless allowed; one that never finished then has no decisions."""
+    info = read_info(folder)
+    run = _read_contents(info, folder) if info.status == "complete" else Run(info, (), ())
+    if run.size > info.expected:
+        raise InputError(f"{folder}: holds {run.size:,} decisions where {info.expected:,} are expected. {_REMEDY}")
+    if not run.complete and not allow_incomplete:
+        found = f"it holds {run.size:,} of {info.expected:,} decisions" if run.size else "it did not finish"
+        raise InputError(f"{folder}: the run is incomplete: {found}. Run the same decision eval command again.")
+    return run
+
+
+def _write_info(info: RunInfo, folder: Path) -> None:
+    write_text(folder / INFO_FILE, json.dumps(info.model_dump(), indent=2) + "\n")
+
+
+def _write_lines(path: Path, lines: Iterable[Mapping[str, object]]) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        for line in lines:  # pydantic writes numbers several times faster than json does.
+            file.write(to_json({key: value for key, value in line.items() if value is not None}) + b"\n")
+
+
+def _case_line(case: RunCase) -> dict[str, object]:
+    line = {"id": case.id, "state_hash": case.state_hash, "group": case.group, "slices": case.slices or None}
+    return {**line, "trained_on": case.trained_on or None, "state": case.state}
+
+
+def _decision_line(decision: Decision) -> dict[str, object]:
+    question, result, gold = decision.question, decision.result, decision.gold
+    line: dict[str, object] = {"case": decision.case, "name": decision.name, "question": question.fingerprint}
+    if isinstance(result, Scores):
+        line["scores"] = result.to_json()
+    else:  # Another program's message may hold half a surrogate pair.
+        line["error"] = result.encode(errors="backslashreplace").decode()
+    if gold:
+        option = question.option_ids[gold.option]
+        line |= {"gold": option, "gold_distribution": gold.distribution, "gold_score": gold.score}
+    return line | {"unfamiliar": decision.unfamiliar or None, "escalated": decision.escalated or None}
+
+
+def _read_contents(info: RunInfo, folder: Path) -> Run:
+    for name in (_QUESTIONS_FILE, _CASES_FILE, _DECISIONS_FILE):
+        if not (folder / name).is_file():
+            raise InputError(f"{folder / name}: missing. {_REMEDY}")
+    stored = read_stored(folder / _QUESTIONS_FILE, _Questions).questions
+    with located(str(folder / _QUESTIONS_FILE)):
+        questions = {fingerprint: parse_question(wire) for fingerprint, wire in stored.items()}
+        if any(question.fingerprint != fingerprint for fingerprint, question in questions.items()):
+            raise InputError(f"a question does not match its fingerprint. {_REMEDY}")
+    cases = tuple(_read_lines(folder / _CASES_FILE, _CaseLine, lambda line: RunCase(**line)))
+    seen: set[tuple[int, str]] = set()
+
+    def decision(line: _DecisionLine) -> Decision:
+        if not 0 <= line["case"] < len(cases):
+            raise InputError(f"{_CASES_FILE} has no case {line['case']}.")
+        if line["question"] not in questions:
+            raise InputError(f"{_QUESTIONS_FILE} has no question {quote(line['question'])}.")
+        if (key := (line["case"], line["name"])) in seen:
+            raise InputError("repeats an earlier decision.")
+        seen.add(key)
+        question = questions[line["question"]]
+        result, gold = _result(line, question), _gold(line, question)
+        marks = line.get("unfamiliar", False), line.get("escalated", False)
+        return Decision(line["case"], line["name"], question, result, gold, *marks)
+
+    return Run(info, cases, make_blocks(_read_lines(folder / _DECISIONS_FILE, _DecisionLine, decision)))
+
+
+def _read_lines(path: Path, schema: type, convert: Callable[[Any], Item]) -> Iterator[Item]:
+    validate = TypeAdapter[Any](schema).validator.validate_json
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if line.isspace():
+                continue
+            try:
+                yield convert(validate(line))
+            except ValidationError as error:
+                fault = error.errors()[0]
+                raise InputError(f"{fault['msg']}. {_REMEDY}", fault["loc"]).at(f"{path}:{number}") from None
+            except InputError as error:
+                raise InputError(f"{path}:{number}: {error} {_REMEDY}") from None
+
+
+def _result(line: _DecisionLine, question: Question) -> Scores | str:
+    if "error" in line:
+        return line["error"]
+    if "scores" not in line:
+        raise InputError("has neither scores nor an error.")
+    scores, entrants = line["scores"], len(question.options)
+    fits = not scores.get("rounds") or "residual" in scores
+    for each in scores.get("rounds", ()):
+        kept = each["kept"]
+        fits &= len(each["logits"]) == sum(each["sizes"]) == entrants
+        fits &= 0 < len({index for index in kept if 0 <= index < entrants}) == len(kept) < entrants
+        entrants = len(kept)
+    if not fits or len(scores["logits"]) != entrants:
+        raise InputError(f"the scores do not fit a question with {len(question.options)} options.")
+    return Scores.from_json(scores)
+
+
+def _gold(line: _DecisionLine, question: Question) -> Gold | None:
+    if "gold" not in line:
+        return None
+    distribution = line.get("gold_distribution")
+    if line["gold"] not in question.option_ids or (distribution and len(distribution) != len(question.options)):
+        raise InputError(f"the label {quote(line['gold'])} does not fit its question.")
+    option = question.option_ids.index(line["gold"])
+    return Gold(option, tuple(distribution) if distribution else None, line.get("gold_score"))

@@ -1,0 +1,151 @@
+"""A run: what a model answered on a data set, with all that later analysis needs and no model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from decision.core.calibration import Temperature, Threshold
+from decision.core.provenance import Provenance
+from decision.core.scores import Indices, Temperatures
+from decision.datasets.cases import Case
+from decision.datasets.options import Origin
+from decision.runs.blocks import Block
+from decision.support.values import Json, digest, is_blank
+
+_BLANK_STATES = {digest(""), digest(None), digest([]), digest({})}
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Source(_Stored):
+    """The data that a run was made from."""
+
+    name: str
+    suite: str | None = None
+    partial: bool = False  # Only part of the suite.
+    hash: str | None = None  # Of the whole data set.
+    sampled_from: int | None = None  # How many cases there were, when the run has a sample of them.
+    origin: Origin | None = None  # For spelling out the next command. Reports, which get shared, leave it out.
+
+
+class Timings(_Stored):
+    """Of the requests that the model answered in this sitting. Loading is not counted, nor are resumed answers."""
+
+    seconds: float = Field(ge=0)
+    requests: int = Field(ge=0)
+    decisions: int = Field(ge=0)
+    input_tokens: int = Field(ge=0)
+    latencies_ms: tuple[float, ...] = ()  # Of a sample of requests that were sent one at a time.
+
+    @property
+    def p95_ms(self) -> float | None:
+        return float(np.percentile(self.latencies_ms, 95)) if self.latencies_ms else None
+
+
+class StoredTemperatures(_Stored):
+    by_type: dict[str, Temperature] = {}
+    by_question: dict[str, Temperature] = {}  # By fingerprint.
+
+
+class RunWarning(_Stored):
+    code: str
+    message: str  # The first of its kind.
+    cases: int
+
+
+class OrderSensitivity(_Stored):
+    """What happened when the choices were asked again with their options in another order."""
+
+    decisions: int
+    flips: int
+
+
+class RunInfo(_Stored):
+    """The contents of ``run.json``."""
+
+    format: Literal[1] = 1
+    status: Literal["complete", "incomplete"] = "complete"
+    created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+    provenance: Provenance
+    data: Source
+    expected: int = Field(ge=0)  # Decisions, labelled or not.
+    temperatures: StoredTemperatures = StoredTemperatures()  # In force. The stored scores are before them.
+    thresholds: tuple[Threshold, ...] = ()  # Of the calibration in force.
+    timings: Timings | None = None  # None for imported predictions.
+    warnings: tuple[RunWarning, ...] = ()
+    letter_mass: float | None = None  # The mean probability on the option letters, over a sample.
+    calibration_overlap: int = 0  # Cases that the calibration in force was fitted on.
+    order_sensitivity: OrderSensitivity | None = None
+    escalated: int | None = None  # The decisions that a cascade's second model answered.
+
+
+@dataclass(frozen=True, slots=True)
+class RunCase:
+    id: str
+    state_hash: str
+    group: str | None = None
+    slices: dict[str, str] = field(default_factory=dict)
+    state: Json = None  # None also when the run keeps no text.
+    trained_on: bool = False  # A head or adapter in force was fitted on this state.
+
+    @classmethod
+    def of(cls, case: Case, *, keep_text: bool = True, trained_on: frozenset[str] = frozenset()) -> Self:
+        state_hash, state = case.request.state_hash, case.request.state if keep_text else None
+        return cls(case.id, state_hash, case.group, dict(case.slices), state, state_hash in trained_on)
+
+    @property
+    def blank(self) -> bool:
+        # With images, the hash is not that of the state alone.
+        return self.state_hash in _BLANK_STATES or (is_blank(self.state) and self.state_hash == digest(self.state))
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    info: RunInfo
+    cases: tuple[RunCase, ...]
+    blocks: tuple[Block, ...]
+
+    @cached_property
+    def size(self) -> int:
+        """The number of decisions, the failed and the unlabelled included."""
+        return sum(map(len, self.blocks))
+
+    @property
+    def complete(self) -> bool:
+        """Whether every expected decision is here, answered or failed."""
+        return self.info.status == "complete" and self.size == self.info.expected
+
+    @cached_property
+    def temperatures(self) -> Temperatures:
+        return Temperatures(self.info.temperatures.by_type, self.info.temperatures.by_question)
+
+    @cached_property
+    def groups(self) -> Indices:
+        return groups_of(self.cases)
+
+
+def groups_of(cases: Sequence[RunCase]) -> Indices:
+    """[cases]: each case's cluster, numbered from 0. Cases that share a group or a state are not independent."""
+    parent = list(range(len(cases)))
+
+    def root(index: int) -> int:
+        while parent[index] != index:
+            parent[index] = parent[parent[index]]
+            index = parent[index]
+        return index
+
+    first_of_group: dict[str, int] = {}
+    first_of_state: dict[str, int] = {}
+    for index, case in enumerate(cases):
+        if case.group is not None:
+            parent[root(index)] = root(first_of_group.setdefault(case.group, index))
+        if not case.blank:
+            parent[root(index)] = root(first_of_state.setdefault(case.state_hash, index))
+    return np.unique(np.array([root(index) for index in range(len(parent))], np.intp), return_inverse=True)[1]

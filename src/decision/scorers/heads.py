@@ -1,0 +1,111 @@
+"""Trained heads: a question is answered from the model's hidden state, with no options in the prompt."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decision.core.marks import render_with_images
+from decision.core.prompts import Message, Prompt
+from decision.core.questions import Question
+from decision.core.requests import Request
+from decision.core.seams import Hidden, Layers, Scorer
+from decision.scorers.letters import LetterScorer
+from decision.support.errors import DecisionError, InputError, ModelError
+
+Vectors: TypeAlias = NDArray[np.float32]
+
+_NEIGHBOURS = 3  # Part of the stored format, as are the next four functions: max_distance depends on them.
+
+
+def unit(vectors: Vectors) -> Vectors:
+    result: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), np.float32(1e-12))
+    return result
+
+
+def standardised(states: Vectors, centre: Vectors, spread: Vectors) -> Vectors:
+    return unit((states - centre) / spread)
+
+
+def damped(features: Vectors, damping: Vectors) -> Vectors:
+    """Shrink the directions along which rows of one option differ, such as length and tone. The topic remains."""
+    return unit(features - features @ damping.T @ damping)
+
+
+def distances(points: Vectors, examples: Vectors) -> Vectors:
+    """[points]: the mean cosine distance to the nearest examples."""
+    count = min(_NEIGHBOURS, len(examples))
+    result: Vectors = 1 - np.partition(points @ examples.T, -count, axis=1)[:, -count:].mean(axis=1)
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    layer: int
+    max_distance: float  # A state that lies further from the examples is unfamiliar.
+    centre: Vectors  # [width]
+    spread: Vectors  # [width]
+    weight: Vectors  # [options, width]
+    bias: Vectors  # [options]
+    damping: Vectors  # [directions, width]
+    examples: Vectors  # [rows, width]: training rows, standardised and damped
+
+    def answer(self, states: Vectors) -> tuple[Vectors, NDArray[np.bool_]]:
+        """From [rows, width] at this head's layer: the logits [rows, options], and which rows are unfamiliar."""
+        features = standardised(states, self.centre, self.spread)
+        far = distances(damped(features, self.damping), self.examples) > self.max_distance
+        return features @ self.weight.T + self.bias, far
+
+
+@dataclass(frozen=True)
+class StateReader:
+    """Reads the hidden states that heads are fitted on and answer from."""
+
+    letters: LetterScorer
+    layers: Layers
+
+    @classmethod
+    def of(cls, scorer: Scorer) -> "StateReader":
+        if not isinstance(scorer, LetterScorer) or scorer.backend.layers is None:
+            raise InputError(
+                f"a head reads the model's hidden states, and {scorer.name} offers none on the "
+                f"{scorer.runtime().backend} backend. Use a local model with --backend fast or reference."
+            )
+        return cls(scorer, scorer.backend.layers)
+
+    def prompt(self, request: Request, question: Question, layer: int) -> Prompt:
+        """An encoder's layers read the state alone, so all questions share one pass. The rest see the question too."""
+        if refusal := self.letters.refusal(request):
+            raise refusal
+        prompt_format = self.letters.readout.format
+        text = render_with_images(prompt_format, request.state, len(request.images))
+        if layer <= self.layers.pooled:
+            return Prompt((Message("user", text),), ())
+        return replace(prompt_format.render(text, question, ()), images=request.images)
+
+    def read(self, wanted: Sequence[tuple[Request, Question, int]]) -> list[Hidden | DecisionError]:
+        """For each request's state, question and layer, the hidden state as [1, width]. Equal prompts are read once."""
+        prompts = [self.prompt(*each) for each in wanted]
+        # All the layers of one kind are read together, since that lets a state's prompts share their prefix.
+        kinds: defaultdict[bool, list[int]] = defaultdict(list)
+        for index, (_, _, layer) in enumerate(wanted):
+            kinds[layer <= self.layers.pooled].append(index)
+        results: dict[int, Hidden | DecisionError] = {}
+        for indices in kinds.values():
+            layers = sorted({wanted[index][2] for index in indices})
+            distinct = list(dict.fromkeys(prompts[index] for index in indices))
+            found = dict(zip(distinct, self.letters.backend.hidden_states(distinct, layers), strict=True))
+            for index in indices:
+                results[index] = _at_layer(found[prompts[index]], layers.index(wanted[index][2]))
+        return [results[index] for index in range(len(wanted))]
+
+
+def _at_layer(found: Hidden | DecisionError, row: int) -> Hidden | DecisionError:
+    if isinstance(found, DecisionError):
+        return found
+    if not np.isfinite(found.states[row]).all():
+        return ModelError("the model gave a hidden state that is not finite. Try --precision float32.")
+    return Hidden(found.states[row : row + 1], found.tokens, found.warnings)

@@ -1,0 +1,149 @@
+"""The letter scorer: every waiting prompt of every request goes to the backend together, round by round."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from decision.core.answers import Notice
+from decision.core.marks import render_with_images
+from decision.core.prompts import Prompt
+from decision.core.provenance import Provenance
+from decision.core.requests import Request
+from decision.core.scores import Floats, Scores, Temperatures
+from decision.core.seams import Backend, Reading, Runtime, Scored, Scorer
+from decision.scorers.readout import Readout, Steps
+from decision.support.errors import DecisionError, LimitError, ModelError
+from decision.support.limits import MAX_REQUEST_CHARACTERS
+
+
+@dataclass
+class _Progress:
+    """One request on its way through the rounds."""
+
+    request: Request
+    waiting: dict[str, tuple[Steps, list[Prompt]]] = field(default_factory=dict)
+    scores: dict[str, Scores] = field(default_factory=dict)
+    warnings: dict[str, Notice] = field(default_factory=dict)
+    tokens: int = 0
+    error: DecisionError | None = None
+
+    def advance(self, name: str, steps: Steps, logits: list[Floats] | None) -> None:
+        try:
+            prompts = next(steps) if logits is None else steps.send(logits)
+        except StopIteration as done:
+            self.waiting.pop(name, None)
+            self.scores[name] = done.value
+        else:
+            images = self.request.images
+            self.waiting[name] = steps, [replace(prompt, images=images) for prompt in prompts] if images else prompts
+
+    def take(self, name: str, readings: Sequence[Reading | DecisionError]) -> None:
+        logits = []
+        for reading in readings:
+            if isinstance(reading, Reading) and not np.isfinite(reading.logits).all():
+                reading = ModelError("the model gave a logit that is not finite. Try --precision float32.")
+            if isinstance(reading, DecisionError):
+                self.error = reading if reading.path[:1] == ("images",) else reading.under("questions", name)
+                self.waiting.clear()
+                return
+            logits.append(reading.logits.astype(np.float64))
+            self.tokens += reading.tokens
+            for warning in reading.warnings:
+                self.warnings.setdefault(warning.code, warning)
+        self.advance(name, self.waiting[name][0], logits)
+
+    def result(self) -> Scored | DecisionError:
+        if self.error:
+            return self.error
+        scores = {name: self.scores[name] for name in self.request.questions}
+        return Scored(scores, self.tokens, tuple(self.warnings.values()))
+
+
+class LetterScorer(Scorer):
+    def __init__(
+        self,
+        name: str,
+        backend: Backend,
+        readout: Readout,
+        temperatures: Temperatures,
+        model_provenance: Callable[[], Provenance],
+    ) -> None:
+        """``model_provenance`` describes the model alone, and is called only when provenance is wanted."""
+        self.name = name
+        self.backend = backend
+        self.width = backend.width
+        self.readout = readout
+        self.temperatures = temperatures
+        self._model_provenance = model_provenance
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        readout = self.readout
+        runtime = self.runtime()
+        settings = {
+            "backend": runtime.backend,
+            "device": runtime.device,
+            "precision": runtime.precision,
+            "prompt": readout.format.name,
+            "prompt_version": readout.format.version,
+            "rotations": readout.rotations,
+            "wide_choice": readout.wide_choice.model_copy(update={"group": readout.largest_group}),
+            "letter_bias": readout.letter_bias,
+        }
+        return self._model_provenance().model_copy(update=settings)
+
+    def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
+        jobs = [self._start(request) for request in requests]
+        while waiting := [(job, name, prompts) for job in jobs for name, (_, prompts) in job.waiting.items()]:
+            readings = iter(self.backend.read([prompt for _, _, prompts in waiting for prompt in prompts]))
+            for job, name, prompts in waiting:
+                its_readings = list(islice(readings, len(prompts)))
+                if job.error is None:
+                    job.take(name, its_readings)
+        return [job.result() for job in jobs]
+
+    def image_obstacle(self) -> str | None:
+        return self.backend.image_obstacle()
+
+    def runtime(self) -> Runtime:
+        return self.backend.runtime
+
+    def prompt_tokens(self, request: Request) -> list[int]:
+        job = self._start(request)
+        if job.error:
+            raise job.error
+        return self.backend.count_tokens([prompt for _, prompts in job.waiting.values() for prompt in prompts])
+
+    def letter_mass(self, requests: Sequence[Request]) -> list[float]:
+        jobs = map(self._start, requests)
+        return self.backend.label_mass([prompts[0] for job in jobs for _, prompts in job.waiting.values()])
+
+    def close(self) -> None:
+        self.backend.close()
+
+    def _start(self, request: Request) -> _Progress:
+        job = _Progress(request)
+        try:
+            state = self._render_state(request)
+        except DecisionError as error:
+            job.error = error
+            return job
+        for name, question in request.questions.items():
+            job.advance(name, self.readout.steps(state, question), None)
+        return job
+
+    def _render_state(self, request: Request) -> str:
+        if refusal := self.refusal(request):
+            raise refusal
+        state = render_with_images(self.readout.format, request.state, len(request.images))
+        prompts = sum(map(self.readout.first_round_prompts, request.questions.values()))
+        if len(state) * prompts > MAX_REQUEST_CHARACTERS:
+            raise LimitError(
+                f"{len(state):,} characters in each of {prompts:,} prompts pass the limit of "
+                f"{MAX_REQUEST_CHARACTERS:,} a request. Shorten it, or ask fewer questions at once.",
+                ("state",),
+            )
+        return state

@@ -1,0 +1,34 @@
+"""What to tell a user who lacks an optional dependency."""
+
+import sys
+from importlib.util import find_spec
+
+from decision.support.errors import InputError
+from decision.support.shell import shell_line
+
+# causal-conv1d compiles against torch, and an isolated build would fetch the newest one instead of the user's.
+_FLAGS = {"cuda": ["--no-build-isolation"]}
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    needs = f"{purpose} needs the '{extra}' extra"
+    if not (wanted := _requirements(extra)):
+        return InputError(f"{needs}, which does not exist for this system.")
+    # uv makes environments without pip.
+    pip = [sys.executable, "-m", "pip", "install"]
+    installer = pip if find_spec("pip") else ["uv", "pip", "install", "--python", sys.executable]
+    return InputError(f"{needs}. Run: {shell_line([*installer, *_FLAGS.get(extra, ()), *wanted])}")
+
+
+def _requirements(extra: str) -> list[str]:
+    """Its own, on this system. ``decision[extra]`` could fetch the unrelated package of that name from an index."""
+    from importlib.metadata import requires
+
+    from packaging.requirements import Requirement
+
+    wanted = []
+    for requirement in map(Requirement, requires("decision") or ()):
+        marker, requirement.marker = requirement.marker, None
+        if marker and "extra" in str(marker) and marker.evaluate({"extra": extra}):
+            wanted.append(str(requirement))
+    return wanted

@@ -1,0 +1,19 @@
+"""How long work tells its caller where it stands."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeAlias
+
+# Called as ``report(done, total)``. The total is None while it is unknown.
+Report: TypeAlias = Callable[[int, int | None], None]
+# Given a stage's name, it yields that stage's ``Report``.
+Progress: TypeAlias = Callable[[str], AbstractContextManager[Report]]
+
+
+def unreported(done: int, total: int | None) -> None:
+    """The ``Report`` that shows nothing."""
+
+
+def silent(stage: str) -> AbstractContextManager[Report]:
+    """The ``Progress`` that shows nothing."""
+    return nullcontext(unreported)

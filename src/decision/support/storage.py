@@ -1,0 +1,132 @@
+"""Stored files: replaced atomically, versioned, and validated when they are read."""
+
+import hashlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from platformdirs import user_cache_path
+from pydantic import BaseModel, ValidationError
+
+from decision.support.errors import InputError, located, quote
+from decision.support.values import digest, parse_json
+
+FORMAT = 1
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DECISION_CACHE") or user_cache_path("decision", appauthor=False))
+
+
+def require_room(place: Path, size: int = 1) -> None:
+    """Refuse before long work, and not after it, a file or folder that cannot take ``size`` bytes."""
+    path = place.absolute()
+    nearest = next(each for each in (path if path.is_dir() else path.parent, *path.parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK, effective_ids=os.access in os.supports_effective_ids):
+        raise InputError(f"{place}: cannot be written, since {nearest} is not a writable folder. Name another place.")
+    total, _, free = shutil.disk_usage(nearest)
+    if total and free < size:  # Some network and FUSE file systems report no size at all.
+        cause = f"needs about {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free" if free else "its disk is full"
+        raise InputError(f"{place}: {cause}. Make room, or name another place.")
+
+
+def taken(place: Path) -> InputError:
+    return InputError(f"{place}: another process is at work on it. Wait for that to end, or stop it.")
+
+
+@contextmanager
+def claimed(place: Path) -> Iterator[None]:
+    """Keep this user's other processes from claiming ``place`` until the block or the process ends."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(cache_folder() / "locks" / digest(str(place.resolve())))
+    with suppress(OSError):  # A read-only cache must not stop the work.
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise taken(place) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def naming(path: Path, instead_of: Path | None = None) -> Iterator[None]:
+    """A fault in writing to an open file does not say which."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None or Path(error.filename) == instead_of:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces ``path`` once the block succeeds, so readers never see half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with naming(path, instead_of=scratch):
+            yield scratch
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+            scratch.replace(path)
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_object(path: Path, *, strict: bool = True) -> dict[str, Any]:
+    """The JSON object in a file that a program wrote. Not ``strict``, it may hold Infinity and repeated keys."""
+    with located(str(path)):
+        try:
+            stored = parse_json(path.read_text(encoding="utf-8-sig"), strict=strict)
+        except OSError as error:
+            raise InputError(f"cannot be read: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise InputError("not UTF-8 text. Is it damaged?") from None
+        if not isinstance(stored, dict):
+            raise InputError(f"expected a JSON object, not {quote(stored)}.")
+    return stored
+
+
+def check_format(found: object) -> None:
+    if isinstance(found, int) and found > FORMAT:
+        raise InputError(f"written in format {found}, and this release reads format {FORMAT}. Upgrade decision.")
+    if found != FORMAT:
+        raise InputError(f"not written by decision: its 'format' is {quote(found)}, not {FORMAT}.")
+
+
+def validate(schema: type[Model], stored: object) -> Model:
+    try:
+        return schema.model_validate(stored)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        found = "" if fault["type"] == "missing" else f", not {quote(fault['input'])}"
+        raise InputError(f"{fault['msg'].removeprefix('Value error, ')}{found}.", fault["loc"]) from None
+
+
+def read_stored(path: Path, schema: type[Model]) -> Model:
+    """One of our own versioned JSON files."""
+    stored = read_object(path)
+    with located(str(path)):
+        check_format(stored.get("format"))
+        return validate(schema, stored)

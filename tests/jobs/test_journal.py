@@ -1,0 +1,72 @@
+import sqlite3
+from dataclasses import fields
+
+import numpy as np
+import pytest
+
+from decision.core.answers import Notice
+from decision.core.decider import Decider
+from decision.core.requests import make_request
+from decision.core.scores import Round, Scores
+from decision.core.seams import Scored
+from decision.jobs import scoring
+from decision.jobs.journal import open_journal
+from decision.jobs.scoring import Scoring
+from decision.support.errors import InputError
+from tests.support.scorers import KeywordScorer
+from tests.support.tables import QUESTIONS
+
+
+def test_a_result_comes_back_whole(tmp_path):
+    wide = Scores(np.array([0.1, -2.0]), (Round(np.array([1.0, 2.0, 3.0]), (2, 1), np.array([1, 2])),), 0.001)
+    scored = Scored({"q": wide}, 7, (Notice("code", "message"),), frozenset({"q"}), frozenset({"r"}))
+    with open_journal(tmp_path / "j") as first:
+        first.bind(KeywordScorer().provenance, "j", "")
+        first.keep([("key", scored)])
+    with open_journal(tmp_path / "j") as second:
+        found = second.find("key")
+        assert second.find("other") is None
+    assert found.scores["q"].to_json() == wide.to_json()
+    for field in fields(Scored)[1:]:
+        assert getattr(scored, field.name) != field.default, "give a new field a value above, and store it"
+        assert getattr(found, field.name) == getattr(scored, field.name)
+
+
+def test_a_file_that_is_not_our_journal_is_refused_and_left_alone(tmp_path):
+    (tmp_path / "notes").write_text("my notes " * 100)
+    other = sqlite3.connect(tmp_path / "database")
+    other.execute("CREATE TABLE mine (a)")
+    other.close()
+    for path in (tmp_path / "notes", tmp_path / "database"):
+        before = path.read_bytes()
+        with pytest.raises(InputError, match="not a progress file"), open_journal(path):
+            pass
+        assert path.read_bytes() == before
+
+
+def test_a_later_format_is_refused(tmp_path):
+    with open_journal(tmp_path / "j") as ours:
+        ours.bind(KeywordScorer().provenance, "j", "")
+    later = sqlite3.connect(tmp_path / "j")
+    later.execute("PRAGMA user_version = 2")
+    later.close()
+    with pytest.raises(InputError, match="format 2"), open_journal(tmp_path / "j"):
+        pass
+
+
+@pytest.mark.parametrize(("seconds_each", "largest"), [(10.0, 2), (0.5, 8), (0.001, 1024)])
+def test_a_window_is_as_large_as_a_few_seconds_allow(monkeypatch, seconds_each, largest):
+    scorer = KeywordScorer()
+    monkeypatch.setattr(scoring, "monotonic", lambda: len(scorer.seen) * seconds_each)
+    requests = [make_request(index, {"refund": QUESTIONS["refund"]}) for index in range(2000)]
+    windows = list(Scoring(Decider(scorer), None).windows(requests, lambda request: request))
+    assert max(map(len, windows)) == largest
+    assert [request for window in windows for request, _ in window] == requests
+
+
+def test_slow_requests_still_keep_every_worker_busy(monkeypatch):
+    scorer = KeywordScorer()
+    scorer.width = 8
+    monkeypatch.setattr(scoring, "monotonic", lambda: len(scorer.seen) * 10.0)
+    requests = [make_request(index, {"refund": QUESTIONS["refund"]}) for index in range(24)]
+    assert list(map(len, Scoring(Decider(scorer), None).windows(requests, lambda request: request))) == [8, 8, 8]
