@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from decision.core.requests import parse_request
 from decision.datasets.documents import read_document, read_questions
 from decision.support.errors import InputError, LimitError
 from decision.support.limits import MAX_RECORD_BYTES
@@ -63,3 +64,13 @@ _DOUBLING = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n"
 def test_a_document_past_a_limit_is_refused(tmp_path, text):
     with pytest.raises(LimitError):
         read_document(save(tmp_path / "d.yaml", text))
+
+
+@pytest.mark.parametrize("level", ["0.50", "1.0", "True", "1e-3", "007"])
+def test_a_question_has_one_fingerprint_in_a_questions_file_and_in_a_request(tmp_path, level):
+    path = tmp_path / "request.yaml"
+    path.write_text(f"state: {{total: 0.50}}\nquestions:\n  odds: {{type: score, criteria: [0, {level}]}}\n")
+    request = parse_request(read_document(path))
+    assert request.state == {"total": 0.5}
+    assert request.questions["odds"].criteria == ["0", level]
+    assert request.questions["odds"].fingerprint == read_questions(path)["odds"].fingerprint

@@ -19,7 +19,10 @@ _FRACTION = re.compile(r"-?(0|[1-9]\d{0,17})?\.\d+(e[-+]?\d{1,2})?|-?[1-9]e-\d{1
 
 
 def read_document(source: str | Path) -> Any:
-    """The value in a JSON or YAML file, or on standard input for ``-``."""
+    """The value in a JSON or YAML file, or on standard input for ``-``.
+
+    A request's ``questions`` are read as ``read_questions`` reads them, so that both give one fingerprint.
+    """
     return _read(source, typed=True)
 
 
@@ -120,7 +123,9 @@ class _Builder:
             line = f"line {key_node.start_mark.line + 1}"
             if not isinstance(key_node, yaml.ScalarNode):
                 raise InputError(f"{line}: a key is a list or an object. Put it in quotes.")
-            key, value = self._text(key_node), self.build(value_node, depth + 1)
+            key, typed = self._text(key_node), self._typed
+            self._typed = typed and (depth, key) != (0, "questions")
+            value, self._typed = self.build(value_node, depth + 1), typed
             if key == "<<" and not key_node.style:
                 for base in value if isinstance(value, list) else [value]:
                     if not isinstance(base, dict):
