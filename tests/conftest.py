@@ -1,4 +1,6 @@
 import os
+from collections import Counter, defaultdict
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -7,12 +9,44 @@ from typer.testing import CliRunner
 from decision.backends.remote import service
 from decision.cli.main import app
 from decision.loading.endpoints import HOSTS
+from tests.support.startup import sitecustomize
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Set before torch is imported. Workers that each took every core would crawl.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--bf16", action="store_true", help="Run as on a CPU with native bf16. Default: as on one without."
+    )
+
+
+def pytest_configure(config):
+    os.environ[sitecustomize.VARIABLE] = str(int(config.getoption("bf16")))
+    paths = [str(Path(sitecustomize.__file__).parent), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Say what ``--precision auto`` finds. This is no fixture, because it must come before those of every scope."""
+    marker = item.get_closest_marker("native_bf16")
+    os.environ[sitecustomize.VARIABLE] = str(int(marker.args[0] if marker else item.config.getoption("bf16")))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip, with the files that it applies to."""
+    files_by_reason = defaultdict(Counter)
+    for report in terminalreporter.stats.get("skipped", ()):
+        *_, reason = report.longrepr
+        files_by_reason[reason.removeprefix("Skipped: ")][report.nodeid.partition("::")[0].removeprefix("tests/")] += 1
+    if files_by_reason:
+        terminalreporter.section("why tests were skipped")
+    for reason, files in sorted(files_by_reason.items()):
+        terminalreporter.line(f"{files.total():4}  {reason}  ({', '.join(sorted(files))})")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -97,7 +97,7 @@ def test_batches_hold_like_lengths_within_the_budget():
 
 @pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "float32")])
 def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, native, precision):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr(hardware, "has_native_bf16", lambda device: native)
     assert hardware.choose_placement("cpu", "auto").precision == precision
 
 

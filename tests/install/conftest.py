@@ -14,6 +14,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from tests.support.data import ROOT
+from tests.support.startup import sitecustomize
 
 
 @pytest.fixture(scope="session")
@@ -38,6 +39,7 @@ def site(built, tmp_path_factory):
     site = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
     with zipfile.ZipFile(built[1]) as wheel:
         wheel.extractall(site)
+    (site / "sitecustomize.py").symlink_to(sitecustomize.__file__)  # PYTHONPATH does not reach this environment.
     ours = Distribution.at(next(site.glob("*.dist-info")))
     for required in _required_by(ours, "", set()):
         for name in {file.parts[0] for file in required.files} - {"..", "__pycache__"}:

@@ -13,8 +13,9 @@ TICKETS = EXAMPLES / "tickets.jsonl"
 # The command, where torch claims to see an H100. Both refusals come before anything is put on it.
 WITH_A_GPU = """
 import contextlib, torch
+from decision.backends.pytorch import hardware
+hardware.has_native_bf16 = lambda device: True
 torch.cuda.device = contextlib.nullcontext
-torch.cuda.is_bf16_supported = lambda **_: True
 torch.cuda.device_count = lambda: 1
 torch.cuda.get_device_capability = lambda device=None: (9, 0)
 torch.cuda.mem_get_info = lambda device=None: (80 * 2**30,) * 2

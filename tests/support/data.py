@@ -11,5 +11,5 @@ EXAMPLES = ROOT / "examples"
 def outside_data(name):
     path = ROOT.parent / "shared" / "data" / name
     if not path.exists():
-        pytest.skip(f"needs the outside data file {name}")
+        pytest.skip("needs the outside data in ../shared/data")
     return path
