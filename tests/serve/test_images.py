@@ -42,6 +42,16 @@ def test_the_official_client_sends_images_in_the_state(serve):
     assert [image.data() for image in scorer.seen[0].images] == [large, RED, large]
 
 
+@pytest.mark.parametrize("file_name", [None, "name"])
+def test_a_part_arrives_byte_for_byte_with_or_without_a_file_name(serve, file_name):
+    server, state = serve(scorer := ColourScorer(), body_bytes=4 << 20), "Café P"
+    large = BLUE + b"\xff" * (2 << 20)
+    body = {"state": state, "questions": COLOUR, "assets": {"P": {"part": "photo"}}}
+    files = {"request": (file_name, json.dumps(body, ensure_ascii=False).encode()), "photo": (file_name, large)}
+    assert server.post("/v1/systemone", files=files).status_code == 200
+    assert (scorer.seen[0].state, scorer.seen[0].images[0].data()) == ("Café <image>", large)
+
+
 def test_no_path_or_url_is_ever_read(serve, tmp_path):
     server = serve(scorer := ColourScorer())
     (path := tmp_path / "red.png").write_bytes(RED)
@@ -61,7 +71,9 @@ REQUEST = ("request", (None, json.dumps({"state": "", "questions": COLOUR})))
         ({"files": [REQUEST, REQUEST]}, 400, "two parts are named"),
         ({"files": [REQUEST, ("photo", RED)]}, 422, "no asset names the part 'photo'"),
         ({"files": [REQUEST, *((f"p{n}", RED) for n in range(17))]}, 413, "more parts"),
-        ({"content": b"x", "headers": {"content-type": "multipart/form-data"}}, 400, "no boundary"),
+        ({"content": b"x", "headers": {"content-type": "multipart/form-data"}}, 400, "Missing boundary"),
+        ({"files": [("request", (None, b'{"state": "caf\xe9"}'))]}, 400, "not valid UTF-8"),
+        ({"files": [(f"p{n}", b"") for n in range(3000)]}, 413, "more parts"),
         (
             {"content": b"--b\r\nno header\r\n", "headers": {"content-type": "multipart/form-data; boundary=b"}},
             400,

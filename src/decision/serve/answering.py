@@ -15,10 +15,9 @@ from decision.core.answers import Response
 from decision.core.decider import Decider
 from decision.core.requests import Request, parse_request
 from decision.serve.batcher import Batcher
-from decision.serve.bodies import decompress, parse_body, receive_body
+from decision.serve.bodies import REQUEST_PART, decompress, parse_body, read_parts, receive_body
 from decision.serve.limits import Limits
 from decision.serve.metrics import Metrics
-from decision.serve.multipart import REQUEST_PART, read_parts
 from decision.serve.refusals import Refusal
 from decision.serve.sizes import Size, count_tokens, measure
 from decision.support.errors import InputError, quote, suggest
@@ -65,15 +64,16 @@ class Answerer:
             raise self._queue_full(f"{_QUEUE_BYTES >> 20} MiB of requests. Try again shortly, or send smaller images.")
         self._accepted_bytes += len(body)
         try:
-            request, size = await _work_on(body, partial(self._read, content_type=headers.get("content-type", "")))
+            is_multipart = headers.get("content-type", "").lower().startswith("multipart/")
+            parts = await read_parts(body, headers) if is_multipart else {}
+            request, size = await _work_on(body, partial(self._read, parts=parts))
             if size.needs_count:
                 await asyncio.to_thread(count_tokens, request, self._limits, self._scorer)
             return await asyncio.wrap_future(self._batcher.submit(request, size.costs))
         finally:
             self._accepted_bytes -= len(body)
 
-    def _read(self, body: bytes, content_type: str) -> tuple[Request, Size]:
-        parts = read_parts(body, content_type) if content_type.lower().startswith("multipart/") else {}
+    def _read(self, body: bytes, parts: dict[str, bytes]) -> tuple[Request, Size]:
         value = parse_body(parts.pop(REQUEST_PART, body))
         if isinstance(value, dict) and (model := value.get("model")) is not None:
             if not isinstance(model, str):
