@@ -7,7 +7,7 @@ from torch.nn.attention import SDPBackend
 
 from decision import Choice, ModelError, Noul, Response, load
 from decision.backends.pytorch import hardware, kernels
-from decision.backends.pytorch.fast.model import Decoder
+from decision.backends.pytorch.fast.decoder import Decoder
 from decision.backends.pytorch.seq2seq import batches_by_length
 from decision.core.requests import make_request
 from decision.support.errors import LimitError

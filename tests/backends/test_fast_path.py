@@ -9,6 +9,9 @@ import torch
 
 from decision import Choice, InputError, Noul, load
 from decision.backends.pytorch.fast import tree_pass, visibility
+from decision.backends.pytorch.fast.architecture import ARCHITECTURES
+from decision.backends.pytorch.fast.models import llama
+from decision.backends.pytorch.fast.specs import Architecture, RotarySpec
 from decision.backends.pytorch.fast.tuning import Tuning
 from decision.backends.pytorch.hardware import Placement
 from tests.support.mixes import largest_gap, request_mix
@@ -209,3 +212,17 @@ def test_a_feature_that_is_not_implemented_goes_to_the_reference(family, setting
     assert 0 < model.decide("s", {"q": Noul()}).answers["q"].noul < 1
     with pytest.raises(InputError, match=f"does not implement {feature}"):
         load(folder, backend="fast")
+
+
+def test_a_new_architecture_is_one_function_and_one_table_line(fast, monkeypatch):
+    def describe(text):  # SmolLM3 is Llama with some layers left unrotated.
+        layer = llama.describe(text).layers[0]
+        unrotated = replace(layer, mixer=replace(layer.mixer, rotary=RotarySpec((0.0,))))
+        return Architecture(tuple(layer if rotated else unrotated for rotated in text.no_rope_layers))
+
+    folder = tiny_model("smollm3", no_rope_layers=[1, 0], pad_token_id=0, bos_token_id=0, eos_token_id=0)
+    with pytest.raises(InputError, match="does not implement the architecture 'smollm3'"):
+        fast(folder)
+    monkeypatch.setitem(ARCHITECTURES, describe, ("smollm3",))
+    requests = request_mix(3, 4)
+    assert largest_gap(fast(folder).decide_batch(requests), reference(folder).decide_batch(requests)) < TOLERANCE

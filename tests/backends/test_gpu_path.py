@@ -15,9 +15,9 @@ from transformers.models.qwen3_5.modeling_qwen3_5 import torch_recurrent_gated_d
 
 from decision import ModelError, load
 from decision.backends.pytorch.fast import engine as engine_module
-from decision.backends.pytorch.fast.architecture import DeltaSizes
 from decision.backends.pytorch.fast.fan_pass import Bucket, pack
-from decision.backends.pytorch.fast.scan import FusedKernels, TorchKernels, fused_kernels
+from decision.backends.pytorch.fast.scan import Scan, fused_kernels
+from decision.backends.pytorch.fast.specs import DeltaSpec
 from decision.backends.pytorch.fast.tree import PrefixTree
 from decision.backends.pytorch.fast.tuning import Tuning
 from decision.backends.pytorch.fast.visibility import plan_attention
@@ -25,7 +25,7 @@ from decision.backends.pytorch.hardware import Placement
 from tests.support.models import tiny_model
 
 CUDA = Placement(torch.device("cuda"), "bf16")
-SIZES = DeltaSizes(key_heads=2, value_heads=4, key_width=8, value_width=8, kernel=4)
+SIZES = DeltaSpec(key_heads=2, value_heads=4, key_width=8, value_width=8, kernel=4)
 
 
 def engine_of(folder, backend="fast"):
@@ -153,6 +153,7 @@ def test_the_fused_kernels_are_called_as_their_libraries_define_them(monkeypatch
         monkeypatch.setitem(sys.modules, name, types.SimpleNamespace(**{function.__name__: function}))
     torch.manual_seed(0)
     rates = torch.stack([torch.rand(3, 70, 4), -torch.rand(3, 70, 4) / 9], dim=2)
-    arguments = torch.randn(3, 73, SIZES.channels), torch.randn(SIZES.channels, 4), rates, torch.randn(3, 4, 8, 8)
-    fused = FusedKernels(SIZES, *fused_kernels(CUDA.device, allow_slow=False))
-    torch.testing.assert_close(fused(*arguments), TorchKernels(SIZES)(*arguments), atol=1e-4, rtol=1e-4)
+    taps, before = torch.randn(64, 4), (torch.randn(3, 3, 64), torch.randn(3, 4, 8, 8))
+    arguments = torch.randn(3, 70, 64), rates, before, torch.tensor([70] * 3)
+    fused = Scan(SIZES, taps, fused_kernels(CUDA.device, allow_slow=False))
+    torch.testing.assert_close(fused(*arguments), Scan(SIZES, taps, None)(*arguments), atol=1e-4, rtol=1e-4)

@@ -21,8 +21,8 @@ def compute(tree, node):
     assert all(each.memory for each in ancestors)
     tokens = [int(token) for each in node.path() for token in each.tokens]
     assert node.start == len(tokens) - len(node)
-    keys = torch.tensor(keys_of(tokens)[node.start :]).view(1, 1, 1, -1, 1)
-    tree.remember(node, Memory(keys, [(keys[..., -1, :].clone(), torch.empty(0))] if node.children else None))
+    keys = torch.tensor(keys_of(tokens)[node.start :]).view(1, 1, -1, 1)
+    tree.remember(node, Memory({1: keys}, {0: (keys[..., -1, :].clone(), torch.empty(0))} if node.children else None))
 
 
 def every_node(nodes):
@@ -38,11 +38,11 @@ def test_every_prompt_gets_its_own_prefixs_memory_within_the_limit(batches, room
         assert len(pending) == len(set(pending))
         for node in pending:
             if recurrent and node.parent:
-                assert node.parent.memory.states[0][0].item() == node.parent.memory.keys_values.flatten()[-1]
+                assert node.parent.memory.states[0][0].item() == node.parent.memory.keys_values[1].flatten()[-1]
             compute(tree, node)
         for sequence, end in zip(batch, ends, strict=True):
             assert end in pending
-            assert [key for node in end.path() for key in node.memory.keys_values.flatten()] == keys_of(sequence)
+            assert [key for node in end.path() for key in node.memory.keys_values[1].flatten()] == keys_of(sequence)
         for end in ends:
             tree.release(end)
         nodes = every_node(tree._first)

@@ -16,7 +16,7 @@ from transformers import AutoModelForImageTextToText
 from transformers.pytorch_utils import Conv1D
 
 from decision.backends.pytorch.adapters import require_peft
-from decision.backends.pytorch.fast.architecture import Architecture, is_hybrid, unsupported_feature
+from decision.backends.pytorch.fast.architecture import describe, is_hybrid, unsupported_feature
 from decision.backends.pytorch.hardware import Placement, respect_cpu_quota
 from decision.backends.pytorch.kernels import attention_kernels
 from decision.backends.pytorch.pretrained import answer_arguments, load_model
@@ -47,7 +47,7 @@ class LoraModel:
         self._shares_prefixes = (
             not (model.config.is_encoder_decoder or images)
             and unsupported_feature(model.checkpoint, model.config) is None
-            and Architecture.of(model.config).delta is None
+            and not describe(model.config).recurrent
         )
         settings = peft.LoraConfig(
             r=RANK,

@@ -14,9 +14,6 @@ class Linear(nn.Module, ABC):
     @abstractmethod
     def forward(self, x: Tensor) -> Tensor: ...
 
-    def silu(self, x: Tensor) -> Tensor:
-        return functional.silu(self.forward(x), inplace=True)
-
     def plus(self, x: Tensor, other: Tensor) -> Tensor:
         return self.forward(x).add_(other)
 

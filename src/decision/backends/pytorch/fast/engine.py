@@ -1,9 +1,8 @@
 """The fast engine for causal models: each token of a batch's prefix tree is computed once, in bounded passes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,19 +11,19 @@ import torch
 from torch import Tensor
 
 from decision.backends.local import Logits
-from decision.backends.pytorch.fast.architecture import Architecture
+from decision.backends.pytorch.fast.architecture import describe
+from decision.backends.pytorch.fast.decoder import Decoder
 from decision.backends.pytorch.fast.fan_pass import FanPass
 from decision.backends.pytorch.fast.graphs import CudaRecorder, Graphs
-from decision.backends.pytorch.fast.model import Decoder
 from decision.backends.pytorch.fast.pictures import pictures_in, tree_keys
-from decision.backends.pytorch.fast.scan import FusedKernels, Kernels, TorchKernels, fused_kernels
+from decision.backends.pytorch.fast.scan import fused_kernels
 from decision.backends.pytorch.fast.tree import Node, PrefixTree
 from decision.backends.pytorch.fast.tree_pass import TreePass
 from decision.backends.pytorch.fast.tuning import Tuning
 from decision.backends.pytorch.fast.whole_pass import WholePass
 from decision.backends.pytorch.hardware import trim_heap
 from decision.backends.pytorch.kernels import inference
-from decision.backends.pytorch.tower import Sight, Tower
+from decision.backends.pytorch.tower import Tower
 from decision.backends.pytorch.weights import Weights
 from decision.backends.vision import Pictured, Vision
 from decision.core.seams import Runtime
@@ -48,22 +47,21 @@ class FastEngine:
         self._weights = weights
         self._bidirectional = weights.checkpoint.bidirectional
         self.tower = Tower(weights, vision) if vision else None
-        self._architecture = architecture = Architecture.of(config)
-        experts = architecture.experts is not None
+        architecture = describe(config)
+        experts, recurrent = any(layer.mlp.experts for layer in architecture.layers), architecture.recurrent
         self._tuning = tuning = Tuning.of(placement, experts=experts, deterministic=deterministic)
-        kernels: Kernels | None = None
-        if sizes := architecture.delta:
-            fused = fused_kernels(device, allow_slow=allow_slow)
-            kernels = FusedKernels(sizes, *fused) if fused else TorchKernels(sizes)
-        self._decoder = Decoder(weights, config, kernels)
+        fused = fused_kernels(device, allow_slow=allow_slow) if recurrent else None
+        self._decoder = Decoder(weights, architecture, fused)
+        tied = config.tie_word_embeddings or config.get_text_config().tie_word_embeddings
+        self._head_name = self._decoder.table_name if tied and "lm_head.weight" not in weights else "lm_head.weight"
         # Float32, because bf16 rounding can tie close options.
-        self._label_rows = weights.stored(self._decoder.head_name)[list(label_ids)].to(device, torch.float32)
-        self.depth = len(architecture.linear_layers)
+        self._label_rows = weights.stored(self._head_name)[list(label_ids)].to(device, torch.float32)
+        self.depth = len(architecture.layers)
         # By how many layers were run, since a pass that stopped early leaves nothing for the later layers.
         self.trees: defaultdict[int, PrefixTree] = defaultdict(
-            partial(PrefixTree, tuning.cache_bytes, tuning.pass_tokens, recurrent=kernels is not None)
+            partial(PrefixTree, tuning.cache_bytes, tuning.pass_tokens, recurrent=recurrent)
         )
-        slow = device.type == "cuda" and isinstance(kernels, TorchKernels)
+        slow = device.type == "cuda" and recurrent and not fused
         self.runtime = Runtime("fast", device.type, placement.precision, fast_kernels=not slow)
         self.tokens_computed = 0  # On the eager path.
         self.graphs = None
@@ -79,7 +77,7 @@ class FastEngine:
             return (graphs.label_logits if graphs else self._eager_logits)(sequences).numpy()
 
     def vocabulary_logits(self, sequences: Sequence[list[int]]) -> Logits:
-        head = self._weights.stored(self._decoder.head_name)  # Only checks ask for this, so it is not kept loaded.
+        head = self._weights.stored(self._head_name)  # Only checks ask for this, so it is not kept loaded.
         with self._running():
             hidden = self._hidden(sequences, [self.depth])[:, 0].cpu()
             return torch.cat([hidden @ rows.float().T for rows in head.split(_HEAD_ROWS)], dim=1).numpy()
@@ -108,68 +106,39 @@ class FastEngine:
         # First, so that a damaged image leaves the cache as it was.
         sights = [self.tower.look(each) if self.tower and isinstance(each, Pictured) else None for each in sequences]
         keys = [tree_keys(sequence) for sequence in sequences]
-        before = self.tokens_computed
-        hidden = (self._whole if self._bidirectional else self._shared)(keys, sights, layers)
+        before, tree = self.tokens_computed, None if self._bidirectional else self.trees[max(layers)]
+        placement, hidden = self._weights.placement, dict[Node, Tensor]()
+        try:
+            ends = [tree.add(each) if tree else Node(np.array(each, np.int64), 0, None) for each in keys]
+            waiting = Counter(ends)
+            # Prompts that share a node agree on all images and positions up to its end, so any one's sight will do.
+            seen = {node: sight for end, sight in zip(ends, sights, strict=True) if sight for node in end.path()}
+            for nodes in self._passes(tree.pending(waiting) if tree else ends):
+                run = (TreePass if tree else WholePass)(nodes, waiting, placement, self._tuning)
+                found = self._decoder.forward(run, layers, pictures_in(nodes, seen, placement.device))
+                hidden.update(zip(run.answered, found, strict=True))
+                self.tokens_computed += len(run.tokens)
+                if tree:
+                    for node, memory in run.memories.items():
+                        tree.remember(node, memory)
+                    for end in run.answered:
+                        for _ in range(waiting[end]):
+                            tree.release(end)
+        except BaseException:
+            if tree:
+                tree.clear()  # Half-built paths would never be released, and after MemoryError the room is needed.
+            raise
         if self.runtime.device == "cpu" and self.tokens_computed // _TRIM_TOKENS > before // _TRIM_TOKENS:
             trim_heap()
-        return torch.stack(hidden)
-
-    def _whole(self, keys: list[list[int]], sights: list[Sight | None], layers: Sequence[int]) -> list[Tensor]:
-        ends = [Node(np.array(each, np.int64), 0, None) for each in keys]
-        seen = _by_node(ends, sights)
-        hidden: dict[Node, Tensor] = {}
-        for nodes in self._passes(ends):
-            self._forward(WholePass, nodes, set(nodes), seen, layers, hidden)
-        return [hidden[end] for end in ends]
-
-    def _shared(self, keys: list[list[int]], sights: list[Sight | None], layers: Sequence[int]) -> list[Tensor]:
-        tree = self.trees[max(layers)]
-        try:
-            ends = [tree.add(each) for each in keys]
-            waiting, seen = Counter(ends), _by_node(ends, sights)
-            hidden: dict[Node, Tensor] = {}
-            for nodes in self._passes(tree.pending(waiting)):
-                run = self._forward(TreePass, nodes, waiting, seen, layers, hidden)
-                for node in nodes:
-                    tree.remember(node, run.memory_of(node))
-                for end in run.answered:
-                    for _ in range(waiting[end]):
-                        tree.release(end)
-        except BaseException:
-            tree.clear()  # Half-built paths would never be released, and after MemoryError the room is needed.
-            raise
-        return [hidden[end] for end in ends]
-
-    def _forward(
-        self,
-        kind: type[TreePass],
-        nodes: list[Node],
-        ends: Collection[Node],
-        sights: Mapping[Node, Sight],
-        layers: Sequence[int],
-        hidden: dict[Node, Tensor],
-    ) -> TreePass:
-        """Run one pass, and add its answers to ``hidden``."""
-        placement = self._weights.placement
-        architecture = replace(self._architecture, linear_layers=self._architecture.linear_layers[: max(layers)])
-        run = kind(nodes, ends, architecture, placement, self._tuning)
-        found = self._decoder.forward(run, layers, pictures_in(nodes, sights, placement.device))
-        hidden.update(zip(run.answered, found, strict=True))
-        self.tokens_computed += len(run.tokens)
-        return run
+        return torch.stack([hidden[end] for end in ends])
 
     def _passes(self, nodes: list[Node]) -> Iterator[list[Node]]:
-        taken: list[Node] = []
+        in_pass: list[Node] = []
         tokens = 0
         for node in nodes:
-            if taken and (tokens + len(node) > self._tuning.pass_tokens or len(taken) == self._tuning.pass_nodes):
-                yield taken
-                taken, tokens = [], 0
-            taken.append(node)
+            if in_pass and (tokens + len(node) > self._tuning.pass_tokens or len(in_pass) == self._tuning.pass_nodes):
+                yield in_pass
+                in_pass, tokens = [], 0
+            in_pass.append(node)
             tokens += len(node)
-        yield taken
-
-
-def _by_node(ends: Sequence[Node], sights: Sequence[Sight | None]) -> dict[Node, Sight]:
-    """Prompts that share a node agree on all images and positions up to its end, so any one's sight will do."""
-    return {node: sight for end, sight in zip(ends, sights, strict=True) if sight for node in end.path()}
+        yield in_pass

@@ -59,10 +59,10 @@ class FanPass:
         visible = torch.cat([self._in_trunk.expand(len(fan), -1), own], dim=1)
         self._mask = additive_mask(visible, packed.new_empty(0, dtype=dtype))  # [branch rows, rows]
 
-    def store(self, slot: int, key_value: Tensor) -> None:
+    def store(self, layer: int, key_value: Tensor) -> None:
         self._keys, self._values = key_value.permute(1, 2, 0, 3)[:, None]
 
-    def attend(self, slot: int, query: Tensor, *, answers_only: bool) -> Tensor:
+    def attend(self, layer: int, query: Tensor, *, answers_only: bool) -> Tensor:
         trunk, keys, values = self._bucket.trunk, self._keys, self._values
         query = query.transpose(0, 1)[None]
         if answers_only:
@@ -75,7 +75,7 @@ class FanPass:
         )
         return torch.cat([part[0].transpose(0, 1) for part in parts])
 
-    def recur(self, slot: int, scan: Scan, inputs: Tensor, rates: Tensor) -> Tensor:
+    def recur(self, layer: int, scan: Scan, inputs: Tensor, rates: Tensor) -> Tensor:
         trunk, prompts = self._bucket.trunk, self._bucket.prompts
         trunk_rates = rates[None, :trunk] * self._in_trunk[:, None, None]
         first, (tail, state) = scan(inputs[None, :trunk], trunk_rates, scan.first_states(), self._trunk_length)

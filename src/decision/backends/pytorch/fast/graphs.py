@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -15,17 +15,13 @@ from decision.support.errors import first_line
 logger = logging.getLogger(__name__)
 
 Forward: TypeAlias = Callable[[Tensor], Tensor]  # From a bucket's packed input to label logits.
+Recorder: TypeAlias = Callable[[Forward, Tensor], Forward]  # Gives a replay, for inputs of the example's shape.
 
 _MOST_GRAPHS = 96
 # In probability. A replay runs the very kernels of its unrecorded pass. The tree's pass sums in another order, which
 # in bf16 moves a probability by 0.02 by itself.
 _MOST_FROM_UNRECORDED = 0.02
 _MOST_FROM_TREE = 0.1
-
-
-class Recorder(Protocol):
-    def __call__(self, forward: Forward, example: Tensor) -> Forward:
-        """Record ``forward``, to be replayed on inputs of the example's shape."""
 
 
 class CudaRecorder:

@@ -1,37 +1,38 @@
 """RMS normalisation and rotary positions."""
 
-from typing import Any
+from functools import cache
 
 import torch
 from torch import Tensor
 
-
-def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
-    """Over the last axis, in float32. ``scale`` is float32."""
-    wide = x.float()
-    if x.is_cuda:  # One kernel there, but more passes over the data than ours on a CPU.
-        return torch.rms_norm(wide, scale.shape, scale, epsilon).to(x.dtype)
-    length: Tensor = torch.linalg.vector_norm(wide, dim=-1, keepdim=True)
-    inverse = length.square_().div_(x.shape[-1]).add_(epsilon).rsqrt_()
-    return (wide * inverse).mul_(scale).to(x.dtype)
+from decision.backends.pytorch.fast.specs import NormSpec, RotarySpec
+from decision.backends.pytorch.weights import Weights
 
 
-class Rotary:
-    def __init__(self, text_config: Any, head_width: int, device: torch.device) -> None:
-        parameters = text_config.rope_parameters
-        if parameters["rope_type"] == "default":
-            width = int(head_width * parameters.get("partial_rotary_factor", 1.0))
-            frequencies, self._scale = 1.0 / parameters["rope_theta"] ** (torch.arange(0, width, 2) / width), 1.0
-        else:
-            from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
+class RmsNorm:
+    def __init__(self, weights: Weights, name: str, spec: NormSpec) -> None:
+        self._scale, self._epsilon = weights.tensor(f"{name}.weight", torch.float32) + spec.offset, spec.epsilon
 
-            frequencies, self._scale = ROPE_INIT_FUNCTIONS[parameters["rope_type"]](text_config)
-        self._frequencies = frequencies.to(device)
+    def __call__(self, x: Tensor) -> Tensor:
+        """Over the last axis, in float32."""
+        wide = x.float()
+        if x.is_cuda:  # One kernel there, but more passes over the data than ours on a CPU.
+            return torch.rms_norm(wide, self._scale.shape, self._scale, self._epsilon).to(x.dtype)
+        length: Tensor = torch.linalg.vector_norm(wide, dim=-1, keepdim=True)
+        inverse = length.square_().div_(x.shape[-1]).add_(self._epsilon).rsqrt_()
+        return (wide * inverse).mul_(self._scale).to(x.dtype)
 
-    def at(self, positions: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        """Cosines and sines, each [tokens, 1, rotated width / 2]."""
-        angles = positions[:, None, None].float() * self._frequencies
-        return (angles.cos() * self._scale).to(dtype), (angles.sin() * self._scale).to(dtype)
+
+@cache
+def _frequencies(spec: RotarySpec, device: torch.device) -> Tensor:
+    return torch.tensor(spec.frequencies, device=device)  # Once, since a CUDA graph cannot record a copy from the host.
+
+
+def rotation_at(spec: RotarySpec, positions: Tensor, dtype: torch.dtype) -> Tensor:
+    """Cosines and sines [2, rows, 1, frequencies], for positions [rows] or, on an image's grid, [rows, 3]."""
+    by_frequency = positions[:, None] if positions.ndim == 1 else positions[:, list(spec.axes)]
+    angles = by_frequency[:, None].float() * _frequencies(spec, positions.device)
+    return (torch.stack([angles.cos(), angles.sin()]) * spec.scale).to(dtype)
 
 
 def rotate_(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

@@ -12,11 +12,11 @@ class Pass(Protocol):
     positions: Tensor  # [rows], as in each row's prompt alone
     answer_rows: Tensor  # [answers]
 
-    def store(self, slot: int, key_value: Tensor) -> None:
-        """Take the keys and values [rows, 2, kv heads, width] of the attention layer numbered ``slot``."""
+    def store(self, layer: int, key_value: Tensor) -> None:
+        """Take the keys and values [rows, 2, kv heads, width] of an attention layer."""
 
-    def attend(self, slot: int, query: Tensor, *, answers_only: bool) -> Tensor:
+    def attend(self, layer: int, query: Tensor, *, answers_only: bool) -> Tensor:
         """That layer's attention for the queries [rows or answers, heads, width], in the same shape."""
 
-    def recur(self, slot: int, scan: Scan, inputs: Tensor, rates: Tensor) -> Tensor:
-        """The linear layer numbered ``slot``: [rows, channels] and [rows, 2, heads] to [rows, heads, value width]."""
+    def recur(self, layer: int, scan: Scan, inputs: Tensor, rates: Tensor) -> Tensor:
+        """A linear layer: [rows, channels] and [rows, 2, heads] to [rows, heads, value width]."""

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from decision.backends.pytorch.fast.norms import Rotary
 from decision.backends.pytorch.fast.tree import Node
 from decision.backends.pytorch.tower import Sight
 from decision.backends.vision import Pictured
@@ -49,12 +47,3 @@ def pictures_in(nodes: Sequence[Node], sights: Mapping[Node, Sight], device: tor
             positions.append(np.repeat(np.arange(start, stop)[:, None], 3, axis=1))
         row += len(node)
     return PassPictures(patches, torch.from_numpy(np.concatenate(positions)).to(device) if on_grids else None)
-
-
-def grid_rotation(rotary: Rotary, text_config: Any, positions: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """As ``Rotary.at``, for positions [rows, 3]. Frequencies take the axes in turn, until one has its share."""
-    cos, sin = (each.reshape(len(positions), 3, -1) for each in rotary.at(positions.flatten(), dtype))
-    shares = text_config.rope_parameters.get("mrope_section", (11, 11, 10))
-    axes = [at % 3 if at // 3 < shares[at % 3] else 0 for at in range(cos.shape[-1])]
-    index = positions.new_tensor(axes).expand(len(positions), 1, -1)
-    return cos.gather(1, index), sin.gather(1, index)

@@ -1,37 +1,32 @@
 """The convolution and gated delta rule of one linear layer, over a batch of token runs."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from decision.backends.pytorch.fast.architecture import DeltaSizes
+from decision.backends.pytorch.fast.specs import DeltaSpec
 from decision.support.errors import ModelError, first_line
 from decision.support.extras import missing_extra
 
 # The last inputs [runs, kernel - 1, channels], and the recurrent state [runs, heads, key width, value width].
 States: TypeAlias = tuple[Tensor, Tensor]
+Fused: TypeAlias = tuple[Any, Any]  # causal-conv1d's convolution and flash-linear-attention's delta rule, for CUDA.
 
 _CHUNK = 64
 _FORGOTTEN = -40.0  # A log decay that leaves nothing. Lower ones would only produce slow denormal numbers.
 
 
-class Kernels(Protocol):
-    def __call__(self, window: Tensor, taps: Tensor, rates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Outputs [runs, tokens, heads, value width] and the last state. ``window`` starts with earlier inputs."""
-
-
 class Scan:
-    def __init__(self, sizes: DeltaSizes, taps: Tensor, kernels: Kernels) -> None:
-        self._sizes = sizes
+    def __init__(self, sizes: DeltaSpec, taps: Tensor, fused: Fused | None) -> None:
+        self._sizes, self._fused = sizes, fused
         self._taps = taps  # [channels, kernel]
-        self._kernels = kernels
 
     def first_states(self) -> States:
         sizes, like = self._sizes, self._taps
         recurrent = like.new_zeros(1, sizes.value_heads, sizes.key_width, sizes.value_width, dtype=torch.float32)
-        return like.new_zeros(1, sizes.kernel - 1, sizes.channels), recurrent
+        return like.new_zeros(1, sizes.kernel - 1, len(like)), recurrent
 
     def __call__(self, inputs: Tensor, rates: Tensor, before: States, lengths: Tensor) -> tuple[Tensor, States]:
         """``inputs`` are [runs, tokens, channels], and ``rates`` [runs, tokens, 2, heads]: write and log decay.
@@ -40,20 +35,14 @@ class Scan:
         """
         tail, state = before
         window = torch.cat([tail, inputs], dim=1)
-        out, state = self._kernels(window, self._taps, rates, state)
+        out, state = (self._in_fused if self._fused else self._in_torch)(window, rates, state)
         last = lengths[:, None] + torch.arange(tail.shape[1], device=lengths.device)
         return out, (window.gather(1, last[..., None].expand_as(tail)), state)
 
-
-class TorchKernels:
-    """In chunks small enough to stay in a CPU's cache."""
-
-    def __init__(self, sizes: DeltaSizes) -> None:
-        self._sizes = sizes
-
-    def __call__(self, window: Tensor, taps: Tensor, rates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+    def _in_torch(self, window: Tensor, rates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Outputs [runs, tokens, heads, value width] and the last state, in chunks that stay in a CPU's cache."""
         runs, count, _, heads = rates.shape
-        taps = taps.T.float().contiguous()
+        taps = self._taps.T.float().contiguous()
         write, log_decay = rates.permute(2, 0, 3, 1).flatten(1, 2)  # each [runs * heads, tokens]
         out = state.new_empty(runs, count, heads, state.shape[-1])
         state = state.flatten(0, 1)
@@ -71,18 +60,27 @@ class TorchKernels:
         total = window[:, :count] * taps[0]
         for tap in range(1, len(taps)):
             total.addcmul_(window[:, tap : tap + count], taps[tap])
-        query_key, value = _split(functional.silu(total, inplace=True), sizes)
+        query_key, value = self._split(functional.silu(total, inplace=True))
         query_key = query_key.permute(0, 3, 2, 1, 4).flatten(0, 1).contiguous()
         query_key.mul_(torch.linalg.vector_norm(query_key, dim=-1, keepdim=True).square_().add_(1e-6).rsqrt_())
         if sizes.value_heads > sizes.key_heads:
             query_key = query_key.repeat_interleave(sizes.value_heads // sizes.key_heads, dim=0)
         return query_key, value.transpose(1, 2).flatten(0, 1)
 
+    def _in_fused(self, window: Tensor, rates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        assert self._fused
+        convolve, rule = self._fused
+        query_key, value = self._split(convolve(window.mT, self._taps, activation="silu").mT[:, -rates.shape[1] :])
+        inputs = {"q": query_key[:, :, 0], "k": query_key[:, :, 1], "v": value, "g": rates[:, :, 1]}
+        options = {"initial_state": state, "output_final_state": True, "use_qk_l2norm_in_kernel": True}
+        out, state = rule(**inputs, beta=rates[:, :, 0].to(value.dtype), **options)
+        return out, state
 
-def _split(channels: Tensor, sizes: DeltaSizes) -> tuple[Tensor, Tensor]:
-    """[runs, tokens, 2, key heads, key width] and [runs, tokens, value heads, value width]."""
-    query_key, value = channels.tensor_split([2 * sizes.key_heads * sizes.key_width], dim=2)
-    return query_key.unflatten(2, (2, sizes.key_heads, -1)), value.unflatten(2, (sizes.value_heads, -1))
+    def _split(self, channels: Tensor) -> tuple[Tensor, Tensor]:
+        """[runs, tokens, 2, key heads, key width] and [runs, tokens, value heads, value width]."""
+        sizes = self._sizes
+        query_key, value = channels.tensor_split([2 * sizes.key_heads * sizes.key_width], dim=2)
+        return query_key.unflatten(2, (2, sizes.key_heads, -1)), value.unflatten(2, (sizes.value_heads, -1))
 
 
 def delta_rule(
@@ -109,32 +107,8 @@ def delta_rule(
     return out, (state * since_start[:, -1:]).baddbmm_((key * between[:, -1, :, None]).mT, corrections)
 
 
-class FusedKernels:
-    """causal-conv1d and flash-linear-attention, which need CUDA."""
-
-    def __init__(self, sizes: DeltaSizes, convolve: Any, chunked_delta_rule: Any) -> None:
-        self._convolve = convolve
-        self._delta_rule = chunked_delta_rule
-        self._sizes = sizes
-
-    def __call__(self, window: Tensor, taps: Tensor, rates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        convolved = self._convolve(window.mT, taps, activation="silu").mT[:, taps.shape[1] - 1 :]
-        query_key, value = _split(convolved, self._sizes)
-        out, state = self._delta_rule(
-            q=query_key[:, :, 0],
-            k=query_key[:, :, 1],
-            v=value,
-            g=rates[:, :, 1],
-            beta=rates[:, :, 0].to(value.dtype),
-            initial_state=state,
-            output_final_state=True,
-            use_qk_l2norm_in_kernel=True,
-        )
-        return out, state
-
-
-def fused_kernels(device: torch.device, *, allow_slow: bool) -> tuple[Any, Any] | None:
-    """The two functions for ``FusedKernels``, or None where a hybrid model may run without them."""
+def fused_kernels(device: torch.device, *, allow_slow: bool) -> Fused | None:
+    """None where a hybrid model may run without them."""
     if device.type != "cuda":
         return None
     try:

@@ -7,6 +7,7 @@ first, whenever the tree is over its size.
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +20,16 @@ _NODE_OVERHEAD = 1024  # Bytes, roughly, for the Python objects.
 class Memory:
     """What the model made of one node's tokens."""
 
-    keys_values: Tensor  # [attention layers, 2, kv heads, tokens, head width]
-    # For each linear layer, its convolution and recurrent states after the last token. None when they were not kept.
-    states: Sequence[tuple[Tensor, Tensor]] | None
+    keys_values: dict[int, Tensor]  # By attention layer: [2, kv heads, tokens, head width]
+    # By linear layer, its convolution and recurrent states after the last token. None when they were not kept.
+    states: dict[int, tuple[Tensor, Tensor]] | None
 
     @property
     def size(self) -> int:
-        return self.keys_values.nbytes + sum(part.nbytes for pair in self.states or () for part in pair)
+        return sum(each.nbytes for each in chain(self.keys_values.values(), *(self.states or {}).values()))
+
+    def keys_values_in(self, tokens: slice) -> dict[int, Tensor]:
+        return {layer: each[:, :, tokens].clone() for layer, each in self.keys_values.items()}
 
 
 @dataclass(eq=False)
@@ -141,7 +145,7 @@ class PrefixTree:
         node.tokens, node.start, node.parent = node.tokens[at:].copy(), node.start + at, head
         if memory := node.memory:
             # Keys and values can be cut anywhere. A recurrent state exists only where it was kept.
-            head.memory = Memory(memory.keys_values[:, :, :, :at].clone(), None)
-            node.memory = Memory(memory.keys_values[:, :, :, at:].clone(), memory.states)
+            head.memory = Memory(memory.keys_values_in(slice(at)), None)
+            node.memory = Memory(memory.keys_values_in(slice(at, None)), memory.states)
         self.size += head.size + node.size
         return head

@@ -12,7 +12,6 @@ from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 
-from decision.backends.pytorch.fast.architecture import Architecture
 from decision.backends.pytorch.fast.scan import Scan, States
 from decision.backends.pytorch.fast.tree import Memory, Node
 from decision.backends.pytorch.fast.tuning import Tuning
@@ -24,14 +23,7 @@ _attention_and_weight = torch.ops.aten._scaled_dot_product_flash_attention_for_c
 
 
 class TreePass:
-    def __init__(
-        self,
-        nodes: Sequence[Node],
-        ends: Collection[Node],
-        architecture: Architecture,
-        placement: Placement,
-        tuning: Tuning,
-    ) -> None:
+    def __init__(self, nodes: Sequence[Node], ends: Collection[Node], placement: Placement, tuning: Tuning) -> None:
         """``nodes`` are in depth-first order, and an answer is read at the last token of those in ``ends``."""
         device = placement.device
         stops = accumulate(map(len, nodes))
@@ -44,30 +36,25 @@ class TreePass:
 
         self._tuning = tuning
         self._like = torch.empty(0, dtype=placement.dtype, device=device)
-        shape = (architecture.linear_layers.count(False), 2, architecture.kv_heads)
-        self._keys_values = {node: self._like.new_empty(*shape, len(node), architecture.head_width) for node in nodes}
         # A state is megabytes a layer, and no prompt is likely to continue from where another ends.
-        self._states: dict[Node, list[States]] = {node: [] for node in nodes if node.children}
+        self.memories = {node: Memory({}, {} if node.children else None) for node in nodes}
 
-    def memory_of(self, node: Node) -> Memory:
-        return Memory(self._keys_values[node], self._states.get(node))
-
-    def store(self, slot: int, key_value: Tensor) -> None:
+    def store(self, layer: int, key_value: Tensor) -> None:
         by_head = key_value.permute(1, 2, 0, 3)
         for node, rows in self._rows.items():
-            self._keys_values[node][slot] = by_head[:, :, rows]
+            self.memories[node].keys_values[layer] = by_head[:, :, rows].clone(memory_format=torch.contiguous_format)
 
-    def attend(self, slot: int, query: Tensor, *, answers_only: bool) -> Tensor:
+    def attend(self, layer: int, query: Tensor, *, answers_only: bool) -> Tensor:
         groups = self._answer_groups if answers_only else self._all_groups
         out = torch.empty_like(query, memory_format=torch.contiguous_format)
         sizes = [group.rows for group in groups]
         for group, asks, gets in zip(groups, query.split(sizes), out.split(sizes), strict=True):
-            self._attend(slot, group, asks.transpose(0, 1)[None], gets.transpose(0, 1)[None])
+            self._attend(layer, group, asks.transpose(0, 1)[None], gets.transpose(0, 1)[None])
         return out
 
-    def _attend(self, slot: int, group: Group, query: Tensor, out: Tensor) -> None:
+    def _attend(self, layer: int, group: Group, query: Tensor, out: Tensor) -> None:
         """``query`` and ``out`` are [1, heads, rows, width]."""
-        near = torch.cat([self._keys_values_of(node)[slot] for node in group.columns], dim=2)[:, None]
+        near = torch.cat([self._memory(node).keys_values[layer] for node in group.columns], dim=2)[:, None]
         weights = []
         for block in group.blocks:
             asks, (keys, values) = query[:, :, block.rows], near[:, :, :, : block.keys]
@@ -78,30 +65,30 @@ class TreePass:
                 mask = causal_lower_right(asks.shape[2], block.keys) if block.mask is None else block.mask
                 out[:, :, block.rows] = scaled_dot_product_attention(asks, keys, values, mask, enable_gqa=True)
         if group.far:
-            out.copy_(self._with_far(slot, group.far, query, out.float(), torch.cat(weights, dim=2)))
+            out.copy_(self._with_far(layer, group.far, query, out.float(), torch.cat(weights, dim=2)))
 
-    def _with_far(self, slot: int, far: list[Node], query: Tensor, out: Tensor, weight: Tensor) -> Tensor:
+    def _with_far(self, layer: int, far: list[Node], query: Tensor, out: Tensor, weight: Tensor) -> Tensor:
         """Attention over two sets of keys is the mean of the two attentions, weighted by their sums of exponentials."""
         # With no mask, the heads that share keys can ask as one tall matrix, which the kernel tiles better.
-        tall = query.reshape(1, self._keys_values_of(far[0]).shape[2], -1, query.shape[3])
+        tall = query.reshape(1, self._memory(far[0]).keys_values[layer].shape[1], -1, query.shape[3])
         for node in far:
-            part, its_weight = _attention_and_weight(tall, *self._keys_values_of(node)[slot, :, None])
+            part, its_weight = _attention_and_weight(tall, *self._memory(node).keys_values[layer][:, None])
             its_weight = its_weight.reshape(weight.shape)
             out.lerp_(part.reshape(out.shape).float(), (its_weight - weight).sigmoid_()[..., None])
             weight = torch.logaddexp(weight, its_weight)
         return out
 
-    def recur(self, slot: int, scan: Scan, inputs: Tensor, rates: Tensor) -> Tensor:
+    def recur(self, layer: int, scan: Scan, inputs: Tensor, rates: Tensor) -> Tensor:
         outputs = {}
         for wave, lengths in self._waves:
-            before = [self._states_before(node, slot) or scan.first_states() for node in wave]
+            before = [self._states_before(node, layer) or scan.first_states() for node in wave]
             tails, states = (_joined(parts) for parts in zip(*before, strict=True))
             out, after = scan(self._padded(inputs, wave), self._padded(rates, wave), (tails, states), lengths)
             for index, node in enumerate(dict.fromkeys(wave)):
                 outputs[node] = out[index, : len(node)]
-                if node in self._states:
+                if (kept := self.memories[node].states) is not None:
                     tail, state = (part if len(wave) == 1 else part[index, None].clone() for part in after)
-                    self._states[node].append((tail, state))
+                    kept[layer] = tail, state
         return _joined([outputs[node] for node in self._rows])
 
     def _padded(self, values: Tensor, wave: list[Node]) -> Tensor:
@@ -133,21 +120,13 @@ class TreePass:
         shortest = self._tuning.far_tokens
         return shortest is not None and len(node) >= shortest and node not in self._rows
 
-    def _keys_values_of(self, node: Node) -> Tensor:
-        if node in self._keys_values:
-            return self._keys_values[node]
-        assert node.memory is not None
-        return node.memory.keys_values
+    def _memory(self, node: Node) -> Memory:
+        memory = self.memories.get(node, node.memory)
+        assert memory is not None
+        return memory
 
-    def _states_before(self, node: Node, slot: int) -> States | None:
-        parent = node.parent
-        if parent is None:
-            return None
-        if parent in self._states:
-            return self._states[parent][slot]
-        assert parent.memory is not None
-        assert parent.memory.states is not None
-        return parent.memory.states[slot]
+    def _states_before(self, node: Node, layer: int) -> States | None:
+        return (self._memory(node.parent).states or {})[layer] if node.parent else None
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:

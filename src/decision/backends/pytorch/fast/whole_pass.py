@@ -12,10 +12,10 @@ _BLOCK_ROWS = 1024  # Queries in one call, for the kernels that hold all of a ca
 class WholePass(TreePass):
     """Each node is a whole prompt. Linear layers stay causal, and run as in any other pass."""
 
-    def store(self, slot: int, key_value: Tensor) -> None:
+    def store(self, layer: int, key_value: Tensor) -> None:
         self._latest = key_value.permute(1, 2, 0, 3)[:, None]  # [2, 1, kv heads, rows, width]
 
-    def attend(self, slot: int, query: Tensor, *, answers_only: bool) -> Tensor:
+    def attend(self, layer: int, query: Tensor, *, answers_only: bool) -> Tensor:
         parts = []
         for index, rows in enumerate(self._rows.values()):
             keys, values = self._latest[:, :, :, rows].contiguous()
