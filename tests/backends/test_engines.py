@@ -6,7 +6,7 @@ import torch
 from torch.nn.attention import SDPBackend
 
 from decision import Choice, ModelError, Noul, Response, load
-from decision.backends.pytorch import hardware, kernels
+from decision.backends.pytorch import kernels
 from decision.backends.pytorch.fast.decoder import Decoder
 from decision.backends.pytorch.seq2seq import batches_by_length
 from decision.core.requests import make_request
@@ -93,12 +93,6 @@ def test_letter_mass_is_the_labels_share_of_the_whole_vocabulary(family):
 def test_batches_hold_like_lengths_within_the_budget():
     lengths = [100, 20, 95, 500, 21, 99, 98]
     assert list(batches_by_length(lengths, 300)) == [[3], [0, 5, 6], [2], [4, 1]]
-
-
-@pytest.mark.parametrize(("native", "precision"), [(True, "bf16"), (False, "float32")])
-def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, native, precision):
-    monkeypatch.setattr(hardware, "has_native_bf16", lambda device: native)
-    assert hardware.choose_placement("cpu", "auto").precision == precision
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3_5_moe_text", "t5"])

@@ -8,6 +8,7 @@ from pathlib import Path
 import PIL.Image
 import pytest
 
+from decision.backends.text.tokenizer import PromptTokenizer
 from decision.support import limits
 from tests.support.data import ROOT
 from tests.support.models import tiny_model
@@ -75,15 +76,46 @@ def test_refused_under_a_memory_cap(tmp_path, name):
     assert limit in result.stderr
 
 
-def test_a_state_far_past_the_context_is_refused_by_its_characters_and_so_never_tokenized(cli):
-    result = cli(*request({"state": "word " * 3_000_000, "questions": {"q": NOUL}}), "--model", tiny_model())
+def test_a_state_far_past_the_context_is_refused_by_its_characters_and_so_never_tokenized(cli, monkeypatch):
+    lengths, encode = [], PromptTokenizer._encode
+
+    def measured(self, texts, *rest):
+        lengths.extend(map(len, texts))
+        return encode(self, texts, *rest)
+
+    monkeypatch.setattr(PromptTokenizer, "_encode", measured)
+    result = cli(*request({"state": "word " * 30_000, "questions": {"q": NOUL}}), "--model", tiny_model())
     assert result.exit_code == 2
     assert "characters, and the model reads at most 8,192 tokens" in result.stderr
+    assert max(lengths) < 1000  # The prompts that find the label tokens.
 
 
-def test_the_docs_state_every_limit():
+# The words around each limit in docs/limits.md. Many limits have the same value, so a bare number would prove nothing.
+STATED_AS = {
+    "DEFAULT_CONTEXT_TOKENS": "states no context | {} tokens",
+    "MAX_CHARACTERS_PER_TOKEN": "over {} characters for each of its tokens",
+    "MAX_IMAGES": "Images in a request | {} |",
+    "MAX_IMAGE_BYTES": "(images.md) | {} MiB",
+    "MAX_IMAGE_PIXELS": " {} pixels",
+    "MAX_IMAGE_RATIO": "long side of {} times",
+    "MAX_LEVELS": "Levels in a score | {} |",
+    "MAX_NESTING": "Nesting of JSON | {} levels",
+    "MAX_OPTIONS": "Options in a choice | {} |",
+    "MAX_QUESTIONS": "Questions in a request | {} |",
+    "MAX_RECORD_BYTES": "questions file | {} MiB",
+    "MAX_REPLY_BYTES": "reply | {} MiB",
+    "MAX_REQUEST_CHARACTERS": "prompts that repeat it | {} |",
+    "MAX_ROTATIONS": "Rotations | {} |",
+    "MAX_SLICE_VALUES": "`--slice` | {} |",
+    "MAX_TABLE_NAMES": "writes as a table | {}.",
+    "MAX_WORKBOOK_BYTES": "unpacked | {} MiB",
+    "MAX_YAML_VALUES": "aliases written out | {} |",
+}
+
+
+def test_the_docs_state_every_limit_in_its_own_row():
     page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
-    for name, value in vars(limits).items():
-        if name.isupper():
-            stated = f"{value >> 20} MiB" if name.endswith("BYTES") else f"{value:,}"
-            assert f" {stated}" in page, name
+    assert set(filter(str.isupper, vars(limits))) == set(STATED_AS), "each limit needs a line in STATED_AS"
+    for name, words in STATED_AS.items():
+        value = getattr(limits, name) / (2**20 if name.endswith("BYTES") else 1)
+        assert words.format(f"{value:,.15g}") in page, name
