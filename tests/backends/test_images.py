@@ -65,6 +65,7 @@ def expected_for_two(family):
 
 @pytest.mark.parametrize("family", VISION_FAMILIES)
 @pytest.mark.parametrize(("backend", "pass_tokens"), [("fast", 768), ("fast", 23), ("reference", 768)])
+@pytest.mark.native_bf16(False)
 def test_images_give_the_logits_of_transformers(family, backend, pass_tokens, monkeypatch):
     """Passes of 23 tokens cut through both images."""
     monkeypatch.setattr(Tuning, "of", lambda *_, **__: Tuning(pass_tokens=pass_tokens))
@@ -86,6 +87,7 @@ def test_the_comparison_would_notice_positions_on_one_axis(monkeypatch):
 
 
 @pytest.mark.parametrize("family", ["qwen3_5", "idefics3"])
+@pytest.mark.native_bf16(False)
 def test_images_of_one_size_never_share_in_a_batch_or_through_the_cache(family):
     pictures = [noise(1), noise(2), noise(1), noise(3)]
     requests = [("Late.", QUESTIONS, picture) for picture in pictures] + [("Late.", QUESTIONS)]
@@ -141,6 +143,7 @@ def test_a_damaged_image_fails_only_its_request(settings):
     assert first.answers.keys() == last.answers.keys() == QUESTIONS.keys()
 
 
+@pytest.mark.native_bf16(False)
 def test_more_images_than_are_held_at_once_keep_their_order():
     decider = load(tiny_model("idefics3"))
     requests = [("", QUESTIONS, noise(seed)) for seed in range(20)]

@@ -48,6 +48,7 @@ def unmasked(folder, sequences):
         ("qwen3_5", "decision_config.json", "reference", Tuning()),
     ],
 )
+@pytest.mark.native_bf16(False)
 def test_instant_equals_a_plain_unmasked_forward_and_not_the_causal(
     tmp_path, monkeypatch, family, file, backend, tuning
 ):
@@ -61,6 +62,7 @@ def test_instant_equals_a_plain_unmasked_forward_and_not_the_causal(
     assert np.abs(expected - causal).max(axis=1).min() > 0.01
 
 
+@pytest.mark.native_bf16(False)
 def test_instant_reads_images_and_hidden_states_as_the_reference_does(tmp_path):
     folder = instant(tmp_path / "model")
     request = make_request("Late.", {"a": {"criteria": ["x", "y"]}, "b": {"type": "noul"}}, noise())
@@ -76,6 +78,7 @@ def test_instant_reads_images_and_hidden_states_as_the_reference_does(tmp_path):
     assert ours == pytest.approx(theirs, abs=1e-3)
 
 
+@pytest.mark.native_bf16(False)
 def test_lora_trains_and_merges_under_the_same_attention(tmp_path):
     from decision.train.lora_model import LoraModel
 

@@ -24,6 +24,7 @@ from tests.support.pictures import noise
 from tests.support.scorers import KeywordScorer
 from tests.support.servers import wait_until
 
+pytestmark = pytest.mark.native_bf16(False)  # For the whole file: workers keep what their cluster started with.
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="ray is not installed")
 
 ROWS = 120

@@ -29,6 +29,7 @@ def write_cases(states):
     return "cases.jsonl"
 
 
+@pytest.mark.native_bf16(False)
 def test_the_study_keeps_both_runs_and_reports_what_compare_finds(quantize):
     result = quantize("--fp8", "--json")
     found = json.loads(result.stdout)

@@ -145,6 +145,7 @@ def test_a_saved_checkpoint_is_not_quantised_again(saved_fp8, tmp_path):
 
 
 @pytest.mark.parametrize("family", ["qwen3_5", "t5"])
+@pytest.mark.native_bf16(False)
 def test_transformers_reads_an_fp8_checkpoint(tmp_path, family):
     pytest.importorskip("compressed_tensors")
     saved = save(tiny_model(family), "fp8-weight", tmp_path)

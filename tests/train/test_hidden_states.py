@@ -23,6 +23,7 @@ def states_of(reader, layers):
 @pytest.mark.parametrize(
     ("family", "layers"), [("t5", Layers(3, 2)), ("llama", Layers(2)), ("qwen3_5_text", Layers(4))]
 )
+@pytest.mark.native_bf16(False)
 def test_fast_hidden_states_equal_the_references_also_when_stopped_early(family, layers):
     fast, reference = (StateReader.of(load(tiny_model(family), backend=b).scorer) for b in ("fast", "reference"))
     assert fast.layers == reference.layers == layers

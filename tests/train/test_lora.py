@@ -71,10 +71,12 @@ def assert_answers_like(unmerged, model, adapter):
         ("t5", lambda: peft.LoraConfig(target_modules=["q", "v"])),
     ],
 )
+@pytest.mark.native_bf16(False)
 def test_a_peft_adapter_answers_on_the_fast_path_as_it_does_unmerged(tmp_path, family, config):
     assert_answers_like(peft_adapter(tmp_path, family, config()), tiny_model(family), tmp_path)
 
 
+@pytest.mark.native_bf16(False)
 def test_an_adapter_trained_beside_a_vision_tower_loads(tmp_path):
     config = peft.LoraConfig(target_modules=["gate_proj"])
     unmerged = peft_adapter(tmp_path, "qwen3_5", config, transformers.AutoModelForImageTextToText)
@@ -82,6 +84,7 @@ def test_an_adapter_trained_beside_a_vision_tower_loads(tmp_path):
 
 
 @pytest.mark.parametrize("settings", [{"target_modules": ["lm_head"]}, {"modules_to_save": ["lm_head"]}])
+@pytest.mark.native_bf16(False)
 def test_a_change_to_a_tied_output_matrix_leaves_the_embeddings_alone(tmp_path, settings):
     model = tiny_model(tie_word_embeddings=True)
     assert_answers_like(peft_adapter(tmp_path, model, peft.LoraConfig(**settings)), model, tmp_path)
@@ -134,6 +137,7 @@ def test_a_scores_levels_stay_in_sequence():
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3_5", "t5", "gpt2"])
+@pytest.mark.native_bf16(False)
 def test_training_reads_the_logits_that_inference_reads_and_lowers_their_loss(family):
     model, random = local_model(family), np.random.default_rng(0)
     question = Choice(criteria=TEAM["criteria"])

@@ -13,6 +13,7 @@ def test_labels_that_an_older_vllm_leaves_out_are_flagged():
     assert [warning.code for warning in response.warnings] == ["missing_labels"]
 
 
+@pytest.mark.native_bf16(False)
 def test_more_labels_than_vllm_takes_at_once_are_all_read():
     request = "x", {"q": Choice(criteria=[f"{n}" for n in range(130)])}
     with mock_host(vllm_stand_in(tiny_basal())) as host, load("vllm:", url=host.url) as served:
