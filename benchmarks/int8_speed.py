@@ -14,7 +14,7 @@ import torch
 
 from decision import load
 from decision.backends.pytorch.hardware import describe_device
-from decision.datasets.examples import example_path
+from decision.support.paths import example_path
 
 TARGET = 1.5
 

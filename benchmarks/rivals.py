@@ -5,8 +5,7 @@ import json
 import torch
 
 from decision.core.questions import as_text, parse_questions
-from decision.loading.folder import open_checkpoint
-from decision.loading.local import prepare
+from decision.loading.engines import local as local_engine
 from decision.loading.options import ModelOptions
 
 
@@ -16,7 +15,7 @@ def plain(model, device="cpu", dtype=torch.float32):
 
     logging.disable_progress_bar()
     options = ModelOptions(model=str(model))
-    local = prepare(open_checkpoint(options), options)
+    local = local_engine.Plan(options).model
     network = AutoModelForCausalLM.from_pretrained(local.checkpoint.folder, dtype=dtype).to(device).eval()
     letters, layout = network.lm_head.weight[local.label_ids].float(), local.readout.format
 

@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 
 from decision.backends.remote import service
 from decision.cli.main import app
-from decision.loading.endpoints import HOSTS
+from decision.loading.engines.plan import engine_for
+from decision.loading.options import PROVIDERS, ModelOptions
 from tests.support.startup import sitecustomize
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Set before torch is imported. Workers that each took every core would crawl.
@@ -56,7 +57,7 @@ def _own_settings(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("DECISION_")]:
             patch.delenv(name)
         patch.setenv("DECISION_CACHE", str(tmp_path_factory.mktemp("cache")))
-        for host in HOSTS.values():
+        for host in (engine_for(ModelOptions(model=f"{name}:")).host for name in PROVIDERS):
             for variable in filter(None, (host.key_variable, host.url_variable)):
                 patch.delenv(variable, raising=False)
         patch.setattr(service, "FIRST_WAIT_SECONDS", 0.001)

@@ -12,31 +12,17 @@ if TYPE_CHECKING:
     from decision.core.answers import Answer, ChoiceAnswer, NoulAnswer, Response, ScoreAnswer
     from decision.core.decider import Decider
     from decision.core.questions import Choice, Noul, Question, Score
-    from decision.loading.load import load
+    from decision.loading.plan import load
 
-__all__ = [
-    "Answer",
-    "Choice",
-    "ChoiceAnswer",
-    "Decider",
-    "DecisionError",
-    "InputError",
-    "ModelError",
-    "Noul",
-    "NoulAnswer",
-    "Question",
-    "Response",
-    "Score",
-    "ScoreAnswer",
-    "load",
-]
+__all__ = ["Answer", "ChoiceAnswer", "NoulAnswer", "Response", "ScoreAnswer"]
+__all__ += ["Choice", "Decider", "DecisionError", "InputError", "ModelError", "Noul", "Question", "Score", "load"]
 
 # Imported on first use, so that the command line starts without NumPy or pydantic.
 _HOMES = {
     "core.answers": ("Answer", "ChoiceAnswer", "NoulAnswer", "Response", "ScoreAnswer"),
     "core.decider": ("Decider",),
     "core.questions": ("Choice", "Noul", "Question", "Score"),
-    "loading.load": ("load",),
+    "loading.plan": ("load",),
 }
 
 if not TYPE_CHECKING:

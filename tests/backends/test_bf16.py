@@ -32,7 +32,7 @@ def on_cpu(folder, **options):
 def assert_rounding_apart(folder, answer):
     """The fast path in bf16 against the reference in bf16 and in float32. ``answer`` gives a model's responses."""
     fast, reference = (on_cpu(folder, backend=name) for name in ("fast", "reference"))
-    assert fast.scorer.runtime().precision == reference.scorer.runtime().precision == "bf16"
+    assert fast.scorer.info.runtime.precision == reference.scorer.info.runtime.precision == "bf16"
     ours, exact = answer(fast), answer(on_cpu(folder, backend="reference", precision="float32"))
     assert largest_gap(ours, answer(reference)) < ROUNDING
     assert 1e-4 < largest_gap(ours, exact) < ROUNDING  # In float32 the two would be closer than 1e-4.
@@ -42,7 +42,7 @@ def assert_rounding_apart(folder, answer):
 @BOTH_CPUS
 def test_auto_takes_bf16_only_where_it_is_native(precision):
     automatic, named = on_cpu(tiny_model()), on_cpu(tiny_model(), precision=precision)
-    assert automatic.scorer.runtime().precision == precision
+    assert automatic.scorer.info.runtime.precision == precision
     assert automatic.decide_batch(REQUESTS) == named.decide_batch(REQUESTS)
 
 

@@ -145,5 +145,5 @@ def test_letter_mass_is_the_references(engine, decider, reference):
 def test_provenance_is_verified_only_where_the_weights_were_read(engine, options, decider):
     provenance = decider.scorer.provenance
     assert provenance.verified == (provenance.weights is not None) == ("url" not in options)
-    assert provenance.backend == decider.scorer.runtime().backend
+    assert provenance.backend == decider.scorer.info.runtime.backend
     assert "127.0.0.1" not in provenance.model_dump_json()  # A server that moves keeps its calibration.

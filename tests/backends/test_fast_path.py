@@ -208,7 +208,7 @@ def test_bf16_stays_near_float32(fast, family):
 def test_a_feature_that_is_not_implemented_goes_to_the_reference(family, settings, feature):
     folder = tiny_model(family, **settings)
     model = load(folder)
-    assert model.scorer.runtime().backend == "reference"
+    assert model.scorer.info.runtime.backend == "reference"
     assert 0 < model.decide("s", {"q": Noul()}).answers["q"].noul < 1
     with pytest.raises(InputError, match=f"does not implement {feature}"):
         load(folder, backend="fast")

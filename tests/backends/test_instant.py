@@ -9,8 +9,7 @@ from decision import DecisionError, load
 from decision.backends.pytorch.fast.tuning import Tuning
 from decision.backends.pytorch.hardware import choose_placement
 from decision.core.requests import make_request
-from decision.loading.folder import open_checkpoint
-from decision.loading.local import prepare
+from decision.loading.engines import local as local_engine
 from decision.loading.options import ModelOptions
 from tests.support.models import copy_model, edit_json, tiny_model
 from tests.support.pictures import noise
@@ -84,7 +83,7 @@ def test_lora_trains_and_merges_under_the_same_attention(tmp_path):
 
     folder = instant(tmp_path / "model")
     options = ModelOptions(model=str(folder))
-    model = prepare(open_checkpoint(options), options)
+    model = local_engine.Plan(options).model
     lora = LoraModel(model, choose_placement("cpu", "float32"), 0)
     expected = unmasked(folder, SEQUENCES)[:, model.label_ids]  # An untrained adapter changes nothing.
     assert lora.label_logits(SEQUENCES).detach().numpy() == pytest.approx(expected, abs=1e-4)

@@ -5,9 +5,9 @@ import pytest
 
 from decision import InputError, Noul, load
 from decision.backends.mlx import support
-from decision.loading.folder import open_checkpoint
+from decision.loading.checkpoints.folder import open_checkpoint
+from decision.loading.engines.local import runs_in_mlx
 from decision.loading.options import ModelOptions
-from decision.loading.scorers import runs_in_torch
 from tests.support.engines import needs_mlx
 from tests.support.models import tiny_model
 
@@ -87,7 +87,7 @@ def test_a_checkpoint_that_mlx_quantised_runs_in_mlx(tmp_path, family, tied):
 
 def test_bf16_is_close_to_float32():
     half, full = (load(tiny_model(), backend="mlx", precision=each) for each in ("bf16", "float32"))
-    assert half.scorer.runtime().precision == "bf16"
+    assert half.scorer.info.runtime.precision == "bf16"
     assert 0 < abs(half.decide("x", QUESTION).answers["q"].noul - full.decide("x", QUESTION).answers["q"].noul) < 0.05
 
 
@@ -106,9 +106,10 @@ def test_bf16_is_close_to_float32():
 def test_apple_silicon_takes_mlx_where_it_applies(monkeypatch, family, options, in_mlx):
     options = ModelOptions(model=str(tiny_model(family)), **options)
     monkeypatch.setattr(support, "on_apple_silicon", lambda: False)
-    assert runs_in_torch(options)
+    checkpoint = open_checkpoint(options)
+    assert not runs_in_mlx(checkpoint, options)
     monkeypatch.setattr(support, "on_apple_silicon", lambda: True)
-    assert runs_in_torch(options) != in_mlx
+    assert runs_in_mlx(checkpoint, options) == in_mlx
 
 
 def test_asking_for_mlx_where_it_cannot_run_is_refused():

@@ -14,7 +14,7 @@ from decision.backends.pytorch.quantized import fp8
 from decision.backends.pytorch.quantized.layer import QuantizedLinear
 from decision.backends.pytorch.quantized.recipes import RECIPES
 from decision.backends.pytorch.quantized.survey import survey_layers
-from decision.loading.folder import open_checkpoint
+from decision.loading.checkpoints.folder import open_checkpoint
 from decision.loading.options import ModelOptions
 from decision.support.errors import InputError
 from tests.support.models import copy_model, edit_json, tiny_model

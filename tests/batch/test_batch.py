@@ -15,14 +15,14 @@ import pytest
 
 from decision.batch.job import run_batch
 from decision.core.answers import Notice
-from decision.core.calibration import Calibration, Threshold
+from decision.core.calibration import Calibration, Threshold, write_calibration
 from decision.core.decider import Decider
 from decision.core.questions import parse_question
 from decision.datasets.options import DataOptions
 from decision.support.errors import InputError
 from tests.support.data import ROOT
 from tests.support.models import tiny_model
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, planned, use_scorer
 from tests.support.tables import QUESTIONS, TABLE, csv_text, load_table, save, save_table
 
 TEAMS = QUESTIONS["team"]["criteria"]
@@ -38,21 +38,21 @@ def _folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def keywords(monkeypatch):
-    scorer = KeywordScorer()
-    monkeypatch.setattr("decision.loading.load.build_decider", lambda options: Decider(scorer))
-    return scorer
+    return use_scorer(monkeypatch, KeywordScorer())
 
 
 def batch(source, out, scorer=None, questions="q.json", **keywords):
-    decider = Decider(scorer or KeywordScorer())
-    return run_batch(str(source), out, DataOptions(questions=questions), lambda: decider, **keywords)
+    model = planned(scorer or KeywordScorer())
+    return run_batch(str(source), out, DataOptions(questions=questions), model, **keywords)
 
 
 def refused(source, out, message, questions="q.json", **keywords):
     """Checks that the job is refused before a model loads, and that no file is changed or left behind."""
     before = {path: path.read_bytes() for path in Path().iterdir() if path.is_file()}
     with pytest.raises(InputError, match=message):
-        run_batch(str(source), out, DataOptions(questions=questions), lambda: pytest.fail("loaded"), **keywords)
+        run_batch(
+            str(source), out, DataOptions(questions=questions), planned(lambda _: pytest.fail("loaded")), **keywords
+        )
     assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before
 
 
@@ -152,8 +152,10 @@ def test_an_error_level_adds_its_columns_without_scoring_again():
     certified = Threshold(
         max_error=0.05, questions=[parse_question(QUESTIONS["team"]).fingerprint], min_probability=0.7
     )
-    decider = Decider(scorer, Calibration(provenance=scorer.provenance, temperatures={}, thresholds=[certified]), 0.05)
-    summary = run_batch("in.csv", "out.csv", DataOptions(questions="q.json"), lambda: decider, automate=True)
+    calibration = Calibration(provenance=scorer.provenance, temperatures={}, thresholds=[certified])
+    write_calibration(Path("c.json"), calibration)
+    model = planned(scorer, calibration="c.json", max_error=0.05)
+    summary = run_batch("in.csv", "out.csv", DataOptions(questions="q.json"), model)
     assert [(row["team_automate"], row["team_reason"]) for row in load_table("out.csv")] == [
         ("true", ""),
         ("false", "uncertain"),
@@ -176,7 +178,7 @@ import os, signal, sys
 from decision.core.decider import Decider
 from decision.datasets.options import DataOptions
 from decision.batch.job import run_batch
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, planned
 
 class Dying(KeywordScorer):
     def score(self, requests):
@@ -184,7 +186,7 @@ class Dying(KeywordScorer):
             os.kill(os.getpid(), signal.SIGKILL)
         return super().score(requests)
 
-run_batch("in.csv", sys.argv[1], DataOptions(questions="q.json"), lambda: Decider(Dying()))
+run_batch("in.csv", sys.argv[1], DataOptions(questions="q.json"), planned(Dying()))
 """
 
 

@@ -8,12 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from decision.batch.job import run_batch
-from decision.core.decider import Decider
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
 from decision.evaluate.evaluation import Destination, evaluate_model
 from decision.evaluate.selection import select_cases
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, planned
 from tests.support.tables import QUESTIONS, load_table, save, save_table
 
 TEAMS = QUESTIONS["team"]["criteria"]
@@ -33,13 +32,13 @@ class Stoppable(KeywordScorer):
 
 
 def batch(source, out, options, scorer):
-    run_batch(str(source), str(out), options, lambda: Decider(scorer))
+    run_batch(str(source), str(out), options, planned(scorer))
     return load_table(out)
 
 
 def evaluate(source, out, options, scorer):
     selection = select_cases(read_dataset(str(source), options))
-    evaluate_model(Decider(scorer), selection, Destination(out))
+    evaluate_model(planned(scorer), selection, Destination(out))
     return (out / "decisions.jsonl").read_text()
 
 

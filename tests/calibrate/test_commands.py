@@ -13,16 +13,17 @@ import numpy as np
 import pytest
 
 from decision import Choice
-from decision.core.calibration import read_calibration
+from decision.core.calibration import Calibration
 from decision.core.decider import Decider
 from decision.core.provenance import Provenance
 from decision.core.requests import make_request
 from decision.core.scores import Scores
 from decision.core.seams import Scored
 from decision.runs.folder import read_run, write_run
+from decision.support.storage import read_stored
 from tests.support.data import EXAMPLES
 from tests.support.runs import calibrated_logits, run_from_logits
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, use_scorer
 
 LOGITS, GOLD = calibrated_logits(400, 4, spread=7)
 TEAM = Choice(criteria=list("abcd"))
@@ -61,7 +62,7 @@ def test_calibrate_writes_the_file_and_a_report_in_plain_sentences(cli):
 
 def test_the_decider_and_the_gate_automate_the_share_that_calibrate_reported(cli):
     (reported,) = json.loads(calibrate(cli, "--max-error", 0.05, "--json").stdout)["certificates"]
-    decider = Decider(KeywordScorer(), read_calibration(Path("calibration.json")), 0.05)
+    decider = Decider(KeywordScorer(), read_stored(Path("calibration.json"), Calibration), 0.05)
     responses = [decider.respond(make_request("x", {"q": TEAM}), Scored({"q": Scores(3 * row)}, 1)) for row in LOGITS]
     gated = json.loads(cli("gate", "base", "--calibration", "calibration.json", "--min-automated", 0, "--json").stdout)
     share = np.mean([response.answers["q"].automate for response in responses])
@@ -79,11 +80,11 @@ def test_calibrating_a_run_imports_no_torch(cli):
 
 def test_calibrate_evaluates_data_without_the_calibration_that_it_replaces(cli, monkeypatch):
     asked = []
-    monkeypatch.setattr("decision.loading.load.build_decider", lambda o: asked.append(o) or Decider(KeywordScorer()))
+    use_scorer(monkeypatch, lambda options: asked.append(options) or KeywordScorer())
     assert cli("calibrate", EXAMPLES / "tickets.jsonl", "--report", "report.md").exit_code == 0
     assert asked[0].calibration == "none"
     (folder,) = Path("runs").iterdir()
-    fitted_on = read_calibration(Path("calibration.json")).fitted_on
+    fitted_on = read_stored(Path("calibration.json"), Calibration).fitted_on
     assert set(fitted_on) == {case.state_hash for case in read_run(folder).cases}
 
 
@@ -101,7 +102,7 @@ def test_temperatures_go_into_a_startlux_config_and_the_original_survives(cli):
     Path("model/decision_config.json").write_text(original)
     for _ in range(2):
         assert calibrate(cli, "--write-config", "model").exit_code == 0
-    fitted = read_calibration(Path("calibration.json")).temperatures["choice"]
+    fitted = read_stored(Path("calibration.json"), Calibration).temperatures["choice"]
     written = json.loads(Path("model/decision_config.json").read_text())
     assert written == {"letter_token_ids": [1], "temperature_by_type": {"choice": fitted, "noul": 1.4}}
     assert Path("model/decision_config.json.bak").read_text() == original
@@ -191,7 +192,7 @@ def test_a_report_replaces_only_an_earlier_report(cli, command, name):
 def test_a_threshold_close_to_1_is_never_printed_as_1(cli):
     save("base", 5 * np.eye(4)[GOLD])
     printed = calibrate(cli, "--max-error", 0.05).stdout.partition("probability ≥ ")[2].split()[0].rstrip(".")
-    assert read_calibration(Path("calibration.json")).thresholds[0].min_probability <= float(printed) < 1
+    assert read_stored(Path("calibration.json"), Calibration).thresholds[0].min_probability <= float(printed) < 1
 
 
 def test_a_stored_run_cannot_be_stripped_of_its_calibration(cli):

@@ -5,6 +5,8 @@ import pytest
 from scipy.special import softmax
 
 from decision import Choice, InputError, Noul
+from decision.analysis.metrics import metrics_of
+from decision.analysis.outcomes import outcomes_of
 from decision.calibrate.fitting import calibrate_run
 from decision.core.formats import FORMATS
 from decision.core.scores import Scores, probabilities
@@ -52,6 +54,24 @@ def test_the_checkpoints_temperatures_are_replaced_and_kept_for_types_without_la
     plain, tempered = (calibrate(run_from_logits(3 * LOGITS, GOLD, **info)) for info in ({}, {"temperatures": own}))
     assert tempered.calibration.temperatures == {**plain.calibration.temperatures, "noul": 1.4}
     assert tempered.before.metrics.nll < plain.before.metrics.nll
+
+
+def test_temperatures_by_question_or_size_are_the_baseline_and_stay_unless_they_are_beaten():
+    """A run stores those by size under each question's fingerprint."""
+    few, many, spare = (Choice(instructions=name, criteria=list("abcd")) for name in ("Few?", "Many?", "Spare?"))
+    scales = [("few", few, 3.0), ("many", many, 0.5)]
+    decisions = [
+        Decision(at, name, question, Scores(scale * LOGITS[at]), Gold(int(GOLD[at])))
+        for name, question, scale in scales
+        for at in range(800)
+    ]
+    decisions.append(Decision(0, "spare", spare, Scores(LOGITS[0])))
+    by_question = {few.fingerprint: 3.0, many.fingerprint: 0.5, spare.fingerprint: 7.0}
+    run = run_of(decisions, temperatures=StoredTemperatures(by_question=by_question))
+    result = calibrate(run)
+    assert result.before.metrics == metrics_of(outcomes_of(run))
+    assert result.after.metrics.nll == pytest.approx(result.before.metrics.nll)
+    assert result.calibration.in_force.by_question == by_question
 
 
 def test_temperatures_fitted_on_the_same_rows_are_no_baseline():

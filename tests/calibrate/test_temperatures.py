@@ -22,7 +22,7 @@ def fitted(logits, targets):
 def fit(logits, targets, questions=None, start=1.0):
     rows = np.arange(len(logits))
     questions = np.full(len(rows), SHARED) if questions is None else questions
-    return fit_type(loss_curves(Scores(logits), targets), questions, rows % FOLDS, start)
+    return fit_type(loss_curves(Scores(logits), targets), questions, rows % FOLDS, np.full(len(rows), start))
 
 
 @pytest.mark.parametrize("scale", [0.1, 1, 7])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from decision import Choice, InputError, Noul, Score, load
-from decision.cli.flags.questions import parse_question_flags
+from decision.api.request_input import parse_question_flags
 from tests.support.data import EXAMPLES, outside_data
 from tests.support.models import tiny_model
 

@@ -115,14 +115,13 @@ def test_a_head_learns_from_images_alone(cli, model):
 @pytest.mark.native_bf16(False)
 def test_lora_sees_images_as_the_engine_does_and_its_adapter_keeps_the_tower(cli, model, family):
     from decision.backends.pytorch.hardware import choose_placement
-    from decision.loading.folder import open_checkpoint
-    from decision.loading.local import prepare
+    from decision.loading.engines import local as local_engine
     from decision.loading.options import ModelOptions
     from decision.train.lessons import Example, as_asked
     from decision.train.lora_model import LoraModel
 
     options = ModelOptions(model=str(tiny_model(family)))
-    local, request = prepare(open_checkpoint(options), options), make_request("Late.", QUESTIONS, noise(1, (300, 90)))
+    local, request = local_engine.Plan(options).model, make_request("Late.", QUESTIONS, noise(1, (300, 90)))
     sequences = as_asked(local, Example("here", request, request.questions["colour"], 0)).sequences
     in_training = LoraModel(local, choose_placement("cpu", "float32"), 0, images=True).label_logits(sequences)
     untrained = load(options.model).scorer.backend.engine.label_logits(sequences)

@@ -10,12 +10,11 @@ import openpyxl
 import pytest
 
 from decision import Choice
-from decision.core.decider import Decider
 from decision.datasets.formats.workbook_writer import write_workbook
 from decision.runs.folder import write_run
 from tests.support.models import tiny_model
 from tests.support.runs import run_from_logits
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, use_scorer
 from tests.support.tables import save_table
 from tests.support.training import TEAM, tickets
 
@@ -31,7 +30,7 @@ def _sheet(cli):
 
 @pytest.fixture
 def keywords(monkeypatch):
-    monkeypatch.setattr("decision.loading.load.build_decider", lambda options, **_: Decider(KeywordScorer()))
+    use_scorer(monkeypatch, lambda options: KeywordScorer())
 
 
 def next_command(result):
@@ -84,7 +83,7 @@ def test_a_label_column_alone_is_refused_with_several_questions(cli):
 
 
 def test_an_error_level_that_cannot_be_had_is_refused_before_the_weights_load(cli, monkeypatch):
-    monkeypatch.setattr("decision.loading.scorers.local_scorer", lambda *_: pytest.fail("loaded"))
+    monkeypatch.setattr("decision.loading.engines.local.Plan.open", lambda *_: pytest.fail("loaded"))
     write_run(run_from_logits(np.eye(2)[[0, 1] * 20], [0, 1] * 20), Path("run"))
     cli("calibrate", "run", "--report", "r.md")
     command = ["batch", *SHEET, "--out", "-", "--model", tiny_model("t5"), "--max-error", 0.1]

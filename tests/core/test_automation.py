@@ -6,7 +6,7 @@ from decision import Choice, Decider, InputError
 from decision.core.calibration import Calibration, QuestionTemperature, Threshold
 from decision.core.requests import make_request
 from decision.core.scores import Temperatures
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, described
 
 TEAM = Choice(instructions="Which team?", criteria=["billing", "sales"])
 
@@ -63,7 +63,7 @@ def test_an_error_level_must_be_one_that_was_calibrated():
 
 def test_a_calibration_replaces_the_checkpoints_temperatures_and_a_questions_own_wins():
     scorer = KeywordScorer()
-    scorer.temperatures = Temperatures({"choice": 5.0})
+    described(scorer, temperatures=Temperatures({"choice": 5.0}))
     own = {TEAM.fingerprint: QuestionTemperature(name="team", temperature=1.0)}
     decider = Decider(scorer, calibration(temperatures={"choice": 2.0}, questions=own))
     answers = decider.decide("billing", {"team": TEAM, "other": Choice(criteria=["billing", "sales"])}).answers

@@ -9,7 +9,7 @@ from decision.backends.pytorch import hardware
 from decision.backends.pytorch.fast import attention
 from decision.backends.pytorch.kernels import observe_kernels
 from decision.core.calibration import Calibration
-from decision.loading import folder as model_folder
+from decision.loading.checkpoints import files
 from tests.support.models import copy_model, edit_json, tiny_model
 
 
@@ -68,7 +68,7 @@ def test_a_name_that_leads_to_no_model_is_bad_input(cli, name):
 
 def test_the_checkpoint_is_opened_once(check, monkeypatch):
     verified = []
-    monkeypatch.setattr(model_folder, "_verify", verified.append)
+    monkeypatch.setattr(files, "_verify", verified.append)
     check(tiny_model())
     assert verified == [tiny_model() / "model.safetensors"]
 

@@ -8,10 +8,9 @@ from decision.core.calibration import Calibration, write_calibration
 from decision.core.decider import Decider
 from decision.core.scores import Scores
 from decision.core.seams import Scored
-from decision.loading.calibrations import calibrated_decider
 from decision.runs.folder import read_run
 from decision.support.values import digest
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, use_scorer
 
 TEAMS = ["billing", "sales", "technical"]
 QUESTIONS = {"team": {"instructions": "Which team?", "criteria": TEAMS}}
@@ -21,12 +20,7 @@ TICKETS = [(f"ticket {at} about {TEAMS[at % 3]}", TEAMS[at % 3]) for at in range
 @pytest.fixture
 def use(monkeypatch):
     """Make ``eval`` load this scorer."""
-
-    def install(scorer):
-        monkeypatch.setattr("decision.loading.load.build_decider", lambda o: calibrated_decider(scorer, o, None))
-        return scorer
-
-    return install
+    return lambda scorer: use_scorer(monkeypatch, scorer)
 
 
 @pytest.fixture
@@ -36,7 +30,7 @@ def scorer(use):
 
 @pytest.fixture
 def no_model(monkeypatch):
-    return lambda: monkeypatch.setattr("decision.loading.load.build_decider", lambda _: pytest.fail("weights loaded"))
+    return lambda: use_scorer(monkeypatch, lambda _: pytest.fail("weights loaded"))
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.models import tiny_model
 from tests.support.process import run
+from tests.support.scorers import use_scorer
 from tests.support.tables import load_table
 
 DATA = "t.csv", "--questions", "q.json"
@@ -49,6 +50,7 @@ def test_a_place_that_cannot_be_written_is_refused_before_any_work(cli, monkeypa
     else:  # Permissions do not hold for root, as whom CI may run.
         monkeypatch.setattr(os, "access", lambda at, *a, **k: Path(at).name != "place" and access(at, *a, **k))
     monkeypatch.setenv("DECISION_MODEL", "./loading-this-would-be-another-error")
+    use_scorer(monkeypatch, lambda _: pytest.fail("loaded"))
     result = cli(*WRITERS[name])
     assert (result.exit_code, result.stdout) == (2, "")
     assert f"error: {WRITERS[name][-1]}" in result.stderr

@@ -12,12 +12,11 @@ import pytest
 
 from decision.batch import job
 from decision.cli import main
-from decision.core.decider import Decider
 from decision.datasets.options import DataOptions
 from decision.diagnose.latency import machine
 from decision.support import shell
 from tests.support.data import EXAMPLES
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, planned
 
 
 def pretend(monkeypatch, module, platform, **attributes):
@@ -59,7 +58,7 @@ def test_windows_calls_a_closed_pipe_an_invalid_argument(monkeypatch, platform, 
 def test_a_batch_goes_from_one_drive_to_another(monkeypatch, tmp_path):
     monkeypatch.setattr(os.path, "relpath", lambda *_: ntpath.relpath("C:\\in", "D:\\out"))
     arguments = str(EXAMPLES / "tickets.jsonl"), str(tmp_path / "out.jsonl"), DataOptions()
-    summaries = [job.run_batch(*arguments, lambda: Decider(KeywordScorer())) for _ in range(2)]
+    summaries = [job.run_batch(*arguments, planned(KeywordScorer())) for _ in range(2)]
     assert [(each.rows, each.reused) for each in summaries] == [(40, 0), (40, 40)]
 
 

@@ -36,7 +36,7 @@ def test_the_version_is_the_projects(installed):
 
 
 def test_the_wheel_asks_evaluates_and_calibrates_outside_the_checkout(installed, site, tmp_path):
-    find = "from decision.datasets.examples import example_path; print(example_path('request.json'))"
+    find = "from decision.support.paths import example_path; print(example_path('request.json'))"
     examples = site / "decision" / "examples"
     assert installed("python", "-c", find).stdout == f"{examples / 'request.json'}\n"
 
@@ -65,4 +65,5 @@ def test_the_packages_that_are_declared_are_those_that_are_imported():
     known = {"fla": ["flash-linear-attention"], "backports": ["backports.zstd"], "mlx": ["mlx"]}
     owners = packages_distributions() | known
     outside = set(imported_modules()) - sys.stdlib_module_names - {"decision", "compression"}  # Python 3.14's.
+    declared.remove("python-multipart")  # Starlette imports it to read a form, and does not require it.
     assert {canonicalize_name(owners.get(module, [module])[0]) for module in outside} == declared

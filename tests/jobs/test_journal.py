@@ -13,7 +13,7 @@ from decision.jobs import scoring
 from decision.jobs.journal import open_journal
 from decision.jobs.scoring import Scoring
 from decision.support.errors import InputError
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, described
 from tests.support.tables import QUESTIONS
 
 
@@ -66,7 +66,7 @@ def test_a_window_is_as_large_as_a_few_seconds_allow(monkeypatch, seconds_each, 
 
 def test_slow_requests_still_keep_every_worker_busy(monkeypatch):
     scorer = KeywordScorer()
-    scorer.width = 8
+    described(scorer, concurrency=8)
     monkeypatch.setattr(scoring, "monotonic", lambda: len(scorer.seen) * 10.0)
     requests = [make_request(index, {"refund": QUESTIONS["refund"]}) for index in range(24)]
     assert list(map(len, Scoring(Decider(scorer), None).windows(requests, lambda request: request))) == [8, 8, 8]

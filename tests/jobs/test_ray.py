@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,26 +10,24 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from decision import Decider, InputError, ModelError, Noul, load
-from decision.cli.flags import cluster as cluster_options
+from decision import InputError, ModelError, Noul, load
 from decision.core.requests import make_request
-from decision.core.seams import Scorer
-from decision.jobs.cluster import worker
 from decision.jobs.cluster.connection import Layout, connected, lay_out
 from decision.jobs.cluster.options import ClusterOptions
-from decision.jobs.cluster.scorer import ClusterScorer, cluster_decider
+from decision.jobs.cluster.scorer import ClusterScorer, on_cluster
 from decision.loading.options import ModelOptions
+from decision.loading.plan import plan
 from tests.support.engines import lettered_gguf, needs_llama
 from tests.support.models import tiny_model
 from tests.support.pictures import noise
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, described, use_scorer
 from tests.support.servers import wait_until
 
 pytestmark = pytest.mark.native_bf16(False)  # For the whole file: workers keep what their cluster started with.
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="ray is not installed")
 
 ROWS = 120
-TWO = ClusterOptions(workers=2, gpus_per_worker=0)
+TWO = ClusterOptions("local", workers=2, gpus_per_worker=0)
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +56,10 @@ def workers():
         except psutil.Error:
             continue
     return found
+
+
+def cluster_decider(options, cluster):
+    return on_cluster(plan(options), cluster).load()
 
 
 @needs_ray
@@ -115,19 +118,22 @@ def test_a_model_that_cannot_load_is_reported_as_on_one_machine(cluster, tmp_pat
 @needs_ray
 @needs_llama
 def test_a_workers_llama_server_stops_with_the_job(cluster):
-    with cluster_decider(ModelOptions(model=str(lettered_gguf())), ClusterOptions(workers=1, gpus_per_worker=0)):
+    with cluster_decider(
+        ModelOptions(model=str(lettered_gguf())), ClusterOptions("local", workers=1, gpus_per_worker=0)
+    ):
         (server,) = [each for each in psutil.Process().children(recursive=True) if each.name() == "llama-server"]
     wait_until(lambda: not server.is_running())
 
 
+@needs_ray
 def test_the_job_knows_all_that_its_workers_scorer_declares(monkeypatch, tmp_path):
-    scorer, declared = KeywordScorer(), Scorer.__annotations__.keys() - {"width"}
-    vars(scorer).update({name: f"its {name}" for name in declared})
-    monkeypatch.setattr(worker, "build_decider", lambda options: Decider(scorer))
+    from decision.jobs.cluster.pool import Worker
+
+    scorer = use_scorer(monkeypatch, described(KeywordScorer(), trained_on=frozenset("a"), members=("b", "c")))
     monkeypatch.setattr(logging.getLogger("decision"), "handlers", [])
     monkeypatch.chdir(tmp_path)
-    shared = ClusterScorer(SimpleNamespace(size=2, loaded=worker.Worker().load(ModelOptions(), ".")), None)
-    assert {name: getattr(shared, name) for name in declared} == {name: f"its {name}" for name in declared}
+    shared = ClusterScorer(SimpleNamespace(size=2, loaded=Worker().load(ModelOptions(), ".")), None)
+    assert shared.info == replace(scorer.info, concurrency=2)
 
 
 def test_a_request_that_kills_every_worker_fails_alone():
@@ -166,7 +172,7 @@ def test_workers_share_out_the_cluster(given, nodes, expected):
 
 def test_what_cannot_work_is_refused_before_it_waits():
     with pytest.raises(InputError, match="more than this machine's 1"):
-        lay_out(ClusterOptions(workers=2), [{"CPU": 8, "GPU": 1}], on_cpu=False)
+        lay_out(ClusterOptions("local", workers=2), [{"CPU": 8, "GPU": 1}], on_cpu=False)
     with pytest.raises(InputError, match="--connections"):
         cluster_decider(ModelOptions(model="llama:"), TWO)
 
@@ -175,10 +181,11 @@ def test_what_cannot_work_is_refused_before_it_waits():
     ("flags", "address"), [(["--ray"], "local"), (["--ray", "auto"], "auto"), (["--ray", "head:6379"], "head:6379")]
 )
 def test_the_address_may_be_left_out(cli, files, monkeypatch, flags, address):
-    def name_the_address(options, cluster):
-        raise InputError(f"<{cluster.address}>")
+    def name_the_address(cluster):
+        raise InputError(f"<{cluster.ray}>")
 
-    monkeypatch.setattr(cluster_options, "job_decider", name_the_address)
+    use_scorer(monkeypatch, KeywordScorer())
+    monkeypatch.setattr("decision.jobs.cluster.scorer.connected", name_the_address)
     assert f"<{address}>" in cli("batch", *flags, *files, "--out", "-").stderr
     assert "Add --ray" in cli("batch", *files, "--out", "-", "--workers", 2).stderr
 
@@ -187,7 +194,7 @@ def test_the_address_may_be_left_out(cli, files, monkeypatch, flags, address):
 def test_a_worker_reads_images_as_one_machine_does(cluster, tmp_path):
     noise().save(path := tmp_path / "a.png")
     options = ModelOptions(model=str(tiny_model("idefics3")), device="cpu")
-    with cluster_decider(options, ClusterOptions(workers=1, gpus_per_worker=0)) as decider:
+    with cluster_decider(options, ClusterOptions("local", workers=1, gpus_per_worker=0)) as decider:
         theirs = decider.decide("", {"q": Noul()}, images=path).answers["q"].noul
     assert theirs == pytest.approx(
         load(options.model).decide("", {"q": Noul()}, images=path).answers["q"].noul, abs=1e-5

@@ -4,9 +4,7 @@ import pytest
 
 from decision import Choice, InputError, Noul
 from decision.core.calibration import Calibration, write_calibration
-from decision.loading.calibrations import calibrated_decider, calibration_path
-from decision.loading.options import ModelOptions
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, planned
 
 TEAM = Choice(criteria=["billing", "sales"])
 RULING = {
@@ -29,12 +27,12 @@ def folder(tmp_path):
 
 
 def temperature(scorer, folder, **options):
-    return calibrated_decider(scorer, ModelOptions(**options), folder).temperatures.of(TEAM)
+    return planned(scorer, folder, **options).load().temperatures.of(TEAM)
 
 
 def load_file(tmp_path, content, **options):
     (tmp_path / "any.json").write_text(json.dumps(content))
-    return calibrated_decider(KeywordScorer(), ModelOptions(calibration=str(tmp_path / "any.json"), **options), None)
+    return planned(KeywordScorer(), calibration=tmp_path / "any.json", **options).load()
 
 
 def test_the_file_in_the_models_folder_is_found_unless_turned_off(folder):
@@ -91,5 +89,5 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, content, cause):
 
 
 def test_with_an_adapter_only_its_own_folder_is_searched(folder):
-    assert calibration_path(ModelOptions(adapter=str(folder)), None) == folder / "calibration.json"
-    assert calibration_path(ModelOptions(adapter=str(folder / "head")), folder) is None
+    assert planned(KeywordScorer(), adapter=folder).calibration.path == folder / "calibration.json"
+    assert planned(KeywordScorer(), folder, adapter=folder / "head").calibration is None

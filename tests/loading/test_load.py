@@ -13,7 +13,7 @@ from decision import Choice, InputError, ModelError, Noul, load
 from decision.core.calibration import Calibration
 from decision.core.prompts import LETTERS
 from decision.core.requests import make_request
-from decision.loading import hashes
+from decision.loading.checkpoints import hashes
 from tests.support.mixes import largest_gap
 from tests.support.models import copy_model, edit_json, tiny_model
 

@@ -10,9 +10,9 @@ from decision.backends.pytorch.build import EnginePlan
 from decision.backends.pytorch.hardware import has_onednn
 from decision.backends.pytorch.quantized import fp8
 from decision.core.decider import Decider
-from decision.datasets.examples import example_path
 from decision.jobs import scoring
 from decision.runs.folder import read_run
+from decision.support.paths import example_path
 from tests.support.models import tiny_model
 
 TICKETS = example_path("tickets.jsonl")
@@ -140,7 +140,7 @@ def test_a_baseline_stands_in_for_the_base_only_if_it_is_the_same_model_and_data
         (["--int8", "--out", "mine/notes.txt"], "left alone"),
         (["--int8", "--out", "mine/notes.txt/saved"], "cannot be written"),
         (["--int8", "--out", "new", "--runs", "new/runs"], "inside --out"),
-        (["--int8", "--out", "-"], "name folders"),
+        (["--int8", "--out", "-"], "names a file or folder"),
     ],
 )
 def test_bad_usage_is_refused_before_anything_is_written(quantize, flags, message):

@@ -14,13 +14,13 @@ from decision.backends.pytorch.hardware import choose_placement
 from decision.backends.pytorch.reference import ReferenceEngine
 from decision.core.requests import make_request
 from decision.datasets.dataset import read_dataset
-from decision.datasets.examples import example_path
 from decision.datasets.options import DataOptions
 from decision.evaluate.selection import select_cases
 from decision.loading.options import ModelOptions
 from decision.quantize import layout
-from decision.quantize.study import Settings, run_study
+from decision.quantize.study import StudySettings, run_study
 from decision.support.errors import InputError, ModelError
+from decision.support.paths import example_path
 from tests.support.models import copy_model, edit_json, tiny_model
 
 REQUEST = make_request("Charged twice.", {"team": Choice(instructions="Which team?", criteria=["a", "b", "c"])})
@@ -33,7 +33,7 @@ def selection():
 
 
 def save(model, recipe, place):
-    settings = Settings(recipe, runs=place / "runs", out=place / "saved")
+    settings = StudySettings(recipe, runs=place / "runs", out=place / "saved")
     run_study(
         ModelOptions(model=str(model)), selection(), settings, lambda _: nullcontext(lambda *_: None), lambda _: None
     )

@@ -8,7 +8,7 @@ from rich.console import Console
 from decision.analysis.metrics import ReliabilityBin
 from decision.reports.charts import reliability_chart
 from decision.reports.numbers import percent
-from decision.reports.render.document import (
+from decision.reports.render import (
     Charts,
     Document,
     Facts,

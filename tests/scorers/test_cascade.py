@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,13 @@ from decision import Choice, InputError, ModelError, Noul, load
 from decision.analysis.compare.comparison import compare_runs
 from decision.core.decider import Decider
 from decision.core.scores import Temperatures
-from decision.loading import load as loading
 from decision.loading.cascade import member_options
 from decision.loading.options import ModelOptions, UrlFromFile
 from decision.runs.folder import read_run
 from decision.scorers.cascade import CascadeScorer, Member
 from tests.support.models import tiny_model
 from tests.support.runs import run_from_logits
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, use_scorer
 from tests.support.tables import save
 
 QUESTIONS = {"fruit": Choice(criteria=["fig", "lime"]), "pet": Choice(criteria=["cat", "dog"])}
@@ -26,7 +26,7 @@ QUESTIONS = {"fruit": Choice(criteria=["fig", "lime"]), "pet": Choice(criteria=[
 class Reader(KeywordScorer):
     """Also reads capitals, and fails on nothing but BROKEN."""
 
-    name = "reader"
+    info = replace(KeywordScorer.info, name="reader")
 
     def _score(self, text, questions):
         return super()._score("FAIL" if "BROKEN" in text else text.lower(), questions)
@@ -58,8 +58,8 @@ def test_the_threshold_applies_after_the_first_models_temperature():
 
 
 def test_a_question_that_a_members_head_answers_is_not_asked_again_reordered(cli, monkeypatch):
-    monkeypatch.setattr(Reader, "headed", frozenset([QUESTIONS["pet"].fingerprint]))
-    monkeypatch.setattr(loading, "build_decider", lambda options: cascade()[0])
+    monkeypatch.setattr(Reader, "info", replace(Reader.info, questions_with_heads={QUESTIONS["pet"].fingerprint}))
+    use_scorer(monkeypatch, cascade()[0].scorer)
     wire = {name: question.to_wire() for name, question in QUESTIONS.items()}
     data = save("t.jsonl", [{"state": "fig cat", "questions": wire, "labels": {"fruit": "fig", "pet": "cat"}}])
     assert cli("eval", data, "--order-sensitivity", "--out", "run").exit_code == 0
@@ -131,7 +131,7 @@ def project(cli, monkeypatch):
     """Labelled rows, of which the small model cannot read the third that is in capitals."""
     scorers = {"small": KeywordScorer, "large": lambda: Reader(model="reader", weights="1" * 32)}
     scorers["other"] = lambda: Reader(weights="2" * 32)
-    monkeypatch.setattr(loading, "open_scorer", lambda options, retry: (scorers[options.model](), None))
+    use_scorer(monkeypatch, lambda options: scorers[options.model]())
     rng = random.Random(0)
     labels = [rng.choice(["fig", "lime"]) for _ in range(300)]
     rows = [f"{n} {(label.upper() if n % 3 == 0 else label) * 2},{label}\n" for n, label in enumerate(labels)]

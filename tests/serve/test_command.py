@@ -6,11 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from decision.core.decider import Decider
 from decision.serve.limits import Limits
 from decision.support.errors import ModelError
 from tests.support.data import ROOT
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, planned, use_scorer
 from tests.support.servers import PATIENCE, server_process, wait_until
 
 # The real command, with a model that holds the state "wait" until its standard input closes.
@@ -19,7 +18,8 @@ import sys
 sys.path.insert(0, {str(ROOT)!r})
 from decision.cli.main import main
 from decision.core.decider import Decider
-from decision.loading import load
+from decision.loading import plan
+from tests.support.scorers import engine_of
 from tests.support.scorers import KeywordScorer
 
 class Held(KeywordScorer):
@@ -28,7 +28,7 @@ class Held(KeywordScorer):
             pass
         return super().score(requests)
 
-load.build_decider = lambda options: Decider(Held())
+plan.engine_for = lambda options: engine_of(Held())
 main()
 """
 
@@ -68,15 +68,15 @@ def test_a_second_signal_stops_at_once():
 def test_flags_and_the_key_reach_the_model_and_the_server(cli, monkeypatch):
     got = {}
 
-    def build_decider(options):
+    def plan(options):
         got["options"] = options
-        return Decider(KeywordScorer())
+        return planned(KeywordScorer())
 
     def serve_until_signal(decider, listener, limits, key, ready):
         got.update(limits=limits, key=key)
         ready("http://127.0.0.1:1")
 
-    monkeypatch.setattr("decision.loading.load.build_decider", build_decider)
+    monkeypatch.setattr("decision.api._serve.plan", plan)
     monkeypatch.setattr("decision.serve.server.serve_until_signal", serve_until_signal)
     monkeypatch.setenv("DECISION_API_KEY", "s3cret\n")
     limits = {name: number for number, name in enumerate(vars(Limits()), 1)}
@@ -91,7 +91,7 @@ def test_flags_and_the_key_reach_the_model_and_the_server(cli, monkeypatch):
 def test_a_model_that_cannot_answer_is_never_served(cli, monkeypatch):
     scorer = KeywordScorer()
     scorer.score = lambda requests: [ModelError("a logit is not finite.")]
-    monkeypatch.setattr("decision.loading.load.build_decider", lambda options: Decider(scorer))
+    use_scorer(monkeypatch, scorer)
     monkeypatch.setattr("decision.serve.server.Server.run", lambda server: None)
     result = cli("serve", "--port", 0)
     assert result.exit_code == 4

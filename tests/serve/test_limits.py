@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from decision.core.formats import FORMATS
 from decision.core.requests import make_request
 from decision.core.scores import Temperatures
-from decision.core.seams import Backend
+from decision.core.seams import Backend, Runtime
 from decision.scorers.letters import LetterScorer
 from decision.scorers.readout import Readout
 from decision.serve import bodies
@@ -112,6 +112,8 @@ def test_the_tokenizer_runs_only_when_the_bytes_cannot_tell(serve):
 
 
 class ByteBackend(Backend):
+    runtime = Runtime("bytes")
+
     def read(self, prompts):
         raise NotImplementedError
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from decision.core.scores import Temperatures
 from decision.scorers.cascade import CascadeScorer, Member
 from tests.support.pictures import filled
-from tests.support.scorers import ColourScorer, KeywordScorer
+from tests.support.scorers import ColourScorer, KeywordScorer, described
 from tests.support.servers import PATIENCE
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -70,7 +70,7 @@ def test_build_a_question_and_see_its_probabilities(visit, client):
 
 def test_a_cascades_answers_name_their_model(visit, serve):
     second = KeywordScorer()
-    second.name = "larger"
+    described(second, name="larger")
     page = visit(serve(CascadeScorer(Member(KeywordScorer(), Temperatures()), Member(second, Temperatures()), 0.9)))
     page.get_by_label("State").fill("billing billing")
     page.get_by_role("button", name="Decide").click()

@@ -44,9 +44,8 @@ def _main():
     import signal
 
     from decision.cli.main import main
-    from decision.core.decider import Decider
-    from decision.loading import load
-    from tests.support.scorers import KeywordScorer
+    from decision.loading import plan
+    from tests.support.scorers import KeywordScorer, engine_of
 
     class Scorer(KeywordScorer):
         def score(self, requests):
@@ -59,7 +58,7 @@ def _main():
     for name, value in ast.literal_eval(sys.argv.pop(1)).items():
         resource.setrlimit(getattr(resource, name), (value, value))
     if "--model" not in sys.argv:
-        load.build_decider = lambda options, **_: Decider(Scorer())
+        plan.engine_for = lambda options: engine_of(Scorer())
     main()
 
 

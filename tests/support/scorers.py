@@ -1,20 +1,27 @@
 """A scorer whose answers a test can work out, for testing what lies above the models."""
 
+from dataclasses import replace
+from unittest.mock import patch
+
 import numpy as np
 
 from decision.core.provenance import Provenance
 from decision.core.scores import Scores
-from decision.core.seams import Scored, Scorer
+from decision.core.seams import Runtime, Scored, Scorer, ScorerInfo
+from decision.loading import plan as planning
+from decision.loading.calibrations import calibrations_in
+from decision.loading.engines.plan import ScorerPlan
+from decision.loading.options import ModelOptions
 from decision.support.errors import ModelError
 
 
 class KeywordScorer(Scorer):
     """An option's logit is twice the times that its id occurs in the state. A state with FAIL in it fails."""
 
-    name = "keywords"
+    info = ScorerInfo("keywords", Runtime("keywords"))
 
     def __init__(self, **provenance):
-        self._provenance = Provenance(**{"model": self.name, "weights": "0" * 32, **provenance})
+        self._provenance = Provenance(**{"model": self.info.name, "weights": "0" * 32, **provenance})
         self.seen = []
 
     @property
@@ -45,3 +52,34 @@ class ColourScorer(KeywordScorer):
 
 def _colour(image):
     return ("red", "green", "blue")[np.asarray(image.pixels()).mean(axis=(0, 1)).argmax()]
+
+
+def described(scorer, **changes):
+    """The scorer, with these fields of its ``info`` changed."""
+    scorer.info = replace(scorer.info, **changes)
+    return scorer
+
+
+def engine_of(scorer, folder=None):
+    """An engine that opens this scorer, or calls it with the options to get one."""
+
+    class Plan(ScorerPlan):
+        subject = "a test's scorer"
+        calibrations = calibrations_in(folder) if folder else ()
+
+        def open(self):
+            return scorer(self.options) if callable(scorer) else scorer
+
+    return Plan
+
+
+def use_scorer(monkeypatch, scorer):
+    """Make every command and ``load`` use this scorer, whatever the model. Calibrations apply as usual."""
+    monkeypatch.setattr(planning, "engine_for", lambda options: engine_of(scorer))
+    return scorer
+
+
+def planned(scorer, folder=None, **options):
+    """The ModelPlan of this scorer, as if it lay in ``folder``."""
+    with patch.object(planning, "engine_for", lambda options: engine_of(scorer, folder)):
+        return planning.plan(ModelOptions.of({"model": "keywords", **options}))

@@ -51,10 +51,18 @@ def test_the_report_sets_the_head_beside_its_baselines(trained):
 
 def test_the_holdout_is_a_run_of_rows_that_the_head_never_saw(trained):
     run, scorer = read_run(trained[0] / "holdout"), load(tiny_model("t5"), adapter=trained[0]).scorer
-    assert len(scorer.trained_on) == 165
-    assert not scorer.trained_on & {case.state_hash for case in run.cases}
+    assert len(scorer.info.trained_on) == 165
+    assert not scorer.info.trained_on & {case.state_hash for case in run.cases}
     assert run.info.provenance == scorer.provenance
     assert scorer.provenance.adapter.startswith("head:")
+
+
+def test_a_row_that_cannot_be_rendered_fails_alone_under_a_head(trained):
+    huge = {"k" * 5000: {str(number): 0 for number in range(4000)}}  # Every line of its text repeats the long key.
+    decider = load(tiny_model("t5"), adapter=trained[0])
+    results = decider.decide_batch([(state, {"team": TEAM}) for state in ("Late.", huge, "Lost.")], return_errors=True)
+    assert [isinstance(each, LimitError) for each in results] == [False, True, False]
+    assert results[1].path == ("state",)
 
 
 def test_train_calibrate_and_batch_automate_familiar_rows_only(trained, cli):
@@ -166,7 +174,7 @@ def test_a_row_that_cannot_be_read_is_named_and_left_out(train):
 
 
 def test_training_takes_pytorch_where_auto_would_take_mlx(train, monkeypatch):
-    monkeypatch.setattr("decision.loading.scorers.runs_in_mlx", lambda _, options: options.backend == "auto")
+    monkeypatch.setattr("decision.loading.engines.local.runs_in_mlx", lambda _, options: options.backend == "auto")
     result = train(write_sheet(tickets(12)), "--json", family="gpt2")
     assert json.loads(result.stdout)["provenance"]["backend"] == "reference"
 

@@ -53,7 +53,7 @@ def test_a_scorer_or_engine_without_hidden_states_is_refused():
     scorer = load(tiny_model()).scorer
 
     class Closed:
-        runtime = scorer.runtime()
+        runtime = scorer.info.runtime
 
     scorer.backend = LocalBackend(scorer.backend.tokenizer, Closed(), scorer.backend.label_ids)
     for each in (scorer, KeywordScorer()):

@@ -8,7 +8,7 @@ from decision import Choice
 from decision.calibrate.thresholds import certify
 from decision.core.requests import Request
 from decision.datasets.cases import Case, Gold
-from decision.train.labelled import Rows, default_holdout, labels_lacking, tasks_of
+from decision.train.labelled import LabelledCases, default_holdout, labels_lacking, tasks_of
 from decision.train.linear import folds
 
 
@@ -18,7 +18,7 @@ def make_rows(labels, seed=0, options=3, group=lambda i: None, state=str):
         Case(str(i), f"x:{i}", Request(state(i), {"q": question}), {"q": Gold(label)}, group(i))
         for i, label in enumerate(labels)
     ]
-    return Rows(cases, seed)
+    return LabelledCases(cases, seed)
 
 
 def ids(rows):
@@ -34,8 +34,8 @@ def test_a_split_keeps_each_labels_share():
 
 def test_a_split_follows_the_seed_and_not_the_order_of_the_file():
     rows = make_rows([0, 1, 2] * 30)
-    assert ids(rows.split(30)[0]) == ids(Rows(rows.cases[::-1], 0).split(30)[0])
-    assert ids(rows.split(30)[0]) != ids(Rows(rows.cases, 1).split(30)[0])
+    assert ids(rows.split(30)[0]) == ids(LabelledCases(rows.cases[::-1], 0).split(30)[0])
+    assert ids(rows.split(30)[0]) != ids(LabelledCases(rows.cases, 1).split(30)[0])
 
 
 @pytest.mark.parametrize("link", [{"group": lambda i: str(i // 4)}, {"state": lambda i: str(i // 4)}])

@@ -11,8 +11,7 @@ from decision import Choice, Score, load
 from decision.backends.pytorch.hardware import choose_placement
 from decision.core.requests import Request, make_request
 from decision.core.scores import log_softmax
-from decision.loading.folder import open_checkpoint
-from decision.loading.local import prepare
+from decision.loading.engines import local as local_engine
 from decision.loading.options import ModelOptions
 from decision.runs.folder import read_run
 from decision.support.errors import InputError
@@ -29,7 +28,7 @@ LEVEL = {"type": "score", "instructions": "How much?", "criteria": ["none", "som
 
 def local_model(family):
     options = ModelOptions(model=str(tiny_model(family)))
-    return prepare(open_checkpoint(options), options)
+    return local_engine.Plan(options).model
 
 
 def peft_adapter(folder, family, config, loader=None):
@@ -58,7 +57,7 @@ def assert_answers_like(unmerged, model, adapter):
     expected = log_softmax(logits.detach().numpy())
     np.testing.assert_allclose(decider.score([request])[0].scores["q"].logits, expected, atol=1e-3)
     assert np.abs(plain.score([request])[0].scores["q"].logits - expected).max() > 0.01
-    assert decider.scorer.runtime().backend == "fast"
+    assert decider.scorer.info.runtime.backend == "fast"
     assert [each.field for each in letters.provenance.differences(decider.scorer.provenance)] == ["adapter"]
 
 
@@ -171,7 +170,7 @@ def test_an_interrupted_training_resumes_to_the_same_adapter(cli, monkeypatch):
     assert report["questions"][0]["trained"]["accuracy"] == 1
     assert report["validations"][-1]["loss"] < report["validations"][0]["loss"] / 2
     scorer, run = load(tiny_model(), adapter="whole").scorer, read_run(Path("whole/holdout"))
-    assert (len(scorer.trained_on), len(run.cases), run.info.provenance) == (21, 9, scorer.provenance)
+    assert (len(scorer.info.trained_on), len(run.cases), run.info.provenance) == (21, 9, scorer.provenance)
 
     learn, calls = LoraModel.learn, []
 

@@ -1,6 +1,6 @@
 """The backend for a model that runs in this process: a tokenizer in front of an engine."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from functools import partial
 from typing import Protocol, TypeAlias, TypeVar, runtime_checkable
 
@@ -12,12 +12,13 @@ from decision.core.images import Image
 from decision.core.prompts import Prompt
 from decision.core.scores import log_softmax
 from decision.core.seams import TEXT_ONLY, Backend, Hidden, Layers, Reading, Runtime
-from decision.support.errors import DecisionError, InputError, ModelError
+from decision.support.errors import DecisionError, InputError, ModelError, or_raise
 from decision.support.limits import MAX_IMAGES
 
 Logits: TypeAlias = NDArray[np.float32]
 Forward: TypeAlias = Callable[[Sequence[list[int]]], Logits]
 Result = TypeVar("Result")
+Ids = TypeVar("Ids", bound=Sized)
 
 _GROUP_CHARACTERS = 4_000_000  # Of the prompts whose tokens are in memory together.
 
@@ -41,7 +42,7 @@ class Engine(Protocol):
 class OpenEngine(Protocol):
     """An engine that also shows its hidden states, which heads need.
 
-    One with an encoder has ``pooled`` too, as in ``Layers``.
+    One with an encoder has ``pooled`` too: how many of its layers are the encoder's.
     """
 
     depth: int
@@ -54,15 +55,11 @@ class LocalBackend(Backend):
     """A prompt's labels are always the first few of those that ``label_ids`` stands for."""
 
     def __init__(
-        self,
-        tokenizer: PromptTokenizer,
-        engine: Engine,
-        label_ids: Sequence[int],
-        image_obstacle: str | None = TEXT_ONLY,
+        self, tokenizer: PromptTokenizer, engine: Engine, label_ids: list[int], image_obstacle: str | None = TEXT_ONLY
     ) -> None:
         self.tokenizer = tokenizer
         self.engine = engine
-        self.label_ids = list(label_ids)
+        self.label_ids = label_ids
         self.max_labels = len(label_ids)
         self.runtime = engine.runtime
         self._image_obstacle = image_obstacle
@@ -85,12 +82,7 @@ class LocalBackend(Backend):
         return list(self._results(prompts, forward, lambda _, t, row: Hidden(row, len(t.ids), t.warnings)))
 
     def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
-        counts = []
-        for tokens in self.tokenizer.encode(prompts):
-            if isinstance(tokens, DecisionError):
-                raise tokens
-            counts.append(len(tokens.ids))
-        return counts
+        return [len(or_raise(tokens).ids) for tokens in self.tokenizer.encode(prompts)]
 
     def label_mass(self, prompts: Sequence[Prompt]) -> list[float]:
         pairs = zip(prompts, self.tokenizer.encode(prompts), strict=True)
@@ -112,12 +104,24 @@ class LocalBackend(Backend):
     ) -> Iterator[Result | DecisionError]:
         for group in _groups(prompts):
             encoded = self.tokenizer.encode(group)
-            rows = iter(_run(forward, [tokens.ids for tokens in encoded if isinstance(tokens, Tokens)]))
+            rows = iter(run_halving(forward, [tokens.ids for tokens in encoded if isinstance(tokens, Tokens)]))
             for prompt, tokens in zip(group, encoded, strict=True):
                 if isinstance(tokens, DecisionError):
                     yield tokens
                 else:
                     yield row if isinstance(row := next(rows), DecisionError) else result(prompt, tokens, row)
+
+
+class IsolatedBackend(LocalBackend):
+    """For ``--deterministic``. Reads each prompt by itself, because a batch's shape decides the order of the sums."""
+
+    def read(self, prompts: Sequence[Prompt]) -> list[Reading | DecisionError]:
+        read = super().read
+        return [read([prompt])[0] for prompt in prompts]
+
+    def hidden_states(self, prompts: Sequence[Prompt], layers: Sequence[int]) -> list[Hidden | DecisionError]:
+        read = super().hidden_states
+        return [read([prompt], layers)[0] for prompt in prompts]
 
 
 def shared_length(sequences: Sequence[list[int]]) -> int:
@@ -144,7 +148,7 @@ def _groups(prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
     yield group
 
 
-def _run(forward: Forward, sequences: list[list[int]]) -> list[Logits | DecisionError]:
+def run_halving(forward: Callable[[list[Ids]], Logits], sequences: list[Ids]) -> list[Logits | DecisionError]:
     """Out of memory, or a damaged image, halves the batch, until only the prompts at fault fail."""
     if not sequences:
         return []
@@ -159,4 +163,4 @@ def _run(forward: Forward, sequences: list[list[int]]) -> list[Logits | Decision
         size = f"{len(sequences[0]):,} tokens"
         return [ModelError(f"out of memory on a prompt of {size}. Shorten the state, or use a smaller model.")]
     middle = len(sequences) // 2
-    return _run(forward, sequences[:middle]) + _run(forward, sequences[middle:])
+    return run_halving(forward, sequences[:middle]) + run_halving(forward, sequences[middle:])

@@ -29,8 +29,9 @@ from decision.datasets.sources import Source
 from decision.datasets.survey import Survey, survey_rows
 from decision.jobs.journal import Journal, open_journal
 from decision.jobs.scoring import Scoring
+from decision.loading.plan import ModelPlan
 from decision.support.errors import DecisionError, InputError, LimitError, ModelError
-from decision.support.progress import Report
+from decision.support.progress import Report, unreported
 
 logger = logging.getLogger(__name__)
 
@@ -55,18 +56,13 @@ def run_batch(
     source: str,
     out: str,
     options: DataOptions,
-    load: Callable[[], Decider],
+    model: ModelPlan,
     *,
-    automate: bool = False,
-    cascade: bool = False,
     overwrite: bool = False,
-    report: Report = lambda done, total: None,
-    on_images: Callable[[str], None] = lambda place: None,
+    report: Report = unreported,
 ) -> BatchSummary:
-    """``load`` is called once the input and output pass their checks. ``automate`` and ``cascade`` add columns.
-
-    ``on_images`` is called before that, with the place of the first row that has any.
-    """
+    """The model is loaded once the input and the output have passed their checks."""
+    automate, cascade = model.options.max_error is not None, len(model.members) > 1
     kind = output_format(out)
     found = Source(source, options)
     with ExitStack() as stack:
@@ -79,8 +75,8 @@ def run_batch(
         table = plan_table(kind, survey, automate=automate, cascade=cascade) if survey and kind != "jsonl" else None
 
         if survey and survey.first_image:
-            on_images(survey.first_image)
-        decider = stack.enter_context(load())
+            model.require_images(survey.first_image)
+        decider = stack.enter_context(model.load())
         if journal and output:
             if overwrite or (output.was_discarded and not journal.is_bound_to(decider.scorer.provenance)):
                 journal.forget_scores()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from decision.jobs.journal import Journal
 from decision.support.errors import InputError
-from decision.support.storage import naming, replacing, sha256_of
+from decision.support.storage import faults_naming, replacing, sha256_of
 
 _REMEDY = "Move it, choose another --out, or pass --overwrite."
 
@@ -50,7 +50,7 @@ class OutputFile:
     def grow(self, chunks: Iterable[bytes]) -> None:
         """Write whole lines as they come, so that the user can watch. The old content stays until the first does."""
         written = hashlib.sha256()
-        with naming(self._path), ExitStack() as stack:
+        with faults_naming(self._path), ExitStack() as stack:
             file = None
             for chunk in chunks:
                 self._journal.mark(map(_mark, chunk.split(b"\n")[:-1]))

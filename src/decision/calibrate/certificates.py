@@ -7,7 +7,7 @@ import numpy as np
 
 from decision.analysis.automation import eligible
 from decision.analysis.outcomes import Outcomes
-from decision.calibrate.labelled import ONE_OFF, Rows
+from decision.calibrate.labelled import ONE_OFF, LabelledDecisions
 from decision.calibrate.thresholds import certify, more_labels
 from decision.core.scores import Indices
 
@@ -26,7 +26,9 @@ class Certificate:
     more_labels: int | None  # An estimate. None when certified, or when no number of labels would do.
 
 
-def certify_questions(rows: Rows, outcomes: Outcomes, max_errors: Sequence[float]) -> tuple[Certificate, ...]:
+def certify_questions(
+    rows: LabelledDecisions, outcomes: Outcomes, max_errors: Sequence[float]
+) -> tuple[Certificate, ...]:
     """``outcomes`` are the rows' under the fitted temperatures."""
     could, wrong, found = eligible(rows.run), ~outcomes.correct, []
     for name, pooled, members in _subjects(rows):
@@ -54,7 +56,7 @@ def certify_questions(rows: Rows, outcomes: Outcomes, max_errors: Sequence[float
     return tuple(found)
 
 
-def _subjects(rows: Rows) -> Iterator[tuple[str, bool, Indices]]:
+def _subjects(rows: LabelledDecisions) -> Iterator[tuple[str, bool, Indices]]:
     for number, question in enumerate(rows.recurring):
         yield question.name, False, np.flatnonzero(rows.question == number)
     one_off = rows.question == ONE_OFF

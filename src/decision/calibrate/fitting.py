@@ -10,14 +10,14 @@ import numpy as np
 from decision.analysis.metrics import Metrics, NoiseFloor, ReliabilityBin, ece_noise_floor, metrics_of, reliability
 from decision.analysis.outcomes import outcomes_of
 from decision.calibrate.certificates import Certificate, certify_questions
-from decision.calibrate.labelled import Rows, labelled_rows
+from decision.calibrate.labelled import LabelledDecisions, labelled_rows
 from decision.calibrate.temperatures import FOLDS, HIGHEST, LOWEST, SHARED, fit_type, loss_curves
 from decision.core.calibration import Calibration, QuestionTemperature, Threshold
 from decision.core.questions import QuestionType
 from decision.core.scores import Floats, Round, Scores, Temperatures, log_probabilities
 from decision.loading.calibrations import FILE_NAME
 from decision.runs.blocks import Block
-from decision.runs.run import Run
+from decision.runs.run import Run, RunInfo
 from decision.support.errors import InputError
 from decision.support.storage import read_object, require_room
 
@@ -48,6 +48,7 @@ class Quality:
 
 @dataclass(frozen=True)
 class Calibrated:
+    run: RunInfo
     calibration: Calibration
     temperatures: tuple[FittedTemperature, ...]
     soft: bool
@@ -64,8 +65,6 @@ def check_levels(max_errors: Sequence[float]) -> None:
 
 def calibration_place(out: Path) -> Path:
     """The file that ``out`` names or, for a folder, would hold. Only an earlier calibration of ours is replaced."""
-    if out == Path("-"):
-        raise InputError("--out names a file. For the results on standard output, pass --json.")
     path = out / FILE_NAME if out.is_dir() or not (out.suffix or out.exists()) else out
     try:
         ours = not path.exists() or {"format", "provenance", "temperatures", "fitted_on"} <= read_object(path).keys()
@@ -80,16 +79,19 @@ def calibration_place(out: Path) -> Path:
 def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *, soft: bool = False) -> Calibrated:
     """Fit on the labelled decisions. With ``soft``, temperatures fit a row's label distribution where it has one."""
     check_levels(max_errors)
+    asked = {block.question.fingerprint: block for block in run.blocks}
     rows = labelled_rows(run)
     run = rows.run
     if soft and all(block.soft is None for block in run.blocks):
         raise InputError("--soft-labels needs label distributions, and this data has none. Leave the flag out.")
     # Temperatures that were fitted on these very rows would win every comparison with held-out ones.
-    start = Temperatures() if run.info.calibration_overlap else Temperatures(run.temperatures.by_type)
+    start = Temperatures() if run.info.calibration_overlap else run.temperatures
     targets = [_targets(block, soft) for block in run.blocks]
-    fitted, own, held_out = _fit(rows, _curves(run.blocks, targets), start)
+    fitted, shared, own, held_out = _fit(rows, _curves(run.blocks, targets), start)
     by_type = {kind: start.by_type[kind] for kind in _TYPES if kind in start.by_type}
-    shared = {each.type: each.after for each in fitted if each.question is None}
+    refitted = {block.question.fingerprint for block in run.blocks if block.question.type in shared}
+    kept = {key: value for key, value in start.by_question.items() if key in asked and key not in refitted}
+    own = {key: QuestionTemperature(name=asked[key].name, temperature=value) for key, value in kept.items()} | own
     if (run.info.provenance.adapter or "").startswith("head:"):
         # A head's logits say nothing of the letters, which answer every other question of its type.
         seen = ((block.name, block.question) for block in run.blocks if block.question.type in shared)
@@ -110,6 +112,7 @@ def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *,
     by_block = np.split(held_out, np.cumsum([len(block) for block in run.blocks])[:-1])
     out_of_fold = [_by_row(block, temperatures) for block, temperatures in zip(run.blocks, by_block, strict=True)]
     return Calibrated(
+        run=run.info,
         calibration=calibration.model_copy(update={"thresholds": thresholds}),
         temperatures=tuple(fitted),
         soft=soft,
@@ -146,26 +149,31 @@ def _end_to_end(stacks: Sequence[Scores]) -> Scores:
 
 
 def _fit(
-    rows: Rows, curves: Floats, start: Temperatures
-) -> tuple[list[FittedTemperature], dict[str, QuestionTemperature], Floats]:
-    """What was fitted, the temperatures by fingerprint, and each row's out-of-fold temperature."""
-    fitted, own, held_out = [], {}, np.ones(len(curves))
+    rows: LabelledDecisions, curves: Floats, start: Temperatures
+) -> tuple[list[FittedTemperature], dict[QuestionType, float], dict[str, QuestionTemperature], Floats]:
+    """What to report, the temperatures by type and by fingerprint, and each row's out-of-fold temperature."""
+    fitted, shared, own, held_out = [], {}, {}, np.ones(len(curves))
+    in_force = np.array([start.of(block.question) for block in rows.run.blocks])[rows.outcomes.block]
     enough = [number for number, each in enumerate(rows.recurring) if each.groups >= _FEWEST_FOR_OWN]
     questions = np.where(np.isin(rows.question, enough), rows.question, SHARED)
     for kind in _TYPES:
         if not (mask := (rows.type == kind) & ~rows.outcomes.failed).any():
             continue
-        before = start.by_type.get(kind, 1.0)
+        alike = len(set(in_force[mask])) == 1
+        before = float(in_force[mask][0]) if alike else start.by_type.get(kind, 1.0)
         folds = np.unique(rows.group[mask], return_inverse=True)[1] % FOLDS
-        fit, held_out[mask] = fit_type(curves[mask], questions[mask], folds, before)
+        fit, held_out[mask] = fit_type(curves[mask], questions[mask], folds, in_force[mask])
         fitted.append(FittedTemperature(kind, None, int(mask.sum()), before, fit.shared or before))
+        if fit.shared or (in_force[mask] == start.by_type.get(kind, 1.0)).all():
+            shared[kind] = fit.shared or before
         for number, temperature in fit.own.items():
             question, labels = rows.recurring[number], int((questions[mask] == number).sum())
             own[question.fingerprint] = QuestionTemperature(name=question.name, temperature=temperature)
-            fitted.append(FittedTemperature(kind, question.name, labels, before, temperature))
+            its_before = start.by_question.get(question.fingerprint, before)
+            fitted.append(FittedTemperature(kind, question.name, labels, its_before, temperature))
     for each in fitted:
         _warn_at_bound(each)
-    return fitted, own, held_out
+    return fitted, shared, own, held_out
 
 
 def _warn_at_bound(fitted: FittedTemperature) -> None:

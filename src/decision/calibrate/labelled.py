@@ -28,7 +28,7 @@ class Recurring:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class LabelledDecisions:
     """Labelled decisions, the failed ones included. The arrays are [decisions], in the order of ``outcomes``."""
 
     run: Run
@@ -41,7 +41,7 @@ class Rows:
     group: Indices
 
 
-def labelled_rows(run: Run) -> Rows:
+def labelled_rows(run: Run) -> LabelledDecisions:
     trained_on = np.array([case.trained_on for case in run.cases], np.bool_)
     blocks = tuple(block.take(rows) for block in run.blocks if (rows := block.labelled & ~trained_on[block.case]).any())
     if all(block.failed.all() for block in blocks):
@@ -58,7 +58,9 @@ def labelled_rows(run: Run) -> Rows:
     numbers = {each.fingerprint: number for number, each in enumerate(recurring)}
     question = np.array([numbers.get(block.question.fingerprint, ONE_OFF) for block in blocks])[outcomes.block]
     kind = np.array([block.question.type for block in blocks])[outcomes.block]
-    return Rows(run, outcomes, recurring, question, kind, rank[outcomes.case], first_of_group[outcomes.group])
+    return LabelledDecisions(
+        run, outcomes, recurring, question, kind, rank[outcomes.case], first_of_group[outcomes.group]
+    )
 
 
 def _recurring(run: Run, all_groups: int) -> tuple[Recurring, ...]:

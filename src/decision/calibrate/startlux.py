@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from decision.core.calibration import Calibration
-from decision.loading.recognise import DECISION_CONFIG
+from decision.loading.checkpoints.startlux import DECISION_CONFIG
 from decision.support.errors import InputError
 from decision.support.storage import read_object, write_text
 

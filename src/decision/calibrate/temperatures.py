@@ -27,11 +27,11 @@ _CLEAR_GAIN = 2.0  # Nats over all of a question's held-out rows: what one more 
 class Fit:
     """The temperatures of one type of question."""
 
-    shared: float | None  # None where the starting temperature did as well on held-out rows.
+    shared: float | None  # None where the starting temperatures did as well on held-out rows.
     own: dict[int, float]  # By question number.
 
-    def of(self, questions: Indices, start: float) -> Floats:
-        result = np.full(len(questions), self.shared or start)
+    def of(self, questions: Indices, start: Floats) -> Floats:
+        result = np.full(len(questions), self.shared) if self.shared else start.copy()
         for question, temperature in self.own.items():
             result[questions == question] = temperature
         return result
@@ -51,36 +51,40 @@ def best_temperature(curve: Floats) -> float:
     return float(f"{np.exp(_GRID[near][(_GRID_WEIGHTS[near] @ curve).argmin()]):.4g}")
 
 
-def fit_type(curves: Floats, questions: Indices, folds: Indices, start: float) -> tuple[Fit, Floats]:
+def fit_type(curves: Floats, questions: Indices, folds: Indices, start: Floats) -> tuple[Fit, Floats]:
     """Fit one type's rows. Also gives each row's temperature [rows] as chosen without the row's fold.
 
     ``questions`` [rows] numbers the questions that may get their own temperature, and ``folds`` [rows] is below FOLDS.
+    ``start`` [rows] holds the temperatures in force, which a new one must beat.
     """
     numbers, positions = np.unique(questions, return_inverse=True)
     table = np.zeros((len(numbers), FOLDS, len(_NODES)))
     np.add.at(table, (positions, folds), curves)
+    at_start = np.zeros((len(numbers), FOLDS))
+    np.add.at(at_start, (positions, folds), _losses(curves, start))
     filled = np.unique(folds)
     held_out = np.empty(len(curves))
     for fold in filled:
-        rows = folds == fold
-        held_out[rows] = _choose(table[:, filled[filled != fold]], numbers, start).of(questions[rows], start)
-    return _choose(table[:, filled], numbers, start), held_out
+        rows, others = folds == fold, filled[filled != fold]
+        held_out[rows] = _choose(table[:, others], at_start[:, others], numbers).of(questions[rows], start[rows])
+    return _choose(table[:, filled], at_start[:, filled], numbers), held_out
 
 
-def _choose(table: Floats, numbers: Indices, start: float) -> Fit:
-    """From summed curves [questions, folds, nodes], the temperatures that lower the held-out loss."""
-    folds = table.shape[1]
-    if folds < 2:
+def _choose(table: Floats, at_start: Floats, numbers: Indices) -> Fit:
+    """The temperatures that lower the held-out loss, from summed curves [questions, folds, nodes].
+
+    ``at_start`` [questions, folds] is the loss under the temperatures in force.
+    """
+    if table.shape[1] < 2:
         return Fit(None, {})
     whole = table.sum(axis=0)
-    fitted, unchanged = _without_each_fold(whole), np.full(folds, start)
-    helps = _loss(whole, fitted) < _loss(whole, unchanged) - 1e-9
-    shared = fitted if helps else unchanged
+    fitted = _without_each_fold(whole)
+    helps = _losses(whole, fitted).sum() < at_start.sum() - 1e-9
+    to_beat = (_losses(table, fitted) if helps else at_start).sum(axis=1) - _CLEAR_GAIN
     own = {
         int(number): best_temperature(curves.sum(axis=0))
-        for number, curves in zip(numbers, table, strict=True)
-        if number != SHARED and len(numbers) > 1
-        if _loss(curves, _without_each_fold(curves)) < _loss(curves, shared) - _CLEAR_GAIN
+        for number, curves, loss in zip(numbers, table, to_beat, strict=True)
+        if number != SHARED and len(numbers) > 1 and _losses(curves, _without_each_fold(curves)).sum() < loss
     }
     return Fit(best_temperature(whole.sum(axis=0)) if helps else None, own)
 
@@ -89,6 +93,7 @@ def _without_each_fold(curves: Floats) -> Floats:
     return np.array([best_temperature(others) for others in (1 - np.eye(len(curves))) @ curves])
 
 
-def _loss(curves: Floats, temperatures: Floats) -> float:
-    """The total of curves [folds, nodes], each at its own temperature [folds]."""
-    return float((_SPLINE(np.log(temperatures.clip(LOWEST, HIGHEST))) * curves).sum())
+def _losses(curves: Floats, temperatures: Floats) -> Floats:
+    """The value of each of the curves [..., n, nodes] at its own temperature [n]."""
+    values: Floats = (_SPLINE(np.log(temperatures.clip(LOWEST, HIGHEST))) * curves).sum(axis=-1)
+    return values

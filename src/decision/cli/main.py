@@ -1,6 +1,6 @@
 """The ``decision`` command: its subcommands, and how faults become messages and exit codes.
 
-``--help`` must be quick, so a command's module imports its workflow and ``cli.output`` inside the command.
+``--help`` must be quick, so a command's module imports ``cli.output`` and what else is slow inside the command.
 """
 
 import errno
@@ -17,21 +17,9 @@ from decision.cli import exit_codes
 from decision.cli.flags.cluster import RayCommand
 from decision.support.errors import DecisionError, InputError
 
-# In the order of a user's journey. Each is the function of that name in the module of that name.
-COMMANDS = (
-    "check",
-    "ask",
-    "eval",
-    "quantize",
-    "train",
-    "calibrate",
-    "latency",
-    "batch",
-    "serve",
-    "gate",
-    "compare",
-    "report",
-)
+# In the order of a user's journey. Each is the function of that name in the module of that name in ``commands``.
+COMMANDS = ["check", "ask", "eval", "quantize", "train", "calibrate", "latency", "batch", "serve", "gate"]
+COMMANDS += ["compare", "report"]
 
 app = typer.Typer(
     help="Typed decisions with calibrated probabilities, read from a language model in one forward pass.",

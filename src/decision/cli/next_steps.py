@@ -1,14 +1,23 @@
 """Spelling out a command for the user to run next."""
 
-from dataclasses import fields
+from collections.abc import Iterable
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from decision.cli import output
 from decision.cli.flags.data import data_flags
 from decision.core.provenance import Provenance
 from decision.datasets.options import DataOptions, Origin
 from decision.loading.options import ModelOptions, UrlFromFile
 from decision.runs.run import Source
 from decision.support.shell import shell_line, shell_word
+
+if TYPE_CHECKING:
+    from decision.evaluate.summary import Summary
+
+_ENOUGH_LABELS = 100
+_WEAK_ACCURACY = 0.9
 
 
 def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ("max_error",)) -> str:
@@ -22,6 +31,11 @@ def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ("max_error
         if value != option.default and option.name not in without and not isinstance(value, UrlFromFile):
             words += [f"--{option.name.replace('_', '-')}", *([] if value is True else [str(value)])]
     return "".join(f" {shell_word(word)}" for word in words)
+
+
+def spelled(words: Iterable[Any], model: ModelOptions | None = None) -> str:
+    """``decision`` and these words, quoted for the user's shell, with the flags that choose ``model`` again."""
+    return shell_line(["decision", *map(str, words)]) + (model_flags(model) if model else "")
 
 
 def batch_command(data: Source, given: DataOptions) -> str:
@@ -40,8 +54,23 @@ def batch_command(data: Source, given: DataOptions) -> str:
     return shell_line(["decision", "batch", source, *data_flags(options), "--out", out])
 
 
-def how_to_resume(*, overwrite: bool = False) -> str:
-    return f"To resume, run the same command{' without --overwrite' if overwrite else ''}."
+def suggest_training(summary: "Summary", data: str, data_options: DataOptions, options: ModelOptions) -> None:
+    """Where a local model is weak on a question that has enough labels to fit a head."""
+    provenance = summary.info.provenance
+    weak = any(q.labelled >= _ENOUGH_LABELS and q.correct < _WEAK_ACCURACY * q.labelled for q in summary.questions)
+    if not weak or not provenance.verified or provenance.adapter or summary.info.data.suite:
+        return
+    uncalibrated = replace(options, calibration=None, force_calibration=False)
+    command = spelled(["train", data, *data_flags(data_options)], uncalibrated)
+    output.next_step(f"{command} --out adapter", "to make it more accurate with these labels")
+
+
+def after_run(summary: "Summary", folder: Path) -> None:
+    run = shell_word(str(folder))
+    if summary.metrics.n:
+        output.next_step(f"decision calibrate {run}", "to learn what can be automated")
+    else:
+        output.next_step(f"decision compare {run} OTHER_RUN", "to see which answers another model changes")
 
 
 def options_of(provenance: Provenance, adapter: str | None) -> ModelOptions:

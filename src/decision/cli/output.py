@@ -5,15 +5,19 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console, Group, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
+from decision.api.result import Result
+from decision.reports.render import Finding
+from decision.reports.render.terminal import to_terminal
 from decision.reports.render.text import printable
+from decision.support.progress import Report
 
 _LOG_EVERY_SECONDS = 10
 
@@ -51,9 +55,23 @@ def show_json(value: object) -> None:
     sys.stdout.write(json.dumps(value, allow_nan=False) + "\n")
 
 
+def show_result(result: Result[Any], as_json: bool, cautions: Iterable[Finding] = ()) -> None:
+    if as_json:
+        show_json(result.json)
+    else:
+        show(to_terminal(result.document), "")
+    for caution in cautions:
+        warn(caution.text)
+
+
 def _say(prefix: str, style: str, message: str) -> None:
     text = Text.assemble((prefix, style), printable(message, keep_lines=True))
     _console(stderr=True).print(text, soft_wrap=True)
+
+
+def wrote(result: Result[Any]) -> None:
+    if result.written:
+        note(f"Wrote {(', ' if len(result.written) > 2 else ' and ').join(map(str, result.written))}.")
 
 
 def note(message: str) -> None:
@@ -69,7 +87,7 @@ def error(message: str) -> None:
 
 
 def next_step(command: str, purpose: str = "") -> None:
-    """Name the natural next command. Quote any path or name in it with ``core.shell``."""
+    """Name the natural next command. Quote any path or name in it with ``support.shell``."""
     _say(f"Next, {purpose}: " if purpose else "Next: ", "dim", command)
 
 
@@ -81,7 +99,7 @@ class LogHandler(logging.Handler):
 
 
 @contextmanager
-def progress(description: str) -> Iterator[Callable[[int, int | None], None]]:
+def progress(description: str) -> Iterator[Report]:
     """Yield ``report(done, total)``, which draws a bar in a terminal and otherwise logs a line now and then."""
     console = _console(stderr=True)
     if not console.is_terminal:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from decision.core.images import Image
 from decision.core.marks import MARK, map_texts
 from decision.core.questions import Question
-from decision.support.errors import InputError, LimitError, quote
+from decision.support.errors import InputError, LimitError, quote, within
 from decision.support.limits import MAX_IMAGES
 from decision.support.values import Json
 
@@ -21,10 +21,8 @@ def place_assets(
     images = _read_assets(assets, parts)
     placeholder = re.compile("|".join(map(re.escape, sorted(images, key=len, reverse=True))))
     for name, question in questions.items():
-        try:
+        with within("questions", name):
             map_texts([question.instructions, question.criteria], lambda text: _without(placeholder, text))
-        except InputError as error:
-            raise error.under("questions", name) from None
     used: list[str] = []
 
     def marked(text: str) -> str:
@@ -67,10 +65,8 @@ def _read_assets(assets: object, parts: Mapping[str, bytes]) -> dict[str, Image]
         if not isinstance(name, str) or not name.isprintable() or not name.strip() or len(name) > _LONGEST_PLACEHOLDER:
             fault = f"{quote(name)} is not a placeholder. Use 1 to {_LONGEST_PLACEHOLDER} printable characters."
             raise InputError(fault, ("assets",))
-        try:
+        with within("assets", name):
             images[name] = _read_asset(asset, parts)
-        except InputError as error:
-            raise error.under("assets", name) from None
     return images
 
 

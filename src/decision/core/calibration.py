@@ -1,53 +1,34 @@
 """The calibration file: temperatures, and the thresholds above which an answer may be automated."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
-from decision.core.answers import Notice
+from decision.core.automation import Automation
 from decision.core.provenance import Provenance
-from decision.core.questions import Question, QuestionType
+from decision.core.questions import QuestionType
 from decision.core.scores import Temperatures
 from decision.support.errors import InputError
-from decision.support.storage import read_stored, write_text
+from decision.support.storage import write_text
 
 Temperature = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class QuestionTemperature(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class QuestionTemperature(BaseModel, frozen=True):
     name: str  # For people. The fingerprint decides where it applies.
     temperature: Temperature
 
 
-class Threshold(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Threshold(BaseModel, frozen=True):
     max_error: float = Field(gt=0, lt=1)
     questions: tuple[str, ...]  # Fingerprints.
     min_probability: float | None = Field(ge=0, le=1)  # None when nothing is certified.
 
 
-@dataclass(frozen=True)
-class Automation:
-    """The least probability at which an answer is automated, at one error level."""
-
-    by_question: Mapping[str, float] = field(default_factory=dict)  # By fingerprint.
-    by_type: Mapping[str, float] = field(default_factory=dict)  # A publisher's. Ours are never by type.
-    warnings: tuple[Notice, ...] = ()  # For every response.
-
-    def least(self, question: Question) -> float | None:
-        return self.by_question.get(question.fingerprint, self.by_type.get(question.type))
-
-
-class Calibration(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Calibration(BaseModel, frozen=True):
     format: Literal[1] = 1
     provenance: Provenance
     temperatures: dict[QuestionType, Temperature]
@@ -80,6 +61,13 @@ def certificates(thresholds: Sequence[Threshold], max_error: float) -> dict[str,
     }
 
 
+def no_calibration() -> InputError:
+    return InputError(
+        "--max-error needs a calibration, and this model has none. Pass --calibration FILE, or the --adapter "
+        "whose folder holds one. `decision calibrate` makes them."
+    )
+
+
 def require_level(levels: Iterable[float], max_error: float) -> None:
     if max_error not in (levels := sorted(levels)):
         offered = f"only for {' and '.join(f'{level:g}' for level in levels)}" if levels else "for no error level"
@@ -87,10 +75,6 @@ def require_level(levels: Iterable[float], max_error: float) -> None:
             f"--max-error is {max_error:g}, but the calibration has thresholds {offered}. "
             f"Run: decision calibrate RUN --max-error {max_error:g}"
         )
-
-
-def read_calibration(path: Path) -> Calibration:
-    return read_stored(path, Calibration)
 
 
 def write_calibration(path: Path, calibration: Calibration) -> None:

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, overload
 
 from decision.core.answers import Answer, Response, Usage, make_answer
-from decision.core.calibration import Automation, Calibration
+from decision.core.automation import Automation, objections
+from decision.core.calibration import Calibration, no_calibration
 from decision.core.images import ImageSource
 from decision.core.questions import Question
 from decision.core.requests import Request, make_request
 from decision.core.scores import probabilities
 from decision.core.seams import Scored, Scorer
-from decision.support.errors import DecisionError, InputError, ModelError, quote
+from decision.support.errors import DecisionError, InputError, ModelError, or_raise, quote
 from decision.support.values import Json
 
 Questions: TypeAlias = Mapping[str, Question | Mapping[str, Any]]
@@ -31,13 +32,10 @@ class Decider:
 
     def __init__(self, scorer: Scorer, calibration: Calibration | None = None, max_error: float | None = None) -> None:
         if max_error is not None and calibration is None:
-            raise InputError(
-                "--max-error needs a calibration, and this model has none. "
-                "Make one with `decision calibrate`, and pass it as --calibration."
-            )
+            raise no_calibration()
         self.scorer = scorer
         self.calibration = calibration
-        self.temperatures = calibration.in_force if calibration else scorer.temperatures
+        self.temperatures = calibration.in_force if calibration else scorer.info.temperatures
         self.max_error = max_error
         self._automation = calibration.automation(max_error) if calibration and max_error else Automation()
         self._turn = threading.Lock()
@@ -45,14 +43,11 @@ class Decider:
 
     @property
     def model(self) -> str:
-        return self.scorer.name
+        return self.scorer.info.name
 
     def decide(self, state: Json, questions: Questions, *, images: Images = None) -> Response:
         """Answer every question about one state, and any images: paths, files' bytes or Pillow images."""
-        (result,) = self.answer([make_request(state, questions, images)])
-        if isinstance(result, DecisionError):
-            raise result
-        return result
+        return or_raise(self.answer([make_request(state, questions, images)])[0])
 
     @overload
     def decide_batch(self, requests: Iterable[Asked], *, return_errors: Literal[False] = False) -> list[Response]: ...
@@ -102,9 +97,10 @@ class Decider:
             for name, question in request.questions.items()
         }
         if self.max_error is not None:
-            reasons = {name: self._reason(request, scored, name, answer) for name, answer in answers.items()}
-            answers = {name: replace(answers[name], automate=why is None, reason=why) for name, why in reasons.items()}
-        if members := self.scorer.members:
+            for name, question in request.questions.items():
+                unfamiliar = name in scored.unfamiliar
+                answers[name] = self._judged(answers[name], question, blank=request.blank, unfamiliar=unfamiliar)
+        if members := self.scorer.info.members:
             answers = {name: replace(each, model=members[name in scored.escalated]) for name, each in answers.items()}
         usage = Usage(input_tokens=scored.input_tokens)
         warnings = scored.warnings + self._automation.warnings
@@ -116,16 +112,10 @@ class Decider:
             for request, scored in zip(requests, self.score(requests), strict=True)
         ]
 
-    def _reason(self, request: Request, scored: Scored, name: str, answer: Answer) -> str | None:
-        """Why an answer is not automated. Users' programs branch on these words, so they never change."""
-        if request.blank:
-            return "blank"
-        least = self._automation.least(request.questions[name])
-        if least is None:
-            return "uncertified"
-        if name in scored.unfamiliar:
-            return "unfamiliar"
-        return "uncertain" if answer.probability < least else None
+    def _judged(self, answer: Answer, question: Question, *, blank: bool, unfamiliar: bool) -> Answer:
+        found = objections(answer.probability, self._automation.threshold(question), blank=blank, unfamiliar=unfamiliar)
+        reason = next((reason for reason, holds in found.items() if holds), None)
+        return replace(answer, automate=reason is None, reason=reason)
 
 
 def _windows(pairs: Iterable[object]) -> Iterator[list[Request | DecisionError]]:

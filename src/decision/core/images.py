@@ -4,8 +4,7 @@ import base64
 import hashlib
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -99,12 +98,8 @@ class Image:
             source = self.data()
         return type(self), (self.digest, self.size, source)
 
-    @contextmanager
-    def _located(self) -> Iterator[None]:
-        try:
-            yield
-        except DecisionError as error:
-            raise (error.at(quote(str(self.source), 200)) if isinstance(self.source, Path) else error) from None
+    def _located(self) -> AbstractContextManager[None]:
+        return located(quote(str(self.source), 200)) if isinstance(self.source, Path) else nullcontext()
 
 
 @dataclass(frozen=True)

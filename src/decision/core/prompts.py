@@ -1,9 +1,10 @@
-"""What a prompt format gives to a backend."""
+"""Prompt formats, and the prompts that they give to a backend."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Literal, Protocol
+from typing import Literal, Self, TypeAlias
 
 from decision.core.images import Image
 from decision.core.questions import Option, Question
@@ -11,6 +12,10 @@ from decision.support.values import Json
 
 LETTERS = tuple(ascii_uppercase)
 IMAGE_SLOT = "\ud800"  # An image's place in a message. It is no Unicode character, so no user's text can hold it.
+
+# How a checkpoint was trained to see options. "both ways" adds each order's reverse, and averages probabilities where
+# the others average their logarithms. "no first" turns a noul round.
+Ordering: TypeAlias = Literal["given", "both ways", "no first"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,16 +32,30 @@ class Prompt:
     images: tuple[Image, ...] = ()  # One for each slot in the messages. The scorer adds them, not the format.
 
 
-class PromptFormat(Protocol):
-    @property
-    def name(self) -> str: ...
+class PromptFormat(ABC):
+    """How a state, a question and its options are written, and what that asks of a model and its engine."""
 
-    @property
-    def version(self) -> int:
-        """Raised whenever a rendering changes, because stored scores and temperatures then stop applying."""
+    name: str
+    version = 1  # Raised whenever a rendering changes, because stored scores and temperatures then stop applying.
+    labels: tuple[str, ...] = LETTERS  # One for each option of a prompt, in order.
+    answer_prefix = ""  # How it begins the model's answer, which a chat host cannot do.
+    ordering: Ordering = "given"
+    reads_images = True
+    needs_causal_model = False
+    needs_chat_template = False
 
+    @abstractmethod
     def render_state(self, state: Json) -> str:
         """Called once a request."""
 
+    @abstractmethod
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
         """One prompt that shows ``options``, some or all of the question's, in this order."""
+
+    def with_controls(self, names: Iterable[str]) -> Self:
+        """The format for a tokenizer with these special tokens."""
+        return self
+
+    def _prompt(self, options: Sequence[Option], user: str, system: str | None = None) -> Prompt:
+        messages = (Message("system", system), Message("user", user)) if system else (Message("user", user),)
+        return Prompt(messages, self.labels[: len(options)], self.answer_prefix)

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from decision.core.scores import Temperatures
 from decision.support.errors import InputError
@@ -11,10 +11,8 @@ from decision.support.errors import InputError
 logger = logging.getLogger(__name__)
 
 
-class WideChoice(BaseModel):
+class WideChoice(BaseModel, frozen=True):
     """How a choice with more options than labels is read in rounds."""
-
-    model_config = ConfigDict(frozen=True)
 
     group: int = Field(default=25, ge=2)
     keep: int = Field(default=3, ge=1)
@@ -37,10 +35,8 @@ class Difference:
 _ADVISORY = {"commit", "backend", "device", "precision"}  # The hashes already cover all that a commit can change.
 
 
-class CascadeStep(BaseModel):
+class CascadeStep(BaseModel, frozen=True):
     """All that a cascade's scores depend on beside its first model."""
-
-    model_config = ConfigDict(frozen=True)
 
     to: "Provenance"
     below: float = Field(gt=0, le=1)
@@ -59,9 +55,7 @@ class CascadeStep(BaseModel):
         return [replace(each, field=f"cascade.to.{each.field}") for each in self.to.differences(now.to)] + own
 
 
-class Provenance(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Provenance(BaseModel, frozen=True):
     model: str
     verified: bool = True  # False for remote models and imported predictions, whose weights we cannot see.
     weights: str | None = None  # This and the next three are content hashes.
@@ -69,7 +63,7 @@ class Provenance(BaseModel):
     tokenizer: str | None = None
     template: str | None = None
     commit: str | None = None
-    bidirectional: bool = False  # As a checkpoint's.
+    bidirectional: bool = False  # Whether its full-attention layers see the whole prompt.
     prompt: str | None = None
     prompt_version: int | None = None
     rotations: int = 1

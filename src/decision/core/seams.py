@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,19 +50,29 @@ class Runtime:
     fast_kernels: bool | None = None  # False when something slower stands in for the fast path or its kernels.
 
 
-class Scorer(ABC):
+@dataclass(frozen=True)
+class ScorerInfo:
+    """What a scorer is. One that wraps another starts from that one's record, and changes fields with ``replace``."""
+
     name: str  # The model, as the user named it.
-    temperatures: Temperatures = Temperatures()  # The checkpoint's own.
+    runtime: Runtime
+    concurrency: int = 1  # The requests that it takes to keep all of its workers or connections busy.
+    temperatures: Temperatures = field(default_factory=Temperatures)  # The checkpoint's own.
+    questions_with_heads: frozenset[str] = frozenset()  # Fingerprints of those that a head answers, and not letters.
     trained_on: frozenset[str] = frozenset()  # State hashes of an adapter's training rows, which certify nothing.
-    tempered_on: frozenset[str] = frozenset()  # State hashes of the rows that calibrated a cascade's members.
-    headed: frozenset[str] = frozenset()  # Fingerprints of the questions that a head answers, in place of letters.
-    width: int = 1  # The requests that it takes to keep all of its workers or connections busy.
     members: tuple[str, str] | None = None  # The names of a cascade's two models.
+    members_calibrated_on: frozenset[str] = frozenset()  # State hashes of the rows that gave those their temperatures.
+
+
+class Scorer(ABC):
+    """``provenance`` and ``image_obstacle`` are not in ``info``, since they may hash weights or ask a server."""
+
+    info: ScorerInfo
 
     @property
     @abstractmethod
     def provenance(self) -> Provenance:
-        """May hash the weights on first use."""
+        """What produces the scores, to be stored beside them."""
 
     @abstractmethod
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
@@ -74,7 +84,7 @@ class Scorer(ABC):
 
     def refusal(self, request: Request) -> InputError | None:
         obstacle = self.image_obstacle() if request.images else None
-        return no_images(self.name, obstacle) if obstacle else None
+        return no_images(self.info.name, obstacle) if obstacle else None
 
     def score_or_refuse(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
         """``score``, but images never reach a scorer that would answer without looking at them."""
@@ -82,10 +92,6 @@ class Scorer(ABC):
         readable = [request for request, refusal in zip(requests, refusals, strict=True) if refusal is None]
         results = iter(self.score(readable) if readable else ())
         return [refusal or next(results) for refusal in refusals]
-
-    def runtime(self) -> Runtime:
-        provenance = self.provenance
-        return Runtime(provenance.backend or "unknown", provenance.device, provenance.precision)
 
     def prompt_tokens(self, request: Request) -> list[int]:
         """The length of each prompt of the request's first round, without running the model. Safe from any thread."""
@@ -131,19 +137,19 @@ class Hidden:
 class Backend(ABC):
     max_labels: int  # How many labels one prompt may have.
     runtime: Runtime
-    width: int = 1  # As a scorer's.
+    concurrency: int = 1  # The prompts that it takes to keep all of its connections busy.
     layers: Layers | None = None  # None where hidden states are out of reach.
 
     @abstractmethod
     def read(self, prompts: Sequence[Prompt]) -> list[Reading | DecisionError]:
-        """One result a prompt, with faults returned or raised as in ``Scorer.score``."""
+        """One result a prompt. A prompt's own fault is returned; a fault that would meet every prompt is raised."""
 
     def image_obstacle(self) -> str | None:
-        """As a scorer's. A backend with an obstacle is given no prompt with images."""
+        """Why it cannot read images, in words that follow the model's name. It is then given no prompt with any."""
         return TEXT_ONLY
 
     def hidden_states(self, prompts: Sequence[Prompt], layers: Sequence[int]) -> list[Hidden | DecisionError]:
-        """One result a prompt, as in ``read``. The forward may stop at the deepest of ``layers``."""
+        """One result or fault a prompt. The forward may stop at the deepest of ``layers``."""
         raise InputError(f"the {self.runtime.backend} backend offers no hidden states.")
 
     def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:

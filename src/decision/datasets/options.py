@@ -1,11 +1,14 @@
 """How to read a data file. Imported for ``--help``, so nothing here may be slow to import."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+from decision.support.errors import InputError, quote
 
 ONLY_QUESTION = ""  # In ``labels``, stands for the name of a questions file's only question.
+_REPEATABLE = ("state_column", "image_column", "label")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +21,39 @@ class DataOptions:
     labels: Mapping[str, str] = field(default_factory=dict)  # Columns, by question name.
     sheet: str | None = None
     data_dir: Path | None = None  # A local copy of a suite or a hub data set.
+
+    @classmethod
+    def take(cls, keywords: dict[str, Any]) -> Self:
+        """From the keywords that are named like the flags, which are removed. A repeatable one is a list or a name."""
+        states, images, pairs = (_listed(keywords.pop(name, None)) for name in _REPEATABLE)
+        given = {each.name: keywords.pop(each.name) for each in fields(cls) if each.name in keywords}
+        return cls(**{"state_columns": states, "image_columns": images, "labels": _labels(pairs), **given})
+
+    def keywords(self) -> dict[str, Any]:
+        """What ``take`` makes these options from."""
+        pairs = ["=".join(filter(None, pair)) for pair in self.labels.items()]
+        flags = {"state_columns": ("state_column", list(self.state_columns)), "labels": ("label", pairs)}
+        flags["image_columns"] = "image_column", list(self.image_columns)
+        return dict(flags.get(name, (name, value)) for name, value in vars(self).items())
+
+
+def _listed(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
+
+
+def _labels(pairs: Sequence[str]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs:
+        question, _, column = (part.strip() for part in pair.partition("="))
+        if "=" not in pair:
+            question, column = ONLY_QUESTION, question
+        if not column or ("=" in pair and not question):
+            raise InputError(f"--label takes [QUESTION=]COLUMN, such as team=Department, not {quote(pair)}.")
+        if labels.setdefault(question, column) != column:
+            raise InputError(
+                f"--label names two columns for {quote(question) if question else 'one question'}. Keep one."
+            )
+    return labels
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from decision.core.questions import Question
-from decision.core.rounding import sums_to_one
-from decision.core.scores import Floats
+from decision.core.scores import Floats, sums_to_one
 from decision.datasets.cases import POSITIONAL_ID, Case
 from decision.datasets.dataset import FAULTS_COUNTED, Dataset, refusal
 from decision.datasets.images import cell_images

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -18,13 +19,14 @@ from decision.evaluate.job import assemble_run, decisions_of, evaluate_cases, pl
 from decision.evaluate.order import order_sensitivity
 from decision.evaluate.selection import Selection
 from decision.jobs.journal import open_journal
-from decision.loading.calibrations import calibration_for, calibration_path
+from decision.loading.calibrations import CalibrationFile
 from decision.loading.options import ModelOptions
+from decision.loading.plan import ModelPlan
 from decision.runs.blocks import Decision
 from decision.runs.folder import PROGRESS_FILE, is_run, read_info, require_free, start_run, write_run
 from decision.runs.run import Run, RunCase, RunInfo, Source
 from decision.support.errors import InputError, quote
-from decision.support.progress import Report
+from decision.support.progress import Progress, resumable, silent
 from decision.support.storage import require_room
 
 logger = logging.getLogger(__name__)
@@ -75,18 +77,22 @@ class Destination:
 
 
 def evaluate_model(
-    decider: Decider,
+    model: ModelPlan,
     selection: Selection,
     destination: Destination,
     *,
     reorder: bool = False,
-    report: Report | None = None,
+    progress: Progress = silent,
 ) -> tuple[Run, Path]:
     """Evaluate into a folder, taking over whatever an interrupted evaluation saved there."""
-    cases, source, provenance = selection.cases, selection.source, decider.scorer.provenance
-    planned = planned_run(cases, source, provenance, decider.temperatures, decider.calibration)
-    folder = destination.claim(planned, resumes=True)
-    with open_journal(folder / PROGRESS_FILE) as journal:
+    model.require_images_of(selection.cases)
+    with ExitStack() as stack:
+        decider, cases, source = stack.enter_context(model.load()), selection.cases, selection.source
+        report, provenance = stack.enter_context(progress("Evaluating")), decider.scorer.provenance
+        stack.enter_context(resumable(overwrite=destination.overwrite))
+        planned = planned_run(cases, source, provenance, decider.temperatures, decider.calibration)
+        folder = destination.claim(planned, resumes=True)
+        journal = stack.enter_context(open_journal(folder / PROGRESS_FILE))
         if destination.overwrite:
             journal.forget_scores()
         elif journal.fact("provenance"):
@@ -120,8 +126,8 @@ def evaluate_predictions(
         return decisions_of(index, case, results)
 
     provenance = Provenance(model=predictions.model, verified=False)
-    path = calibration_path(options, None)
-    calibration = calibration_for(path, provenance, force=options.force_calibration) if path else None
+    file = CalibrationFile.find(options)
+    calibration = file.applied_to(provenance, force=options.force_calibration) if file else None
     cases, temperatures = selection.cases, calibration.in_force if calibration else Temperatures()
     info = planned_run(cases, selection.source, provenance, temperatures, calibration)
     folder = destination.claim(info, resumes=False)

@@ -41,7 +41,9 @@ def evaluate_cases(
     results, timings = _score(decider, [case.request for case in cases], journal, timed, report)
     info = planned_run(cases, source, decider.scorer.provenance, decider.temperatures, decider.calibration)
     measured = info.model_copy(update={"timings": timings, "warnings": _count_warnings(results)})
-    run_cases = tuple(RunCase.of(case, keep_text=keep_text, trained_on=decider.scorer.trained_on) for case in cases)
+    run_cases = tuple(
+        RunCase.of(case, keep_text=keep_text, trained_on=decider.scorer.info.trained_on) for case in cases
+    )
 
     def decisions(index: int, case: Case, result: Result) -> list[Decision]:
         if isinstance(result, Scored):
@@ -49,7 +51,7 @@ def evaluate_cases(
         return decisions_of(index, case, dict.fromkeys(case.request.questions, str(result)))
 
     every = map(decisions, count(), cases, results)
-    return assemble_run(measured, run_cases, every, decider.calibration, decider.scorer.tempered_on)
+    return assemble_run(measured, run_cases, every, decider.calibration, decider.scorer.info.members_calibrated_on)
 
 
 def planned_run(
@@ -94,9 +96,9 @@ def assemble_run(
     cases: tuple[RunCase, ...],
     decisions: Iterable[list[Decision]],
     calibration: Calibration | None,
-    tempered_on: frozenset[str] = frozenset(),
+    members_calibrated_on: frozenset[str] = frozenset(),
 ) -> Run:
-    fitted_on = tempered_on.union(calibration.fitted_on if calibration else ())
+    fitted_on = members_calibrated_on.union(calibration.fitted_on if calibration else ())
     overlap = sum(case.state_hash in fitted_on for case in cases)
     blocks = make_blocks(chain.from_iterable(decisions))
     escalated = sum(int(block.escalated.sum()) for block in blocks) if info.provenance.cascade else None

@@ -19,7 +19,11 @@ def order_sensitivity(
 ) -> OrderSensitivity:
     """Ask the run's choices again with every option in another place, and count the answers that change."""
     # A head never reads the options, and would hand a reordered question to the letters.
-    lettered = (block.question for block in run.blocks if block.question.fingerprint not in decider.scorer.headed)
+    lettered = (
+        block.question
+        for block in run.blocks
+        if block.question.fingerprint not in decider.scorer.info.questions_with_heads
+    )
     reordered = {question.fingerprint: _reordered(question) for question in lettered if _has_order(question)}
     outcomes = outcomes_of(run)
     answered = outcomes.take(~outcomes.failed)

@@ -7,20 +7,10 @@ from statistics import fmean
 
 import numpy as np
 
-from decision.analysis import confusion
+from decision.analysis import confusion, metrics
 from decision.analysis.confusion import Baselines, Confusion, OptionCounts
 from decision.analysis.intervals import Interval, ece_interval, mean_interval, share_interval
-from decision.analysis.metrics import (
-    Metrics,
-    NoiseFloor,
-    ReliabilityBin,
-    RiskPoint,
-    ece_noise_floor,
-    known_mean,
-    metrics_of,
-    reliability,
-    risk_coverage,
-)
+from decision.analysis.metrics import Metrics, NoiseFloor, ReliabilityBin, RiskPoint, known_mean, metrics_of
 from decision.analysis.outcomes import Outcomes, outcomes_of, run_log_probabilities
 from decision.analysis.slices import BUILT_IN, is_category, require_slice, slice_rows, slice_values
 from decision.core.questions import Question, QuestionType, as_text
@@ -139,12 +129,12 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
             ece=ece_interval(judged.probability, judged.correct, judged.group),
             score_mae=_from_zero(mean_interval(np.abs(judged.level - judged.gold), judged.group)),
         ),
-        ece_noise_floor=ece_noise_floor(judged.probability),
+        ece_noise_floor=metrics.ece_noise_floor(judged.probability),
         baselines=confusion.baselines(outcomes, recurring),
         soft_metrics=soft_metrics(run, log_p),
         suite_metrics=suite_metrics(run, outcomes, log_p),
-        reliability=reliability(judged.probability, judged.correct),
-        risk_coverage=risk_coverage(outcomes),
+        reliability=metrics.reliability(judged.probability, judged.correct),
+        risk_coverage=metrics.risk_coverage(outcomes),
         slices={key: _slices(run, outcomes, key, recurring) for key in _slice_keys(run, slices)},
         questions=tuple(_detail(run, block, by_question[block], options[block], text) for block in largest),
         confident_errors=_confident_errors(run, judged, text),

@@ -11,7 +11,7 @@ from decision.core.provenance import Provenance
 from decision.core.scores import Scores
 from decision.core.seams import Scored
 from decision.support.errors import InputError, located
-from decision.support.storage import FORMAT, check_format, require_room, taken, validate
+from decision.support.storage import FORMAT, already_claimed, check_format, require_room, validate
 from decision.support.values import parse_json
 
 _APPLICATION_ID = int.from_bytes(b"dcsn")
@@ -124,7 +124,7 @@ def open_journal(path: Path) -> Iterator[Journal]:
                     path.unlink()
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            raise taken(path) from None
+            raise already_claimed(path) from None
         remedy = "What it holds is kept. Check the disk for room, then run the same command again."
         raise InputError(f"{path}: progress cannot be saved: {error}. {remedy}") from None
     except sqlite3.DatabaseError:

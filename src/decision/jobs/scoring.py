@@ -13,10 +13,7 @@ from decision.support.limits import MAX_RECORD_BYTES
 
 Item = TypeVar("Item")
 
-
 _WINDOW_SECONDS = 4.0  # About the most work that a kill can lose.
-
-
 _LARGEST_WINDOW = 1024
 
 
@@ -27,7 +24,7 @@ class Scoring:
         self.reused = 0  # Requests whose scores the journal already had.
         self._decider = decider
         self._journal = journal
-        self._window = max(2, decider.scorer.width)
+        self._window = max(2, decider.scorer.info.concurrency)
 
     def windows(
         self,
@@ -67,7 +64,9 @@ class Scoring:
             results = dict(zip(wanted, self._decider.score(list(wanted.values())), strict=True))
             affordable = len(wanted) * _WINDOW_SECONDS / max(monotonic() - start, 1e-6)
             # However slow a request is, a narrower window would leave workers idle, and so never widen again.
-            self._window = max(self._decider.scorer.width, min(int(affordable), 4 * self._window, _LARGEST_WINDOW))
+            self._window = max(
+                self._decider.scorer.info.concurrency, min(int(affordable), 4 * self._window, _LARGEST_WINDOW)
+            )
             if self._journal:
                 self._journal.keep((key, each) for key, each in results.items() if isinstance(each, Scored))
         return [(item, results[each] if isinstance(each, str) else each) for item, each in held]

@@ -1,11 +1,10 @@
 """An adapter on disk: heads, or a peft adapter. ``docs/training.md`` describes the files."""
 
 import hashlib
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from decision.core.provenance import Provenance
-from decision.scorers.heads import Head
+from decision.scorers.heads import Head, Heads
 from decision.support.errors import InputError, quote
 from decision.support.paths import user_path
 from decision.support.storage import read_object, read_stored, replacing, sha256_of
@@ -37,10 +36,8 @@ class HeadEntry(BaseModel):
     max_distance: float
 
 
-class Training(BaseModel):
+class Training(BaseModel, frozen=True):
     """The contents of ``training.json``."""
-
-    model_config = ConfigDict(frozen=True)
 
     format: Literal[1] = 1
     method: Literal["head", "lora"]
@@ -90,8 +87,7 @@ def open_adapter(name: str) -> Adapter:
     return Adapter(folder, weights, f"{kind}:{digest([content, sorted(config.items())])}", training)
 
 
-def read_heads(adapter: Adapter) -> dict[str, tuple[str, Head]]:
-    """Each head by fingerprint, with its question's name."""
+def read_heads(adapter: Adapter) -> Heads:
     if adapter.training is None or adapter.is_peft:
         return {}
     heads = {}
@@ -105,40 +101,27 @@ def read_heads(adapter: Adapter) -> dict[str, tuple[str, Head]]:
     return heads
 
 
-def write_heads(
-    folder: Path, heads: Mapping[str, tuple[str, Head]], provenance: Provenance, trained_on: frozenset[str]
-) -> None:
+def write_heads(folder: Path, heads: Heads, provenance: Provenance, trained_on: frozenset[str]) -> None:
     entries = {key: HeadEntry(name=n, layer=h.layer, max_distance=h.max_distance) for key, (n, h) in heads.items()}
     tensors = {
         f"{fingerprint}.{part}": np.ascontiguousarray(getattr(head, part))
         for fingerprint, (_, head) in heads.items()
         for part in _TENSORS
     }
-    _write(folder, "head", {HEADS_FILE: save(tensors)}, provenance, trained_on, entries)
+    _write(folder, {HEADS_FILE: save(tensors)}, trained_on, method="head", provenance=provenance, heads=entries)
 
 
 def write_lora(folder: Path, config: bytes, weights: bytes, provenance: Provenance, trained_on: frozenset[str]) -> None:
     """``config`` and ``weights`` are the two files that peft saves."""
-    _write(folder, "lora", {PEFT_CONFIG: config, PEFT_WEIGHTS: weights}, provenance, trained_on, {})
+    _write(folder, {PEFT_WEIGHTS: weights, PEFT_CONFIG: config}, trained_on, method="lora", provenance=provenance)
 
 
-def _write(
-    folder: Path,
-    method: Literal["head", "lora"],
-    files: dict[str, bytes],
-    provenance: Provenance,
-    trained_on: frozenset[str],
-    heads: dict[str, HeadEntry],
-) -> None:
-    """No file is replaced until all are written. A kill between two of them leaves a folder that fails its hash."""
-    content = hashlib.sha256(files[HEADS_FILE if heads else PEFT_WEIGHTS]).hexdigest()
-    rows = tuple(sorted(trained_on))
-    training = Training(method=method, provenance=provenance, weights=content, heads=heads, trained_on=rows)
-    with ExitStack() as written:  # It replaces them in reverse: training.json first, and the weights last.
-        for name, data in (
-            *reversed(files.items()),
-            (TRAINING_FILE, f"{training.model_dump_json(indent=2)}\n".encode()),
-        ):
+def _write(folder: Path, files: dict[str, bytes], trained_on: frozenset[str], **facts: Any) -> None:
+    """The weights are the first file. A kill between two replacements leaves a folder that fails its hash."""
+    content = hashlib.sha256(next(iter(files.values()))).hexdigest()
+    training = Training(weights=content, trained_on=tuple(sorted(trained_on)), **facts)
+    with ExitStack() as written:  # Once all are written, it replaces them in reverse, and so the weights last.
+        for name, data in (*files.items(), (TRAINING_FILE, f"{training.model_dump_json(indent=2)}\n".encode())):
             written.enter_context(replacing(folder / name)).write_bytes(data)
     for name in {HEADS_FILE, PEFT_CONFIG, PEFT_WEIGHTS} - files.keys():
         (folder / name).unlink(missing_ok=True)

@@ -13,11 +13,11 @@ from decision.backends.checkpoint import Checkpoint
 from decision.core.formats import FORMATS
 from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
-from decision.loading.adapter_folder import Adapter, open_adapter, read_heads
-from decision.loading.folder import open_checkpoint, read_config
-from decision.loading.hashes import checkpoint_provenance
+from decision.loading.adapter_folder import Adapter, read_heads
+from decision.loading.checkpoints.files import read_config
+from decision.loading.checkpoints.hashes import checkpoint_provenance
+from decision.loading.checkpoints.startlux import DECISION_CONFIG
 from decision.loading.options import ModelOptions
-from decision.loading.recognise import DECISION_CONFIG
 from decision.scorers.adapted import AdaptedScorer
 from decision.scorers.heads import StateReader
 from decision.support.errors import InputError
@@ -32,19 +32,12 @@ _OF_THE_WEIGHTS = ("weights", "config", "tokenizer")
 _OF_THE_PROMPT = ("template", "prompt", "prompt_version")
 
 
-def merged_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Checkpoint:
-    """The checkpoint with any adapter's change to its weights. An adapter for other weights is refused here, early."""
-    if options.adapter is None:
-        return checkpoint
-    adapter = open_adapter(options.adapter)
+def merged_checkpoint(checkpoint: Checkpoint, adapter: Adapter, options: ModelOptions) -> Checkpoint:
+    """The checkpoint with a LoRA adapter merged in, or for heads itself. An adapter for other weights is refused."""
     base = checkpoint_provenance(checkpoint, None, None)
     _require_same(adapter, base, _OF_THE_WEIGHTS)
     if not adapter.is_peft:
         return checkpoint
-    if checkpoint.encoder:
-        raise InputError(
-            f"{checkpoint.name} is a Julia encoder checkpoint, which takes heads but no LoRA.", ("adapter",)
-        )
 
     from decision.backends.pytorch.adapters import float_placement, merge_adapter
 
@@ -79,11 +72,8 @@ def merged_checkpoint(checkpoint: Checkpoint, options: ModelOptions) -> Checkpoi
     return replace(checkpoint, folder=folder, config=read_config(folder), weight_files=weights)
 
 
-def adapted_scorer(scorer: Scorer, options: ModelOptions) -> Scorer:
-    """The scorer with any adapter's heads, and its provenance."""
-    if options.adapter is None:
-        return scorer
-    adapter = open_adapter(options.adapter)
+def adapted_scorer(scorer: Scorer, adapter: Adapter, checkpoint: Checkpoint) -> Scorer:
+    """The scorer with the adapter's heads and provenance. ``checkpoint`` is the model's own, with nothing merged."""
     heads = read_heads(adapter)
     if heads:
         StateReader.of(scorer)
@@ -94,7 +84,6 @@ def adapted_scorer(scorer: Scorer, options: ModelOptions) -> Scorer:
         changes: dict[str, Any] = {"adapter": adapter.identity}
         if adapter.is_peft:
             # The base's hashes, since a merge's last bits differ between machines and would void every calibration.
-            checkpoint = open_checkpoint(replace(options, revision=scorer.provenance.commit))
             base = checkpoint_provenance(checkpoint, None, None)
             changes |= {field: getattr(base, field) for field in _OF_THE_WEIGHTS}
         return scorer.provenance.model_copy(update=changes)

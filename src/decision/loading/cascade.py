@@ -1,22 +1,13 @@
-"""Joining two models' Deciders into a cascade's."""
+"""Sharing the options of a cascade between its two models."""
 
 import logging
-from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from decision.core.calibration import read_calibration
-from decision.core.decider import Decider
-from decision.core.provenance import CascadeStep
-from decision.loading.calibrations import calibrated_decider, calibration_path
-from decision.loading.option_files import read_options
-from decision.loading.options import CASCADE_BELOW, REMOTE_OPTIONS, ModelOptions
-from decision.scorers.cascade import CascadeScorer, Member
+from decision.loading.engines.plan import engine_for
+from decision.loading.options import REMOTE_OPTIONS, ModelOptions, read_options
 from decision.support.errors import InputError, located
 from decision.support.paths import user_path
-from decision.support.storage import read_object
 
 logger = logging.getLogger(__name__)
 
@@ -42,50 +33,11 @@ def member_options(options: ModelOptions) -> tuple[ModelOptions, ModelOptions]:
         second = replace(second, device=options.device)
     dropped: dict[str, Any] = dict.fromkeys((*_NOT_FOR_THE_SECOND, *(() if options.remote else REMOTE_OPTIONS)))
     first = replace(options, **dropped)
-    if options.max_spend and _charges(second):  # The limit is on the two together.
-        share = options.max_spend / 2 if _charges(first) else options.max_spend
-        return replace(first, max_spend=share if _charges(first) else None), replace(second, max_spend=share)
+    if options.max_spend and engine_for(second).reports_cost:  # The limit is on the two together.
+        both = engine_for(first).reports_cost
+        share = options.max_spend / 2 if both else options.max_spend
+        return replace(first, max_spend=share if both else None), replace(second, max_spend=share)
     return first, second
-
-
-def _charges(options: ModelOptions) -> bool:
-    return options.remote is not None and options.remote[0] == "openrouter"  # The only host that reports its cost.
-
-
-def cascade_decider(options: ModelOptions, build: Callable[[ModelOptions], Decider]) -> Decider:
-    """``--calibration`` is the first model's, or else one that was fitted on a run of the whole cascade."""
-    first_options, second_options = member_options(options)
-    fitted = _calibrated_step(calibration_path(options, None))
-    if options.max_error is not None and fitted is None:
-        raise InputError(
-            "--max-error needs a calibration of the whole cascade, because one model's thresholds do not hold on the "
-            "questions that a cascade leaves it. Run decision eval with --cascade-to, and calibrate that run."
-        )
-    below = options.cascade_below or (fitted.below if fitted else CASCADE_BELOW)
-    with ExitStack() as opened:
-        first = opened.enter_context(build(replace(first_options, calibration="none") if fitted else first_options))
-        with located("--cascade-to"):
-            second = opened.enter_context(build(second_options))
-        scorer = CascadeScorer(
-            Member(first.scorer, fitted.first_temperatures if fitted else first.temperatures, _fitted_on(first)),
-            Member(second.scorer, second.temperatures, _fitted_on(second)),
-            below,
-        )
-        decider = calibrated_decider(scorer, options, None) if fitted else Decider(scorer)
-        opened.pop_all()
-    logger.info("Answers with a probability below %g go on to %s.", below, second.model)
-    return decider
-
-
-def _fitted_on(member: Decider) -> tuple[str, ...]:
-    return member.calibration.fitted_on if member.calibration else ()
-
-
-def _calibrated_step(path: Path | None) -> CascadeStep | None:
-    provenance = read_object(path, strict=False).get("provenance") if path else None
-    if path and isinstance(provenance, dict) and provenance.get("cascade"):
-        return read_calibration(path).provenance.cascade
-    return None
 
 
 def first_alone(options: ModelOptions) -> ModelOptions:

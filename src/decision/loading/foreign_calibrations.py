@@ -7,7 +7,8 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from decision.core.answers import Notice
-from decision.core.calibration import Automation, Calibration, Temperature, require_level
+from decision.core.automation import Automation
+from decision.core.calibration import Calibration, Temperature, require_level
 from decision.core.provenance import Provenance
 from decision.core.questions import QuestionType
 from decision.core.scores import Temperatures
@@ -60,7 +61,7 @@ class RulingFile(BaseModel):
         return [_other_prompt("ruling's prompt", now)]
 
 
-class PublishedCalibration(Calibration):
+class PublishedCalibration(Calibration, frozen=True):
     """basal's. Its thresholds are by type, and stay out of ``thresholds``, which runs and gates take as certified."""
 
     buckets: dict[str, dict[str, float]]

@@ -3,12 +3,15 @@
 Imported for ``--help``, so nothing here may be slow to import.
 """
 
+import json
 import math
+import os
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from decision.support.errors import InputError, quote
+from decision.support.errors import InputError, located, quote, suggest
 from decision.support.limits import MAX_ROTATIONS
 from decision.support.paths import user_path
 
@@ -16,8 +19,10 @@ STARTER_MODEL = "google/flan-t5-base"
 
 CASCADE_BELOW = 0.9
 
-REMOTE_ENGINES = ("openai", "openrouter", "typesafe", "llama", "vllm")
+PROVIDERS = ("openai", "openrouter", "typesafe", "llama", "vllm")  # Each is a module of ``loading/engines``.
 REMOTE_OPTIONS = ("url", "extra_body", "connections", "request_timeout", "max_spend")
+LOCAL_OPTIONS = ("revision", "backend", "device", "precision", "prompt", "rotations", "adapter", "deterministic")
+ENGINE_OPTIONS = (*LOCAL_OPTIONS, *REMOTE_OPTIONS)  # Each engine says which of these it takes.
 
 _MOST_CONNECTIONS = 256
 _EXPECTED = {int: "a whole number", int | None: "a whole number", float | None: "a number", bool: "true or false"}
@@ -36,7 +41,7 @@ class ModelOptions:
     model: str | None = _option(
         None,
         "MODEL",
-        "A folder, a hub id, a .gguf file, or openai:, openrouter:, typesafe:, llama: or vllm: and a name. "
+        f"A folder, a hub id, a .gguf file, or {':, '.join(PROVIDERS[:-1])}: or {PROVIDERS[-1]}: and a name. "
         f"Default: the starter model, {STARTER_MODEL}.",
     )
     revision: str | None = _option(None, "REV", "The hub branch, tag or commit.")
@@ -106,6 +111,15 @@ class ModelOptions:
             if (value := getattr(self, name)) is not None and not above < value < below:
                 raise InputError(f"expected {expected}, not {value}.", (name,))
 
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """From a caller's keywords, which may hold paths or misspelt names."""
+        known = [option.name for option in fields(cls)]
+        if unknown := [name for name in keywords if name not in known]:
+            raise InputError(f"{quote(unknown[0])} is not a model option. {suggest(unknown[0], known)}")
+        values: dict[str, Any] = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in keywords.items()}
+        return cls(**values)
+
     @property
     def name(self) -> str:
         return STARTER_MODEL if self.model is None else self.model
@@ -117,9 +131,9 @@ class ModelOptions:
 
     @property
     def remote(self) -> tuple[str, str] | None:
-        """The engine and the name after its colon, for a model on a server."""
+        """The provider and the name after its colon, for a model on a server."""
         engine, colon, name = (self.model or "").partition(":")
-        return (engine, name.strip()) if colon and engine in REMOTE_ENGINES else None
+        return (engine, name.strip()) if colon and engine in PROVIDERS else None
 
     @property
     def gguf(self) -> Path | None:
@@ -127,8 +141,32 @@ class ModelOptions:
         path = user_path(self.model or "")
         return path if not self.remote and path.suffix.lower() == ".gguf" and not path.is_dir() else None
 
-    def refuse(self, names: tuple[str, ...], subject: str) -> None:
+    def refuse(self, names: Collection[str], subject: str) -> None:
         """Ignoring an option that does not apply would let a user believe in a setting that had no effect."""
         for option in fields(self):
             if option.name in names and getattr(self, option.name) != option.default:
                 raise InputError(f"--{option.name.replace('_', '-')} does not apply to {subject}. Leave it out.")
+
+
+def read_options(path: Path) -> dict[str, Any]:
+    """The options that the file sets. It may have come with a cloned folder, so it cannot run code or draw a key."""
+    import tomllib
+
+    with located(str(path)):
+        try:
+            stored = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"cannot be read: {error.strerror}.") from None
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"not valid TOML in UTF-8: {error}.") from None
+        except (RecursionError, ValueError):
+            raise InputError("holds a value that is nested too deeply or too long to read.") from None
+        settings = {key.replace("-", "_"): value for key, value in stored.items()}
+        if barred := [o.name for o in fields(ModelOptions) if o.name in settings and not o.metadata["in_file"]]:
+            raise InputError(f"{quote(barred[0])} cannot be set in a file. Pass --{barred[0].replace('_', '-')}.")
+        if isinstance(settings.get("extra_body"), dict):
+            settings["extra_body"] = json.dumps(settings["extra_body"], default=str)
+        if isinstance(settings.get("url"), str):
+            settings["url"] = UrlFromFile(settings["url"])
+        ModelOptions.of(settings)  # A wrong name or value is reported here, with the file's name.
+    return settings

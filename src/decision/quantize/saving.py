@@ -12,7 +12,7 @@ from decision.backends.pytorch.quantized.weights import QuantizedWeights
 from decision.core.provenance import Provenance
 from decision.core.scores import Floats, Scores
 from decision.evaluate.selection import Selection
-from decision.loading.load import build_decider
+from decision.loading.plan import plan
 from decision.quantize.layout import write_checkpoint
 from decision.quantize.trials import Side, answer_alone
 from decision.runs.run import Run
@@ -33,7 +33,7 @@ def save_verified(
     try:
         scratch.mkdir(parents=True)
         write_checkpoint(weights, survey, alone.info.provenance, scratch)
-        with build_decider(replace(side.options, model=str(scratch), revision=None, precision="auto")) as decider:
+        with plan(replace(side.model.options, model=str(scratch), revision=None, precision="auto")).load() as decider:
             again = answer_alone(decider, selection, report)
         del decider
         release_memory()  # Windows will not rename a folder while a file in it is mapped.

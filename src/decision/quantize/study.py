@@ -33,11 +33,13 @@ from decision.support.storage import claimed, require_room
 
 logger = logging.getLogger(__name__)
 
+_Keep = Callable[[Study], None]  # Gets the study before saving, which may fail, and again after it.
+
 _MARGINS = (0.0, 0.05, CLEAR_MARGIN, 0.5, 1.0)
 
 
 @dataclass(frozen=True)
-class Settings:
+class StudySettings:
     recipe: str
     runs: Path | None = None  # By default a new folder under runs/.
     baseline: Path | None = None  # An earlier run of the base, in place of a new one.
@@ -47,29 +49,24 @@ class Settings:
 
 
 def run_study(
-    options: ModelOptions, selection: Selection, settings: Settings, progress: Progress, keep: Callable[[Study], None]
+    options: ModelOptions, selection: Selection, settings: StudySettings, progress: Progress, keep: _Keep
 ) -> Study:
-    """Keep both runs, and save the quantised checkpoint if that is asked for and it agrees well enough.
-
-    ``keep`` gets the study before saving, which may fail, and again after it.
-    """
+    """Keep both runs, and save the quantised checkpoint if that is asked for and it agrees well enough."""
     options = first_alone(options)  # A second model would take over the very answers that flip.
     folder = _check_places(settings, options)
     with claimed(folder), claimed(settings.out) if settings.out else nullcontext():
-        return _study(options, selection, settings, folder, progress, keep)
+        return _study(options, selection, replace(settings, runs=folder), progress, keep)
 
 
 def _study(
-    options: ModelOptions,
-    selection: Selection,
-    settings: Settings,
-    folder: Path,
-    progress: Progress,
-    keep: Callable[[Study], None],
+    options: ModelOptions, selection: Selection, settings: StudySettings, progress: Progress, keep: _Keep
 ) -> Study:
+    folder = settings.runs
+    assert folder
     baseline = read_run(settings.baseline) if settings.baseline else None
     selection = sampled(_cases_in(baseline, selection) if baseline else selection, settings.limit)
     base, quantized = plan_sides(options, RECIPES[settings.recipe])
+    base.model.require_images_of(selection.cases)
     plan = quantized.plan
     assert plan.quantized
     with plan.checkpoint.loading("weights"):
@@ -104,7 +101,7 @@ def _study(
         comparison=compare_runs(*runs),
         margins=_margin_bands(pairs),
         reused=baseline is not None,
-        calibrated=base.options.calibration != "none",
+        calibrated=base.model.calibration is not None,
         base_answers=len(np.unique(pairs.before.answer[~pairs.before.failed])),
         failed=int((pairs.before.failed | pairs.after.failed).sum()),
         failed_in_both=int((pairs.before.failed & pairs.after.failed).sum()),
@@ -124,7 +121,7 @@ def _study(
     return study
 
 
-def _check_places(settings: Settings, options: ModelOptions) -> Path:
+def _check_places(settings: StudySettings, options: ModelOptions) -> Path:
     """The folder for the runs."""
     stem = f"quantize-{settings.recipe}"
     defaults = (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in count(1))

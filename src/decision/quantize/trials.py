@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import LocalBackend
-from decision.backends.pytorch.build import EnginePlan, plan_engine
+from decision.backends.pytorch.build import EnginePlan
 from decision.backends.pytorch.fast.engine import FastEngine
 from decision.backends.pytorch.quantized.recipes import RECIPES, Recipe, saved_recipe
 from decision.core.decider import Decider
@@ -14,12 +13,9 @@ from decision.core.seams import Scored
 from decision.datasets.cases import Case
 from decision.evaluate.job import assemble_run, decisions_of, evaluate_cases, planned_run, spread
 from decision.evaluate.selection import Selection
-from decision.loading.adapters import merged_checkpoint
-from decision.loading.encoder import prepare_encoder
-from decision.loading.folder import open_checkpoint
-from decision.loading.load import build_decider
+from decision.loading.engines.local import plan_in_torch
 from decision.loading.options import ModelOptions
-from decision.loading.scorers import runs_in_torch
+from decision.loading.plan import ModelPlan, plan
 from decision.quantize.memory import PeakMemory
 from decision.runs.run import Run, RunInfo
 from decision.scorers.adapted import AdaptedScorer
@@ -34,7 +30,7 @@ _FEWEST_ALONE, _MOST_ALONE = 8, 32
 class Side:
     """The model in one precision."""
 
-    options: ModelOptions
+    model: ModelPlan
     plan: EnginePlan
 
 
@@ -50,47 +46,38 @@ class Trial:
 
 def plan_sides(options: ModelOptions, recipe: Recipe) -> tuple[Side, Side]:
     """The base and the quantised model, on the same device and engine, so that only the recipe differs."""
-    wanted = replace(options, precision=recipe.name, calibration="none")
-    if not runs_in_torch(wanted):
-        raise InputError("only a folder or hub model that PyTorch runs can be quantised here. Name one of those.")
-    checkpoint = merged_checkpoint(open_checkpoint(options), options)
-    if saved := saved_recipe(checkpoint):
-        raise InputError(f"{checkpoint.name} is already quantised as {saved.name}. Name the original model.")
-    plan = _plan(checkpoint, wanted)
-    backend = options.backend if checkpoint.encoder else "fast" if plan.fast else "reference"
-    quantized = replace(wanted, model=checkpoint.name, backend=backend, device=str(plan.placement.device))
+    in_torch = plan_in_torch(replace(options, precision=recipe.name, calibration="none"), "quantising")
+    if saved := saved_recipe(in_torch.model.checkpoint):
+        raise InputError(f"{options.name} is already quantised as {saved.name}. Name the original model.")
+    device = in_torch.model.torch_plan(in_torch.options).placement.device
+    quantized = replace(in_torch.options, model=options.name, device=str(device))
     precision = "auto" if options.precision in RECIPES else options.precision  # As decision.toml may have it.
     base = replace(quantized, precision=precision, calibration=options.calibration or "none")
-    return Side(base, _plan(checkpoint, base)), Side(quantized, plan)
-
-
-def _plan(checkpoint: Checkpoint, options: ModelOptions) -> EnginePlan:
-    if checkpoint.encoder:
-        return prepare_encoder(checkpoint, options).plan(options)
-    return plan_engine(checkpoint, checkpoint.parsed_config(), options.backend, options.device, options.precision)
+    return Side(plan(base), in_torch.model.torch_plan(base)), Side(
+        plan(quantized), in_torch.model.torch_plan(quantized)
+    )
 
 
 def run_trial(side: Side, selection: Selection, report: Report, *, baseline: Run | None = None) -> Trial:
     """With a ``baseline``, which must be this model's, only the sample is answered."""
     cases, source, sample = selection.cases, selection.source, sample_of(selection)
     total = 2 * len(sample) + (0 if baseline else len(cases))
-    with PeakMemory(side.plan.placement.device) as peak, build_decider(side.options) as decider:
+
+    def after(earlier: int) -> Report:
+        return lambda done, _: report(earlier + done, total)
+
+    with PeakMemory(side.plan.placement.device) as peak, side.model.load() as decider:
         provenance = decider.scorer.provenance
         if baseline:
             _require_fit(baseline.info.provenance, provenance)
-        alone = answer_alone(decider, selection, lambda done, _: report(done, total))  # It also warms the model up.
+        alone = answer_alone(decider, selection, after(0))  # It also warms the model up.
         _forget_prefixes(decider)
         together = _answer_together(decider, sample, alone)
         _forget_prefixes(decider)
-        run = baseline or evaluate_cases(
-            decider,
-            cases,
-            source,
-            keep_text=selection.keep_text,
-            report=lambda done, _: report(2 * len(sample) + done, total),
-        )
+        keep_text = selection.keep_text
+        run = baseline or evaluate_cases(decider, cases, source, keep_text=keep_text, report=after(2 * len(sample)))
         in_force = planned_run(cases, source, provenance, decider.temperatures, decider.calibration)
-        own = planned_run(cases, source, provenance, decider.scorer.temperatures, None)
+        own = planned_run(cases, source, provenance, decider.scorer.info.temperatures, None)
     return Trial(run, alone, together, in_force, own, peak.bytes)
 
 

@@ -14,7 +14,7 @@ from decision.calibrate.thresholds import fewest_labels
 from decision.reports.charts import reliability_chart
 from decision.reports.numbers import UNDEFINED, counted, decimal, percent
 from decision.reports.provenance import model_facts
-from decision.reports.render.document import Bar, Cell, Charts, Document, Facts, Finding, Part, Section, Table
+from decision.reports.render import Bar, Cell, Charts, Document, Facts, Finding, Part, Section, Table
 from decision.reports.render.files import check_report_path
 from decision.reports.render.text import excerpt
 from decision.runs.run import RunInfo

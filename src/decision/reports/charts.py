@@ -1,14 +1,10 @@
 """The charts that reports share."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from decision.analysis.metrics import ReliabilityBin, RiskPoint
-from decision.reports.render.document import Chart
+from decision.reports.render import Canvas, Chart
 from decision.reports.render.text import printable
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 BLUE, ORANGE, GREY = "#2563b0", "#d9730d", "#8b94a1"
 
@@ -16,7 +12,7 @@ BLUE, ORANGE, GREY = "#2563b0", "#d9730d", "#8b94a1"
 def reliability_chart(series: Mapping[str, Sequence[ReliabilityBin]]) -> Chart:
     """One or two named series, such as before and after. The last is the one that matters."""
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Canvas) -> None:
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
         largest = max((each.count for bins in series.values() for each in bins), default=1)
         for (name, bins), colour in zip(series.items(), _colours(series), strict=True):
@@ -34,7 +30,7 @@ def reliability_chart(series: Mapping[str, Sequence[ReliabilityBin]]) -> Chart:
 
 
 def risk_coverage_chart(series: Mapping[str, Sequence[RiskPoint]]) -> Chart:
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Canvas) -> None:
         for (name, points), colour in zip(series.items(), _colours(series), strict=True):
             coverage, error = [point.coverage for point in points], [point.error for point in points]
             marker = "o" if len(points) < 10 else None
@@ -52,12 +48,12 @@ def _colours(series: Mapping[str, object]) -> list[str]:
     return [ORANGE, BLUE][-len(series) :]
 
 
-def percent_axes(axes: "Axes") -> None:
+def percent_axes(axes: Canvas) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda share, _: f"{round(100 * share, 1):g}%")
 
 
-def _finish(axes: "Axes", series: Mapping[str, object]) -> None:
+def _finish(axes: Canvas, series: Mapping[str, object]) -> None:
     percent_axes(axes)
     if len(series) > 1:
         axes.legend(loc="upper left")

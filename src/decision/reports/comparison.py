@@ -15,7 +15,7 @@ from decision.analysis.compare.comparison import (
 from decision.reports.calibration import error_level
 from decision.reports.escalation import escalation_section
 from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range
-from decision.reports.render.document import Cell, Document, Figure, Figures, Finding, Part, Section, Table, Tone
+from decision.reports.render import Cell, Document, Figure, Figures, Finding, Part, Section, Table, Tone
 from decision.reports.render.text import excerpt
 from decision.runs.run import RunInfo
 

@@ -1,15 +1,10 @@
 """The part of a comparison that says what a cascade of its two models would do."""
 
-from typing import TYPE_CHECKING
-
 from decision.analysis.compare.comparison import Change
 from decision.analysis.compare.escalation import Escalation
 from decision.reports.charts import BLUE, GREY, ORANGE, percent_axes
 from decision.reports.numbers import percent
-from decision.reports.render.document import Chart, Charts, Finding, Section
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from decision.reports.render import Canvas, Chart, Charts, Finding, Section
 
 
 def escalation_section(escalation: Escalation, accuracy: Change) -> Section:
@@ -25,7 +20,7 @@ def escalation_section(escalation: Escalation, accuracy: Change) -> Section:
 
 
 def _chart(escalation: Escalation, accuracy: Change) -> Chart:
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Canvas) -> None:
         axes.plot([0, 1], [accuracy.base, accuracy.run], color=GREY, linewidth=1, linestyle="--")
         shares = [0, *(point.escalated for point in escalation.curve), 1]
         right = [accuracy.base, *(point.accuracy for point in escalation.curve), accuracy.run]

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from decision.analysis.gates.rules import KINDS
 from decision.analysis.gates.verdicts import GateResult, Status, Verdict
 from decision.reports.numbers import UNDEFINED, decimal, percent
-from decision.reports.render.document import SIGNATURE, Cell, Document, Finding, Part, Table, Tone
+from decision.reports.render import SIGNATURE, Cell, Document, Finding, Part, Table, Tone
 from decision.reports.render.text import excerpt, printable
 from decision.runs.run import RunInfo
 

@@ -1,9 +1,7 @@
 """A latency measurement as a document, and as the JSON that ``gate`` reads."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from decision.diagnose.latency.results import SAMPLES_NEEDED, Latency, Timing
@@ -11,22 +9,8 @@ from decision.diagnose.latency.workloads import Axis
 from decision.reports.latency_charts import AXIS_LABELS, samples_chart, sweep_chart, throughput_chart
 from decision.reports.numbers import UNDEFINED, counted
 from decision.reports.provenance import model_facts
-from decision.reports.render.document import (
-    SIGNATURE,
-    Charts,
-    Document,
-    Facts,
-    Figure,
-    Figures,
-    Finding,
-    Part,
-    Section,
-    Table,
-)
-from decision.reports.render.files import write_document
-from decision.support.storage import FORMAT, write_text
-
-SUFFIXES = (".json", ".html", ".md")
+from decision.reports.render import SIGNATURE, Charts, Document, Facts, Figure, Figures, Finding, Part, Section, Table
+from decision.support.storage import FORMAT
 
 _SWEEP_TITLES: dict[Axis, tuple[str, str]] = {  # And the first column's.
     "state_words": ("State length", "Words"),
@@ -72,14 +56,6 @@ def _timing_json(timing: Timing) -> dict[str, Any]:
         "tokens_per_second": timing.tokens_per_second,
         "requests_per_second": timing.requests_per_second,
     }
-
-
-def write_latency_report(latency: Latency, path: Path) -> None:
-    """As JSON, Markdown or HTML, by the file's name."""
-    if path.suffix.lower() == ".json":
-        write_text(path, json.dumps(latency_json(latency), indent=2, allow_nan=False) + "\n")
-    else:
-        write_document(latency_document(latency), path)
 
 
 def cautions(latency: Latency) -> list[Finding]:

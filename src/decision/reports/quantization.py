@@ -1,6 +1,5 @@
 """The report of ``decision quantize``."""
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
@@ -10,9 +9,8 @@ from decision.quantize.findings import Measured, Study
 from decision.reports.comparison import comparison_json, comparison_parts
 from decision.reports.numbers import UNDEFINED, counted, decimal, percent, percent_range
 from decision.reports.provenance import run_facts
-from decision.reports.render.document import Bar, Cell, Document, Facts, Finding, Paragraph, Part, Section, Table
-from decision.reports.render.files import write_document
-from decision.support.storage import write_text
+from decision.reports.render import Bar, Cell, Document, Facts, Finding, Paragraph, Part, Section, Table
+from decision.reports.render.files import reports_in, write_document
 
 _CASES_IN_FILE = 200
 _FEW_DECISIONS = 100
@@ -69,9 +67,7 @@ def study_document(study: Study, *, cases: int) -> Document:
 
 
 def write_study_reports(study: Study) -> None:
-    write_text(study.folder / "report.json", json.dumps(study_json(study), indent=2) + "\n")
-    for name in ("report.md", "report.html"):
-        write_document(study_document(study, cases=_CASES_IN_FILE), study.folder / name)
+    write_document(study_document(study, cases=_CASES_IN_FILE), *reports_in(study.folder), as_json=study_json(study))
 
 
 def shortfall(study: Study) -> str:

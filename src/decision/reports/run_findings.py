@@ -7,7 +7,7 @@ from decision.analysis.intervals import Interval
 from decision.evaluate.evaluation import LOW_LETTER_MASS
 from decision.evaluate.summary import QuestionDetail, Summary
 from decision.reports.numbers import counted, decimal, percent, percent_range
-from decision.reports.render.document import Finding
+from decision.reports.render import Finding
 from decision.support.errors import quote
 
 _LOW_RISK = 0.05

@@ -1,9 +1,7 @@
 """A run's report, as a document and as JSON."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from decision.evaluate.summary import Summary
@@ -11,12 +9,10 @@ from decision.reports import run_tables
 from decision.reports.charts import reliability_chart, risk_coverage_chart
 from decision.reports.numbers import counted, decimal, decimal_range, percent, percent_range
 from decision.reports.provenance import data_notes, run_facts
-from decision.reports.render.document import SIGNATURE, Charts, Document, Facts, Figure, Figures, Part, Section
-from decision.reports.render.files import write_document
+from decision.reports.render import SIGNATURE, Charts, Document, Facts, Figure, Figures, Part, Section
 from decision.reports.render.text import excerpt
 from decision.reports.run_findings import cautions, conclusions
-from decision.runs.folder import REPORT_FILES
-from decision.support.storage import FORMAT, write_text
+from decision.support.storage import FORMAT
 
 _SLICES_IN_TERMINAL = ("question", "tier", "workflow")
 
@@ -70,19 +66,6 @@ def run_json(summary: Summary) -> dict[str, Any]:
         "throughput": _throughput(summary),
         **fields,
     }
-
-
-def write_run_report(summary: Summary, path: Path) -> None:
-    """As JSON, Markdown or HTML, by the file's name."""
-    if path.suffix.lower() == ".json":
-        write_text(path, json.dumps(run_json(summary), indent=2, allow_nan=False) + "\n")
-    else:
-        write_document(run_document(summary), path)
-
-
-def write_run_reports(summary: Summary, folder: Path) -> None:
-    for name in REPORT_FILES:
-        write_run_report(summary, folder / name)
 
 
 def _flip_rate(summary: Summary) -> float | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from decision.evaluate.suite_metrics import JevBenchMetrics
 from decision.evaluate.summary import QuestionDetail, Slice, Summary
 from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range
-from decision.reports.render.document import Bar, Beside, Cell, Facts, Matrix, Paragraph, Part, Section, Table
+from decision.reports.render import Bar, Beside, Cell, Facts, Matrix, Paragraph, Part, Section, Table
 from decision.reports.render.text import excerpt
 from decision.reports.run_findings import listed, question_title
 from decision.support.errors import quote

@@ -1,14 +1,14 @@
 """The report of ``train``."""
 
-import json
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from decision.reports.charts import BLUE, ORANGE
 from decision.reports.numbers import UNDEFINED, counted, decimal, percent, percent_range
 from decision.reports.provenance import model_facts
-from decision.reports.render.document import (
+from decision.reports.render import (
     Bar,
+    Canvas,
     Cell,
     Chart,
     Charts,
@@ -20,15 +20,11 @@ from decision.reports.render.document import (
     Section,
     Table,
 )
-from decision.reports.render.files import write_document
 from decision.reports.render.text import excerpt
-from decision.support.storage import FORMAT, write_text
+from decision.support.storage import FORMAT
 from decision.train.labelled import LEAST_HOLDOUT
 from decision.train.results import Accuracy, QuestionResult, TrainingResult
 from decision.train.settings import HOLDOUT_FOLDER
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _TRAINED = {"head": "Head", "lora": "LoRA"}
 _JUDGED_ON = {
@@ -39,13 +35,6 @@ _JUDGED_ON = {
 _ZERO_SHOT = "Zero-shot is the untrained model, on a sample of those rows."
 _ONE_OFF = "Questions that do not recur"
 _STILL_RISING = 0.02  # From the last doubling of the rows.
-
-
-def write_training_reports(result: TrainingResult) -> None:
-    write_text(result.folder / "report.json", json.dumps(training_json(result), indent=2) + "\n")
-    document = training_document(result)
-    for name in ("report.md", "report.html"):
-        write_document(document, result.folder / name)
 
 
 def training_json(result: TrainingResult) -> dict[str, Any]:
@@ -155,7 +144,7 @@ def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]
 
 
 def _curve_chart(question: QuestionResult) -> Chart:
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Canvas) -> None:
         rows = [point.rows for point in question.curve]
         axes.plot(rows, [point.head for point in question.curve], color=BLUE, marker="o", label="Head", clip_on=False)
         axes.plot(rows, [point.tfidf for point in question.curve], color=ORANGE, marker="o", label="TF-IDF")

@@ -1,6 +1,7 @@
 """The scorer that ``--adapter`` gives."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from decision.core.answers import Notice
 from decision.core.provenance import Provenance
 from decision.core.requests import Request
-from decision.core.scores import Scores, Temperatures
-from decision.core.seams import Runtime, Scored, Scorer
-from decision.scorers.heads import Head, StateReader
+from decision.core.scores import Scores
+from decision.core.seams import Scored, Scorer
+from decision.scorers.heads import Heads, StateReader
 from decision.support.errors import DecisionError, quote
 
 _UNFAMILIAR = Notice("unfamiliar", "the state is unlike the rows that the head was trained on. Its answer is a guess.")
@@ -19,24 +20,16 @@ _UNFAMILIAR = Notice("unfamiliar", "the state is unlike the rows that the head w
 class AdaptedScorer(Scorer):
     """A scorer under an adapter. Questions with a head, found by fingerprint, go to it, and the rest to the letters."""
 
-    def __init__(
-        self,
-        base: Scorer,
-        provenance: Callable[[], Provenance],
-        trained_on: frozenset[str],
-        heads: Mapping[str, tuple[str, Head]],
-    ) -> None:
-        """Each head comes with the name that its question had in training."""
+    def __init__(self, base: Scorer, provenance: Callable[[], Provenance], trained_on: frozenset[str], heads: Heads):
         self.base = base
-        self.name = base.name
-        self.trained_on = trained_on
-        self.headed = frozenset(heads)
         self._provenance = provenance
         self._heads = {fingerprint: head for fingerprint, (_, head) in heads.items()}
         self._trained_names = {name for name, _ in heads.values()}
-        # The checkpoint's own temperatures were fitted to its letters.
-        own = base.temperatures
-        self.temperatures = Temperatures(own.by_type, {**own.by_question, **dict.fromkeys(heads, 1.0)}, own.by_size)
+        own = base.info.temperatures  # These were fitted to the letters, so no head gets them.
+        temperatures = replace(own, by_question={**own.by_question, **dict.fromkeys(heads, 1.0)})
+        self.info = replace(
+            base.info, temperatures=temperatures, questions_with_heads=frozenset(heads), trained_on=trained_on
+        )
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -46,25 +39,22 @@ class AdaptedScorer(Scorer):
         if not self._heads:
             return self.base.score(requests)
         rests = [self._without_heads(request) for request in requests]
-        lettered = iter(self.base.score([rest for rest in rests if rest.questions]))
-        headed = self._score_heads(requests)
+        from_letters = iter(self.base.score([rest for rest in rests if rest.questions]))
+        from_heads = self._score_heads(requests)
         return [
-            self._joined(request, [*parts, *([next(lettered)] if rest.questions else [])])
-            for request, rest, parts in zip(requests, rests, headed, strict=True)
+            self._joined(request, [*parts, *([next(from_letters)] if rest.questions else [])])
+            for request, rest, parts in zip(requests, rests, from_heads, strict=True)
         ]
 
     def image_obstacle(self) -> str | None:
         return self.base.image_obstacle()
 
-    def runtime(self) -> Runtime:
-        return self.base.runtime()
-
     def prompt_tokens(self, request: Request) -> list[int]:
         rest = self._without_heads(request)
         counts = self.base.prompt_tokens(rest) if rest.questions else []
-        if headed := [q for q in request.questions.values() if q.fingerprint in self._heads]:
+        if with_heads := [q for q in request.questions.values() if q.fingerprint in self._heads]:
             reader = StateReader.of(self.base)
-            prompts = [reader.prompt(request, q, self._heads[q.fingerprint].layer) for q in headed]
+            prompts = [reader.prompt(request, q, self._heads[q.fingerprint].layer) for q in with_heads]
             counts = [*counts, *reader.letters.backend.count_tokens(prompts)]
         return counts
 
@@ -90,7 +80,7 @@ class AdaptedScorer(Scorer):
         results: list[list[Scored | DecisionError]] = [[] for _ in requests]
         for (index, name, _, head), reading in zip(asked, readings, strict=True):
             if isinstance(reading, DecisionError):
-                results[index].append(reading.under("questions", name))
+                results[index].append(reading if reading.path else reading.under("questions", name))
                 continue
             (logits,), (far,) = head.answer(reading.states)  # Row by row, so that no answer depends on its batch.
             scores = {name: Scores(logits.astype(np.float64))}
@@ -99,11 +89,9 @@ class AdaptedScorer(Scorer):
         return results
 
     def _joined(self, request: Request, results: Sequence[Scored | DecisionError]) -> Scored | DecisionError:
-        parts = []
-        for result in results:
-            if isinstance(result, DecisionError):
-                return result
-            parts.append(result)
+        if error := next((each for each in results if isinstance(each, DecisionError)), None):
+            return error
+        parts = [each for each in results if isinstance(each, Scored)]
         scores = {name: each for part in parts for name, each in part.scores.items()}
         warnings = {warning.code: warning for part in parts for warning in part.warnings}
         if changed := sorted(self._trained_names & self._without_heads(request).questions.keys()):

@@ -12,41 +12,50 @@ from functools import cached_property
 import numpy as np
 
 from decision.core.answers import Notice
+from decision.core.decider import Decider
 from decision.core.provenance import CascadeStep, Provenance
 from decision.core.requests import Request
 from decision.core.scores import Scores, Temperatures, log_probabilities
-from decision.core.seams import Runtime, Scored, Scorer
+from decision.core.seams import Scored, Scorer, ScorerInfo
 from decision.support.errors import DecisionError
 
 
 @dataclass(frozen=True)
 class Member:
+    """One of the two models, whose scores come out under its temperatures."""
+
     scorer: Scorer
     temperatures: Temperatures
     fitted_on: tuple[str, ...] = ()  # State hashes of the rows that gave these temperatures.
 
-    def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
-        results = self.scorer.score_or_refuse(requests)
-        return [self._tempered(request, result) for request, result in zip(requests, results, strict=True)]
+    @classmethod
+    def of(cls, decider: Decider) -> "Member":
+        return cls(decider.scorer, decider.temperatures, decider.calibration.fitted_on if decider.calibration else ())
 
-    def _tempered(self, request: Request, result: Scored | DecisionError) -> Scored | DecisionError:
-        if isinstance(result, DecisionError):
-            return result
+    def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
+        pairs = zip(requests, self.scorer.score_or_refuse(requests), strict=True)
+        return [self._calibrated(request, each) if isinstance(each, Scored) else each for request, each in pairs]
+
+    def _calibrated(self, request: Request, scored: Scored) -> Scored:
         scores = {
-            name: Scores(log_probabilities(result.scores[name], self.temperatures.of(question)))
+            name: Scores(log_probabilities(scored.scores[name], self.temperatures.of(question)))
             for name, question in request.questions.items()
         }
-        return Scored(scores, result.input_tokens, result.warnings, result.unfamiliar)
+        return Scored(scores, scored.input_tokens, scored.warnings, scored.unfamiliar)
 
 
 class CascadeScorer(Scorer):
     def __init__(self, first: Member, second: Member, below: float) -> None:
-        self.members = first.scorer.name, second.scorer.name
-        self.name = " then ".join(self.members)
-        self.trained_on = first.scorer.trained_on | second.scorer.trained_on
-        self.tempered_on = frozenset(first.fitted_on + second.fitted_on)
-        self.headed = first.scorer.headed | second.scorer.headed
-        self.width = max(first.scorer.width, second.scorer.width)
+        one, other = first.scorer.info, second.scorer.info
+        self.info = ScorerInfo(
+            f"{one.name} then {other.name}",
+            one.runtime,
+            max(one.concurrency, other.concurrency),
+            questions_with_heads=one.questions_with_heads | other.questions_with_heads,
+            trained_on=one.trained_on | other.trained_on,
+            members=(one.name, other.name),
+            members_calibrated_on=frozenset(first.fitted_on + second.fitted_on),
+        )
         self._first = first
         self._second = second
         self._below = below
@@ -78,9 +87,6 @@ class CascadeScorer(Scorer):
         """Any request may reach the second model, and one that the first refuses always does."""
         return self._second.scorer.image_obstacle()
 
-    def runtime(self) -> Runtime:
-        return self._first.scorer.runtime()
-
     def prompt_tokens(self, request: Request) -> list[int]:
         try:
             return self._first.scorer.prompt_tokens(request)
@@ -103,7 +109,7 @@ class CascadeScorer(Scorer):
         self, names: Mapping[str, object], first: Scored, second: Scored | DecisionError
     ) -> Scored | DecisionError:
         if isinstance(second, DecisionError):  # Falling back on the unsure answer would hide the fault.
-            return second.at(self._second.scorer.name)
+            return second.at(self._second.scorer.info.name)
         scores = {**first.scores, **second.scores}
         return Scored(
             {name: scores[name] for name in names},

@@ -1,7 +1,7 @@
 """Trained heads: a question is answered from the model's hidden state, with no options in the prompt."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -60,6 +60,9 @@ class Head:
         return features @ self.weight.T + self.bias, far
 
 
+Heads: TypeAlias = Mapping[str, tuple[str, Head]]  # By fingerprint, each with its question's name in training.
+
+
 @dataclass(frozen=True)
 class StateReader:
     """Reads the hidden states that heads are fitted on and answer from."""
@@ -71,8 +74,8 @@ class StateReader:
     def of(cls, scorer: Scorer) -> "StateReader":
         if not isinstance(scorer, LetterScorer) or scorer.backend.layers is None:
             raise InputError(
-                f"a head reads the model's hidden states, and {scorer.name} offers none on the "
-                f"{scorer.runtime().backend} backend. Use a local model with --backend fast or reference."
+                f"a head reads the model's hidden states, and {scorer.info.name} offers none on the "
+                f"{scorer.info.runtime.backend} backend. Use a local model with --backend fast or reference."
             )
         return cls(scorer, scorer.backend.layers)
 
@@ -88,12 +91,16 @@ class StateReader:
 
     def read(self, wanted: Sequence[tuple[Request, Question, int]]) -> list[Hidden | DecisionError]:
         """For each request's state, question and layer, the hidden state as [1, width]. Equal prompts are read once."""
-        prompts = [self.prompt(*each) for each in wanted]
+        prompts: dict[int, Prompt] = {}
+        results: dict[int, Hidden | DecisionError] = {}
         # All the layers of one kind are read together, since that lets a state's prompts share their prefix.
         kinds: defaultdict[bool, list[int]] = defaultdict(list)
-        for index, (_, _, layer) in enumerate(wanted):
-            kinds[layer <= self.layers.pooled].append(index)
-        results: dict[int, Hidden | DecisionError] = {}
+        for index, (request, question, layer) in enumerate(wanted):
+            try:
+                prompts[index] = self.prompt(request, question, layer)
+                kinds[layer <= self.layers.pooled].append(index)
+            except DecisionError as error:
+                results[index] = error
         for indices in kinds.values():
             layers = sorted({wanted[index][2] for index in indices})
             distinct = list(dict.fromkeys(prompts[index] for index in indices))

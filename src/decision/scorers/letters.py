@@ -13,14 +13,14 @@ from decision.core.prompts import Prompt
 from decision.core.provenance import Provenance
 from decision.core.requests import Request
 from decision.core.scores import Floats, Scores, Temperatures
-from decision.core.seams import Backend, Reading, Runtime, Scored, Scorer
+from decision.core.seams import Backend, Reading, Scored, Scorer, ScorerInfo
 from decision.scorers.readout import Readout, Steps
 from decision.support.errors import DecisionError, LimitError, ModelError
 from decision.support.limits import MAX_REQUEST_CHARACTERS
 
 
 @dataclass
-class _Progress:
+class _Rounds:
     """One request on its way through the rounds."""
 
     request: Request
@@ -63,26 +63,25 @@ class _Progress:
 
 
 class LetterScorer(Scorer):
+    """Scores each option by the logit of its label, such as the letter B, as the next token after a prompt."""
+
     def __init__(
         self,
         name: str,
         backend: Backend,
         readout: Readout,
         temperatures: Temperatures,
-        model_provenance: Callable[[], Provenance],
+        of_model: Callable[[], Provenance],
     ) -> None:
-        """``model_provenance`` describes the model alone, and is called only when provenance is wanted."""
-        self.name = name
+        """``of_model`` gives the provenance of the model alone, and is called only when that is wanted."""
+        self.info = ScorerInfo(name, backend.runtime, backend.concurrency, temperatures)
         self.backend = backend
-        self.width = backend.width
         self.readout = readout
-        self.temperatures = temperatures
-        self._model_provenance = model_provenance
+        self._model_provenance = of_model
 
     @cached_property
     def provenance(self) -> Provenance:
-        readout = self.readout
-        runtime = self.runtime()
+        readout, runtime = self.readout, self.info.runtime
         settings = {
             "backend": runtime.backend,
             "device": runtime.device,
@@ -108,9 +107,6 @@ class LetterScorer(Scorer):
     def image_obstacle(self) -> str | None:
         return self.backend.image_obstacle()
 
-    def runtime(self) -> Runtime:
-        return self.backend.runtime
-
     def prompt_tokens(self, request: Request) -> list[int]:
         job = self._start(request)
         if job.error:
@@ -124,8 +120,8 @@ class LetterScorer(Scorer):
     def close(self) -> None:
         self.backend.close()
 
-    def _start(self, request: Request) -> _Progress:
-        job = _Progress(request)
+    def _start(self, request: Request) -> _Rounds:
+        job = _Rounds(request)
         try:
             state = self._render_state(request)
         except DecisionError as error:

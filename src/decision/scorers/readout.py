@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,19 +14,17 @@ from decision.core.scores import Floats, Round, Scores, log_softmax
 
 # Yields a round's prompts, is sent their label logits, and so on until it returns the scores.
 Steps: TypeAlias = Generator[list[Prompt], list[Floats], Scores]
-# How a checkpoint was trained to see options. "both ways" adds each order's reverse, and averages probabilities where
-# the others average their logarithms. "no first" turns a noul round.
-Ordering: TypeAlias = Literal["given", "both ways", "no first"]
 
 
 @dataclass(frozen=True)
 class Readout:
+    """``max_labels`` options fit in one prompt. A choice with more is read in rounds, as ``wide_choice`` says."""
+
     format: PromptFormat
     max_labels: int
     rotations: int = 1
     wide_choice: WideChoice = field(default_factory=WideChoice)
     letter_bias: tuple[float, ...] | None = None
-    ordering: Ordering = "given"
 
     @property
     def largest_group(self) -> int:
@@ -79,16 +77,17 @@ class Readout:
             read = np.empty((len(its_orders), len(group)))
             for row, order in zip(read, its_orders, strict=True):
                 row[order] = log_softmax(next(unread) + bias)
-            both_ways = self.ordering == "both ways"
+            both_ways = self.format.ordering == "both ways"
             result.append(np.logaddexp.reduce(read) - math.log(len(read)) if both_ways else read.mean(axis=0))
         return result
 
     def _orders(self, question: Question, count: int) -> list[list[int]]:
-        if self.ordering == "both ways":  # Never more prompts than options, which the server's limits count on.
+        if self.format.ordering == "both ways":  # Never more prompts than options, which the server's limits count on.
             shifts = 1 if question.type == "score" else max(1, min(self.rotations, count // 2))
             return [way for order in option_orders(question, count, shifts) for way in (order, order[::-1])]
         orders = option_orders(question, count, self.rotations)
-        return [order[::-1] for order in orders] if self.ordering == "no first" and question.type == "noul" else orders
+        turned = self.format.ordering == "no first" and question.type == "noul"
+        return [order[::-1] for order in orders] if turned else orders
 
 
 def group_sizes(count: int, largest: int) -> tuple[int, ...]:

@@ -38,7 +38,7 @@ def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Acces
     # FastAPI's pages for the OpenAPI document load their scripts from other sites.
     app = FastAPI(title="decision", version=version("decision"), docs_url=None, redoc_url=None, redirect_slashes=False)
     answerer = Answerer(decider, batcher, limits, metrics)
-    health = schema.Health(status="ok", model=decider.model, fast_kernels=decider.scorer.runtime().fast_kernels)
+    health = schema.Health(status="ok", model=decider.model, fast_kernels=decider.scorer.info.runtime.fast_kernels)
     models = _model_list(*answerer.model_names)
 
     # Every route is async, so none waits for a thread. The first reads its own body, to keep within the limits.

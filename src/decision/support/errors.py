@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Self, TypeVar
+
+Value = TypeVar("Value")
 
 
 class DecisionError(Exception):
@@ -33,8 +35,23 @@ class LimitError(InputError):
     """The input is well formed but past a stated limit."""
 
 
+class MissingModelError(InputError):
+    """The name leads to no model at all."""
+
+
+class UnsupportedModelError(InputError):
+    """The folder is whole, but holds a kind of model that we cannot read."""
+
+
 class ModelError(DecisionError, RuntimeError):
     """The model or the service behind it failed."""
+
+
+def or_raise(result: Value | DecisionError) -> Value:
+    """For a result that may be an error in place of a value."""
+    if isinstance(result, DecisionError):
+        raise result
+    return result
 
 
 @contextmanager
@@ -44,6 +61,15 @@ def located(place: str) -> Iterator[None]:
         yield
     except DecisionError as error:
         raise error.at(place) from None
+
+
+@contextmanager
+def within(*keys: str | int) -> Iterator[None]:
+    """Place any error from the block under these keys of a request."""
+    try:
+        yield
+    except DecisionError as error:
+        raise error.under(*keys) from None
 
 
 def quote(value: object, width: int = 60) -> str:

@@ -36,7 +36,7 @@ def require_room(place: Path, size: int = 1) -> None:
         raise InputError(f"{place}: {cause}. Make room, or name another place.")
 
 
-def taken(place: Path) -> InputError:
+def already_claimed(place: Path) -> InputError:
     return InputError(f"{place}: another process is at work on it. Wait for that to end, or stop it.")
 
 
@@ -50,7 +50,7 @@ def claimed(place: Path) -> Iterator[None]:
         try:
             lock.acquire(timeout=0)
         except Timeout:
-            raise taken(place) from None
+            raise already_claimed(place) from None
     try:
         yield
     finally:
@@ -58,8 +58,8 @@ def claimed(place: Path) -> Iterator[None]:
 
 
 @contextmanager
-def naming(path: Path, instead_of: Path | None = None) -> Iterator[None]:
-    """A fault in writing to an open file does not say which."""
+def faults_naming(path: Path, instead_of: Path | None = None) -> Iterator[None]:
+    """Give ``path`` to the block's OSErrors that name no file, as those of writing do, or name ``instead_of``."""
     try:
         yield
     except OSError as error:
@@ -74,7 +74,7 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
-        with naming(path, instead_of=scratch):
+        with faults_naming(path, instead_of=scratch):
             yield scratch
             with scratch.open("r+b") as file:
                 os.fsync(file.fileno())
@@ -122,6 +122,13 @@ def validate(schema: type[Model], stored: object) -> Model:
         fault = error.errors()[0]
         found = "" if fault["type"] == "missing" else f", not {quote(fault['input'])}"
         raise InputError(f"{fault['msg'].removeprefix('Value error, ')}{found}.", fault["loc"]) from None
+
+
+def read_settings(path: Path, schema: type[Model], *, strict: bool = True) -> Model:
+    """A JSON file of another program's. Not ``strict``, it may hold NaN where the schema does not look."""
+    stored = read_object(path, strict=strict)
+    with located(str(path)):
+        return validate(schema, stored)
 
 
 def read_stored(path: Path, schema: type[Model]) -> Model:

@@ -38,7 +38,7 @@ class FittedHead:
 
 
 @dataclass
-class _Reading:
+class _TaskStates:
     """One task's hidden states so far."""
 
     task: Task
@@ -66,7 +66,7 @@ def candidate_layers(layers: Layers) -> list[int]:
 
 
 def fit_heads(reader: StateReader, tasks: Sequence[Task], report: Report) -> list[FittedHead]:
-    readings = [_Reading(task, candidate_layers(reader.layers)) for task in tasks]
+    readings = [_TaskStates(task, candidate_layers(reader.layers)) for task in tasks]
     samples = [
         task.rows.first(max(_SCREENING_ROWS, _SCREENING_ROWS_AN_OPTION * len(task.question.options))) for task in tasks
     ]
@@ -81,7 +81,7 @@ def fit_heads(reader: StateReader, tasks: Sequence[Task], report: Report) -> lis
     return [_fit(reading, reader.layers) for reading in readings]
 
 
-def _read(reader: StateReader, readings: Sequence[_Reading], chosen: Sequence[Mask], report: Report) -> None:
+def _read(reader: StateReader, readings: Sequence[_TaskStates], chosen: Sequence[Mask], report: Report) -> None:
     # A state's questions lie side by side, so that they share a pass or a prefix.
     rows = [(each, row) for each, mask in zip(readings, chosen, strict=True) for row in np.flatnonzero(mask).tolist()]
     rows.sort(key=lambda item: item[0].task.rows.state_hashes[item[1]])
@@ -98,7 +98,7 @@ def _read(reader: StateReader, readings: Sequence[_Reading], chosen: Sequence[Ma
     report(len(rows), len(rows))
 
 
-def _fit(reading: _Reading, layers: Layers) -> FittedHead:
+def _fit(reading: _TaskStates, layers: Layers) -> FittedHead:
     whole, (layer,) = reading.task, reading.layers
     rows = reading.readable(np.ones(len(whole.rows), np.bool_))
     task = Task(whole.name, whole.question, whole.rows.take(rows))

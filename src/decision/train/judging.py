@@ -14,7 +14,7 @@ from decision.runs.run import Run, Source
 from decision.support.errors import DecisionError
 from decision.support.progress import Report
 from decision.train.heads import FittedHead
-from decision.train.labelled import Rows, Task, label_for, labels_lacking
+from decision.train.labelled import LabelledCases, Task, label_for, labels_lacking
 from decision.train.results import Accuracy, QuestionResult
 from decision.train.tfidf import Tfidf
 
@@ -22,7 +22,7 @@ from decision.train.tfidf import Tfidf
 _FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLED_TOKENS = 20, 100, 15_000
 
 
-def zero_shot_run(decider: Decider, rows: Rows, tasks: Sequence[Task], source: Source, report: Report) -> Run:
+def zero_shot_run(decider: Decider, rows: LabelledCases, tasks: Sequence[Task], source: Source, report: Report) -> Run:
     """The untrained model's answers to the tasks' questions, on a stratified sample of the rows."""
     wanted = {task.question.fingerprint for task in tasks}
     cases = []
@@ -50,7 +50,12 @@ def accuracy_in(run: Run, fingerprints: Collection[str]) -> Accuracy | None:
 
 
 def judge_task(
-    task: Task, whole: Rows, judged: Rows, run: Run, zero_shot: Run, on: Literal["holdout", "validation"]
+    task: Task,
+    whole: LabelledCases,
+    judged: LabelledCases,
+    run: Run,
+    zero_shot: Run,
+    on: Literal["holdout", "validation"],
 ) -> QuestionResult:
     """``task`` has the training rows, ``whole`` all rows, and ``run`` the trained answers to the ``judged`` ones."""
     asked, key = task.on(judged), [task.question.fingerprint]
@@ -59,7 +64,9 @@ def judge_task(
     return QuestionResult(task.name, len(task.rows), on, trained, untrained, tfidf, labels_lacking(task.on(whole)))
 
 
-def judge_head(fitted: FittedHead, whole: Rows, holdout: Rows, run: Run | None, zero_shot: Run) -> QuestionResult:
+def judge_head(
+    fitted: FittedHead, whole: LabelledCases, holdout: LabelledCases, run: Run | None, zero_shot: Run
+) -> QuestionResult:
     task = fitted.task
     if run is not None and any(label_for(case, task.question) is not None for case in holdout.cases):
         result = judge_task(task, whole, holdout, run, zero_shot, "holdout")

@@ -28,7 +28,7 @@ _ROWS_AN_OPTION = 10  # That training keeps, whatever a certificate would like.
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class LabelledCases:
     cases: Sequence[Case]
     seed: int
 
@@ -68,14 +68,14 @@ class Rows:
             places[members] = (np.arange(len(members)) + offset) / len(members)
         return places[self.groups]
 
-    def take(self, chosen: Mask) -> "Rows":
-        return Rows([case for case, wanted in zip(self.cases, chosen, strict=True) if wanted], self.seed)
+    def take(self, chosen: Mask) -> "LabelledCases":
+        return LabelledCases([case for case, wanted in zip(self.cases, chosen, strict=True) if wanted], self.seed)
 
     def first(self, groups: int) -> Mask:
         """[rows]: a stratified sample of so many groups."""
         return np.isin(self.draw, np.unique(self.draw)[:groups])
 
-    def split(self, groups: int) -> tuple["Rows", "Rows"]:
+    def split(self, groups: int) -> tuple["LabelledCases", "LabelledCases"]:
         """That sample, and the rest."""
         chosen = self.first(groups)
         return self.take(chosen), self.take(~chosen)
@@ -87,7 +87,7 @@ class Task:
 
     name: str
     question: Question
-    rows: Rows
+    rows: LabelledCases
 
     @cached_property
     def labels(self) -> Indices:
@@ -97,7 +97,7 @@ class Task:
     def trainable(self) -> bool:
         return len(self.rows) >= FEWEST_ROWS and self.rows.independent >= FEWEST_ROWS and len(set(self.labels)) > 1
 
-    def on(self, rows: Rows) -> "Task":
+    def on(self, rows: LabelledCases) -> "Task":
         has_label = np.array([label_for(case, self.question) is not None for case in rows.cases], np.bool_)
         return Task(self.name, self.question, rows.take(has_label))
 
@@ -109,7 +109,7 @@ def label_for(case: Case, question: Question) -> int | None:
     )
 
 
-def labelled_rows(dataset: Dataset, seed: int) -> Rows:
+def labelled_rows(dataset: Dataset, seed: int) -> LabelledCases:
     cases = [case for case in dataset.cases if case.gold and not case.request.blank]
     if not cases:
         name = next(iter(dataset.cases[0].request.questions))
@@ -119,10 +119,10 @@ def labelled_rows(dataset: Dataset, seed: int) -> Rows:
         )
     if skipped := len(dataset.cases) - len(cases):
         logger.info("Skipped %s of the rows: they have no label, or a blank state.", f"{skipped:,}")
-    return Rows(cases, seed)
+    return LabelledCases(cases, seed)
 
 
-def tasks_of(rows: Rows) -> list[Task]:
+def tasks_of(rows: LabelledCases) -> list[Task]:
     """A task for each distinct question that has labels."""
     found: dict[str, tuple[str, Question, list[Case]]] = {}
     for case in rows.cases:
@@ -137,7 +137,7 @@ def tasks_of(rows: Rows) -> list[Task]:
                     f"{case.place}: {quote(first)} and {quote(name)} have different labels but the same wording, and a "
                     "model never sees a question's name. Give each its own instructions."
                 )
-    return [Task(name, question, Rows(cases, rows.seed)) for name, question, cases in found.values()]
+    return [Task(name, question, LabelledCases(cases, rows.seed)) for name, question, cases in found.values()]
 
 
 def labels_lacking(task: Task) -> int:

@@ -6,14 +6,13 @@ from functools import lru_cache
 
 import numpy as np
 
-from decision.backends.text.tokenizer import Tokens
 from decision.core.marks import render_with_images
 from decision.core.questions import Question
 from decision.core.requests import Request
 from decision.datasets.cases import Case
-from decision.loading.local import LocalModel
+from decision.loading.checkpoints.letters import LetterModel
 from decision.scorers.readout import option_orders
-from decision.support.errors import DecisionError
+from decision.support.errors import located, or_raise
 
 SHORT_LIST = 4  # Options shown while a model is still learning to tie an option to its letter.
 _ORDERS = 4
@@ -57,7 +56,7 @@ def _permutation(count: int, seed: int, epoch: int) -> list[int]:
     return order
 
 
-def shuffled(model: LocalModel, example: Example, most: int, random: np.random.Generator) -> Lesson:
+def shuffled(model: LetterModel, example: Example, most: int, random: np.random.Generator) -> Lesson:
     """Up to ``most`` options in a random order, and in rotations of it.
 
     Rotations put the right answer at different letters within one step. The gradients that would only favour a letter
@@ -70,7 +69,7 @@ def shuffled(model: LocalModel, example: Example, most: int, random: np.random.G
     return _lesson(model, example, [[shown[index] for index in order] for order in orders])
 
 
-def as_asked(model: LocalModel, example: Example) -> Lesson:
+def as_asked(model: LetterModel, example: Example) -> Lesson:
     """The options in the question's own order. A wide choice shows the right one among a fixed draw of others."""
     return _lesson(model, example, [_drawn(example, model.readout.max_labels, np.random.default_rng(example.label))])
 
@@ -83,14 +82,12 @@ def _drawn(example: Example, most: int, random: np.random.Generator) -> list[int
     return sorted([example.label, *others.tolist()])
 
 
-def _lesson(model: LocalModel, example: Example, orders: list[list[int]]) -> Lesson:
+def _lesson(model: LetterModel, example: Example, orders: list[list[int]]) -> Lesson:
     prompt_format, question = model.readout.format, example.question
     images = example.request.images
     state = render_with_images(prompt_format, example.request.state, len(images))
     prompts = [prompt_format.render(state, question, [question.options[i] for i in order]) for order in orders]
     encoded = model.tokenizer.encode([replace(prompt, images=images) for prompt in prompts])
-    for each in encoded:
-        if isinstance(each, DecisionError):
-            raise each.at(example.place)
-    sequences = [each.ids for each in encoded if isinstance(each, Tokens)]
+    with located(example.place):
+        sequences = [or_raise(each).ids for each in encoded]
     return Lesson(sequences, [order.index(example.label) for order in orders], len(orders[0]))

@@ -18,19 +18,18 @@ from decision.backends.pytorch.adapters import float_placement, require_peft
 from decision.core.provenance import Provenance
 from decision.core.seams import no_images
 from decision.loading.adapter_folder import write_lora
-from decision.loading.folder import open_checkpoint
-from decision.loading.hashes import checkpoint_provenance
-from decision.loading.local import LocalModel, prepare
+from decision.loading.checkpoints.hashes import checkpoint_provenance
+from decision.loading.checkpoints.letters import LetterModel
 from decision.loading.options import ModelOptions
 from decision.support.errors import InputError, located
 from decision.support.progress import Report
 from decision.support.storage import replacing
 from decision.support.values import digest
-from decision.train.labelled import Rows
+from decision.train.labelled import LabelledCases
 from decision.train.lessons import SHORT_LIST, Example, as_asked, example_at, examples_of, shuffled
 from decision.train.lora_model import LoraModel
 from decision.train.results import Validation
-from decision.train.settings import CHECKPOINT_FILE, Settings
+from decision.train.settings import CHECKPOINT_FILE, TrainingSettings
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +57,7 @@ class _State(BaseModel):
 
 @dataclass
 class _Trainer:
-    model: LocalModel
+    model: LetterModel
     lora: LoraModel
     state: _State
     best: dict[str, Tensor]  # The weights at the lowest validation loss.
@@ -106,11 +105,16 @@ class _Trainer:
 
 
 def train_lora(
-    training: Rows, validation: Rows, options: ModelOptions, settings: Settings, out: Path, report: Report
+    training: LabelledCases,
+    validation: LabelledCases,
+    model: LetterModel,
+    options: ModelOptions,
+    settings: TrainingSettings,
+    out: Path,
+    report: Report,
 ) -> tuple[Validation, ...]:
     """Write the adapter that validated best into ``out``. Its checkpoint stays there, for the caller to remove."""
     require_peft("--method lora")
-    model = prepare(open_checkpoint(options), options)
     placement = float_placement(model.checkpoint, options.device, options.precision)
     examples, checks = examples_of(training.cases), examples_of(validation.cases)
     if not examples or not checks:

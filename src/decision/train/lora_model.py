@@ -24,7 +24,7 @@ from decision.backends.pytorch.tower import Tower
 from decision.backends.pytorch.weights import Weights
 from decision.backends.vision import Pictured
 from decision.loading.adapter_folder import PEFT_CONFIG, PEFT_WEIGHTS
-from decision.loading.local import LocalModel
+from decision.loading.checkpoints.letters import LetterModel
 from decision.support.errors import ModelError
 from decision.train.lessons import Lesson
 
@@ -35,7 +35,7 @@ _LAYER = re.compile(r"(.*?)\.(\d+)\.")
 
 
 class LoraModel:
-    def __init__(self, model: LocalModel, placement: Placement, seed: int, *, images: bool = False) -> None:
+    def __init__(self, model: LetterModel, placement: Placement, seed: int, *, images: bool = False) -> None:
         peft = require_peft("--method lora")
         respect_cpu_quota()
         self._device = placement.device
@@ -152,7 +152,7 @@ class LoraModel:
         return {"inputs_embeds": embedded, "position_ids": positions.to(self._device)}
 
 
-def _load_network(model: LocalModel, placement: Placement, *, images: bool) -> Any:
+def _load_network(model: LetterModel, placement: Placement, *, images: bool) -> Any:
     """Left in eval mode, so there is no dropout and a resumed run repeats an unbroken one."""
     vision = model.tokenizer.vision
     if not vision or not (images or vision.has_tower(Weights(model.checkpoint, placement))):

@@ -11,7 +11,7 @@ HOLDOUT_FOLDER = "holdout"
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     """None leaves a choice to the data."""
 
     method: str = "head"

@@ -9,26 +9,27 @@ from typing import Literal
 from decision.core.decider import Decider
 from decision.datasets.dataset import Dataset
 from decision.evaluate.job import evaluate_cases
-from decision.loading.adapter_folder import TRAINING_FILE, write_heads
+from decision.loading.adapter_folder import TRAINING_FILE, open_adapter, write_heads
 from decision.loading.adapters import adapted_scorer
 from decision.loading.calibrations import FILE_NAME as CALIBRATION_FILE
 from decision.loading.cascade import first_alone
-from decision.loading.folder import open_checkpoint
-from decision.loading.load import build_decider
+from decision.loading.checkpoints.letters import LetterModel
+from decision.loading.engines import local
 from decision.loading.options import ModelOptions
-from decision.loading.scorers import runs_in_torch
-from decision.runs.folder import is_run, require_free, write_run
+from decision.loading.plan import ModelPlan, plan
+from decision.runs.folder import REPORT_FILES, is_run, require_free, write_run
 from decision.runs.run import Run, Source
 from decision.scorers.heads import StateReader
 from decision.support.errors import InputError, quote
-from decision.support.progress import Progress, silent
+from decision.support.progress import Progress, resumable, silent
 from decision.support.storage import claimed, read_object, require_room
 from decision.support.values import digest
+from decision.train import labelled
 from decision.train.heads import fit_heads
 from decision.train.judging import accuracy_in, judge_head, judge_task, zero_shot_run
-from decision.train.labelled import FEWEST_ROWS, Rows, Task, default_holdout, labelled_rows, tasks_of, unseen_options
+from decision.train.labelled import FEWEST_ROWS, LabelledCases, Task, tasks_of
 from decision.train.results import QuestionResult, TrainingResult
-from decision.train.settings import CHECKPOINT_FILE, HOLDOUT_FOLDER, Settings
+from decision.train.settings import CHECKPOINT_FILE, HOLDOUT_FOLDER, TrainingSettings
 
 logger = logging.getLogger(__name__)
 
@@ -38,15 +39,16 @@ _VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.1, 50
 @dataclass(frozen=True)
 class _Job:
     source: Source
-    rows: Rows
-    training: Rows
-    holdout: Rows
-    options: ModelOptions  # Of the untrained model.
-    settings: Settings
+    rows: LabelledCases
+    training: LabelledCases
+    holdout: LabelledCases
+    untrained: ModelPlan
+    engine: local.Plan
+    settings: TrainingSettings
     out: Path
     stage: Progress
 
-    def evaluate(self, decider: Decider, rows: Rows) -> Run:
+    def evaluate(self, decider: Decider, rows: LabelledCases) -> Run:
         """The holdout's run is written at once, since the baselines that follow take long."""
         source = Source(
             name=self.source.name, hash=digest([self.source.hash, sorted(rows.state_hashes)]), origin=self.source.origin
@@ -57,7 +59,7 @@ class _Job:
             write_run(run, self.out / HOLDOUT_FOLDER)
         return run
 
-    def zero_shot(self, decider: Decider, rows: Rows, tasks: list[Task]) -> Run:
+    def zero_shot(self, decider: Decider, rows: LabelledCases, tasks: list[Task]) -> Run:
         with self.stage("Evaluating the untrained model") as report:
             return zero_shot_run(decider, rows, tasks, self.source, report)
 
@@ -65,53 +67,41 @@ class _Job:
         """They describe the adapter that has just been replaced."""
         if is_run(self.out / HOLDOUT_FOLDER):
             shutil.rmtree(self.out / HOLDOUT_FOLDER)
-        for suffix in ("json", "md", "html"):
-            (self.out / f"report.{suffix}").unlink(missing_ok=True)
+        for name in REPORT_FILES:
+            (self.out / name).unlink(missing_ok=True)
         if (calibration := self.out / CALIBRATION_FILE).is_file():
             kept = calibration.replace(calibration.with_suffix(".earlier.json"))
             logger.warning("%s was for the earlier adapter, and is now %s. Calibrate again.", calibration, kept.name)
 
 
 def train_adapter(
-    dataset: Dataset, options: ModelOptions, settings: Settings, out: Path, stage: Progress = silent
+    dataset: Dataset, options: ModelOptions, settings: TrainingSettings, out: Path, stage: Progress = silent
 ) -> TrainingResult:
     """Write an adapter into ``out``, and its answers on any held-out rows as a run inside that."""
     _require_own(out)
     _require_replaceable(out, settings)
     require_room(out)
-    rows = labelled_rows(dataset, settings.seed)
+    rows = labelled.labelled_rows(dataset, settings.seed)
     share = settings.holdout
     if share is None:
-        share = default_holdout([task for task in tasks_of(rows) if task.trainable])
+        share = labelled.default_holdout([task for task in tasks_of(rows) if task.trainable])
     holdout, training = rows.split(max(1, round(share * rows.independent)) if share else 0)
     if training.independent < FEWEST_ROWS:
         found = f"{training.independent} independent labelled rows{' after the holdout' if share else ''}"
         raise InputError(f"{dataset.name} has {found}, and training needs {FEWEST_ROWS}. Label more rows.")
+    tasks = _head_tasks(training, dataset.name) if settings.method == "head" else []
     if options.adapter is not None:
         logger.info("Training starts from the model itself, not from the adapter %s.", options.adapter)
-    untrained = _in_torch(replace(first_alone(options), adapter=None, calibration="none"))
+    # Adapters run in PyTorch, so they are trained there too.
+    in_torch = local.plan_in_torch(replace(first_alone(options), adapter=None, calibration="none"), "training")
+    untrained = ModelPlan(in_torch.options, in_torch, None, (in_torch.options,))
+    untrained.require_images_of(dataset.cases)
     source = Source(name=dataset.name, hash=dataset.content_hash, origin=dataset.origin)
-    job = _Job(source, rows, training, holdout, untrained, settings, out, stage)
+    job = _Job(source, rows, training, holdout, untrained, in_torch, settings, out, stage)
     with claimed(out):
-        result = _train_heads(job) if settings.method == "head" else _train_lora(job)
+        result = _train_heads(job, tasks) if settings.method == "head" else _train_lora(job)
         (out / CHECKPOINT_FILE).unlink(missing_ok=True)
     return result
-
-
-def _in_torch(options: ModelOptions) -> ModelOptions:
-    """Adapters run in PyTorch, so they are trained there too, also where --backend auto would take MLX."""
-    if runs_in_torch(options):
-        return options
-    if options.served or options.backend != "auto":
-        raise InputError(
-            "training needs the model's weights in PyTorch, not behind a server, in a GGUF file or in MLX. "
-            "Give the original folder or hub id as --model, with --backend auto."
-        )
-    from decision.backends.pytorch.fast.architecture import unsupported_feature
-
-    checkpoint = open_checkpoint(options)
-    obstacle = unsupported_feature(checkpoint, checkpoint.parsed_config())
-    return replace(options, backend="reference" if obstacle else "fast")
 
 
 def _require_own(out: Path) -> None:
@@ -127,7 +117,7 @@ def _require_own(out: Path) -> None:
     require_free(out / HOLDOUT_FOLDER)
 
 
-def _require_replaceable(out: Path, settings: Settings) -> None:
+def _require_replaceable(out: Path, settings: TrainingSettings) -> None:
     unfinished = (out / CHECKPOINT_FILE).is_file()
     if settings.overwrite or (unfinished and settings.method == "lora"):
         return
@@ -136,17 +126,17 @@ def _require_replaceable(out: Path, settings: Settings) -> None:
         raise InputError(f"{out} holds {held}. Name another folder, or pass --overwrite to replace it.")
 
 
-def _head_tasks(job: _Job) -> list[Task]:
-    every = tasks_of(job.training)
+def _head_tasks(training: LabelledCases, source: str) -> list[Task]:
+    every = tasks_of(training)
     tasks = [task for task in every if task.trainable]
     need = f"A head needs {FEWEST_ROWS} labelled rows of one question, with at least two different labels"
     if not tasks:
-        raise InputError(f"{job.source.name}: no question can have a head. {need}. For others, try --method lora.")
+        raise InputError(f"{source}: no question can have a head. {need}. For others, try --method lora.")
     if others := [task for task in every if not task.trainable]:
         more = f" or {len(others) - 1:,} more" if len(others) > 1 else ""
         logger.warning("No head for %s%s, so letters answer. %s.", quote(others[0].name), more, need)
     for task in tasks:
-        if unseen := unseen_options(task):
+        if unseen := labelled.unseen_options(task):
             names = ", ".join(map(quote, unseen[:5])) + (f" or {len(unseen) - 5:,} more" if len(unseen) > 5 else "")
             logger.warning(
                 "No training row of %s has the label %s. Its head never answers so.", quote(task.name), names
@@ -154,9 +144,8 @@ def _head_tasks(job: _Job) -> list[Task]:
     return tasks
 
 
-def _train_heads(job: _Job) -> TrainingResult:
-    tasks = _head_tasks(job)
-    with build_decider(job.options) as decider:
+def _train_heads(job: _Job, tasks: list[Task]) -> TrainingResult:
+    with job.untrained.load() as decider:
         reader, provenance = StateReader.of(decider.scorer), decider.scorer.provenance
         job.out.mkdir(parents=True, exist_ok=True)  # A place that cannot be written fails before the work.
         with job.stage("Reading rows") as report:
@@ -165,7 +154,7 @@ def _train_heads(job: _Job) -> TrainingResult:
         write_heads(job.out, heads, provenance, frozenset(job.training.state_hashes))
         job.drop_old_results()
         # Loaded back from the folder, so that the run is of exactly what --adapter will give.
-        trained = Decider(adapted_scorer(decider.scorer, replace(job.options, adapter=str(job.out))))
+        trained = Decider(adapted_scorer(decider.scorer, open_adapter(str(job.out)), job.engine.checkpoint))
         run = job.evaluate(trained, job.holdout) if job.holdout else None
         zero_shot = job.zero_shot(decider, job.holdout or job.training, tasks)
         questions = tuple(judge_head(each, job.rows, job.holdout, run, zero_shot) for each in fitted)
@@ -176,18 +165,21 @@ def _train_heads(job: _Job) -> TrainingResult:
 def _train_lora(job: _Job) -> TrainingResult:
     from decision.train.lora import train_lora
 
+    model = job.engine.model
+    if not isinstance(model, LetterModel):
+        raise InputError(f"{model.checkpoint.name} is {job.engine.family.title}, which takes no LoRA. Train a head.")
     groups = job.training.independent
     validation, training = job.training.split(max(1, min(_MOST_VALIDATION_ROWS, int(_VALIDATION_SHARE * groups))))
     job.out.mkdir(parents=True, exist_ok=True)
-    with job.stage("Training") as report:
-        validations = train_lora(training, validation, job.options, job.settings, job.out, report)
+    with job.stage("Training") as report, resumable():
+        validations = train_lora(training, validation, model, job.untrained.options, job.settings, job.out, report)
     job.drop_old_results()
 
     judged, every = job.holdout or validation, tasks_of(job.rows)
     on: Literal["holdout", "validation"] = "holdout" if job.holdout else "validation"
-    with build_decider(replace(job.options, adapter=str(job.out))) as decider:
+    with plan(replace(job.untrained.options, adapter=str(job.out))).load() as decider:
         run = job.evaluate(decider, judged)
-    with build_decider(job.options) as decider:
+    with job.untrained.load() as decider:
         zero_shot = job.zero_shot(decider, judged, every)
     tasks = [task for task in tasks_of(training) if task.trainable]
     questions = [judge_task(task, job.rows, judged, run, zero_shot, on) for task in tasks]

@@ -9,15 +9,19 @@ import pytest
 
 from decision import InputError, ModelError, Noul, load
 from decision.backends.remote import service
-from decision.loading.endpoints import find_endpoint
-from decision.loading.option_files import read_options
-from decision.loading.options import ModelOptions
+from decision.loading.engines.endpoints import find_endpoint
+from decision.loading.engines.plan import engine_for
+from decision.loading.options import ModelOptions, read_options
 from tests.support.engines import free_port
 from tests.support.mock_hosts import DROP, Reply, completion, mock_host
 from tests.support.servers import PATIENCE
 
 NOUL = {"q": Noul()}
 KEY = "sk-not-a-real-key"
+
+
+def host_of(provider):
+    return engine_for(ModelOptions(model=f"{provider}:")).host
 
 
 @pytest.fixture
@@ -95,7 +99,7 @@ def test_requests_go_concurrently_and_come_back_in_order(host):
         return completion({"A": share, "B": 1 - share})
 
     with load("openai:m", url=host.url, connections=4) as decider:
-        assert decider.scorer.width == 4
+        assert decider.scorer.info.concurrency == 4
         host.answer = answer
         responses = decider.decide_batch([("#" * n, NOUL) for n in range(1, 9)])
     assert [r.answers["q"].noul for r in responses] == pytest.approx([n / 10 for n in range(1, 9)])
@@ -157,7 +161,7 @@ def test_an_address_from_a_file_gets_no_key(host, monkeypatch, tmp_path):
 )
 def test_addresses_as_people_write_them(monkeypatch, engine, given, expected):
     monkeypatch.setenv(f"{engine.upper()}_API_KEY", KEY)
-    endpoint = find_endpoint(engine, ModelOptions(url=given))  # Contacts nothing.
+    endpoint = find_endpoint(host_of(engine), ModelOptions(url=given))  # Contacts nothing.
     assert (endpoint.url, endpoint.key) == (expected, KEY)
     assert KEY not in repr(endpoint)
 
@@ -165,13 +169,13 @@ def test_addresses_as_people_write_them(monkeypatch, engine, given, expected):
 @pytest.mark.parametrize("url", ["localhost:1", "", "ftp://localhost", "http://localhost:x", f"http://{KEY}@localhost"])
 def test_a_bad_address_is_refused_without_showing_a_secret(url):
     with pytest.raises(InputError, match="url") as raised:
-        find_endpoint("openai", ModelOptions(url=url))
+        find_endpoint(host_of("openai"), ModelOptions(url=url))
     assert KEY not in str(raised.value)
 
 
 def test_a_hosted_service_needs_its_key():
     with pytest.raises(InputError, match="OPENROUTER_API_KEY is not set"):
-        find_endpoint("openrouter", ModelOptions())
+        find_endpoint(host_of("openrouter"), ModelOptions())
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from decision.core.decider import Decider
-from decision.datasets.examples import example_path
+from decision.support.paths import example_path
 from tests.support.mock_hosts import Reply, mock_host
 from tests.support.models import tiny_model
 from tests.support.scorers import KeywordScorer

@@ -5,15 +5,13 @@ from itertools import chain, count, repeat
 
 import pytest
 
-from decision.core.decider import Decider
-from decision.diagnose.latency import machine, measurement
-from decision.diagnose.latency.measurement import Settings, measure_latency, timed_model
+from decision.diagnose.latency.measurement import Sampling, measure_latency, timed_model
 from decision.loading.options import ModelOptions
 from decision.reports.latency import cautions, latency_document, latency_json
 from decision.reports.render.html import to_html
 from decision.reports.render.markdown import to_markdown
 from decision.support.errors import InputError, LimitError, ModelError
-from tests.support.scorers import KeywordScorer
+from tests.support.scorers import KeywordScorer, use_scorer
 
 LOAD_SECONDS = 7
 
@@ -42,17 +40,16 @@ def in_turn(*costs, then):
 @pytest.fixture
 def measure(monkeypatch):
     """Gives the result, and the seconds that passed after loading."""
-    monkeypatch.setattr(machine, "runs_in_torch", lambda _: False)
 
     def run(cost, report=lambda *_: None, options=None, **settings):
         scorer = ClockedScorer(cost)
 
-        def load(options, retry):
+        def load(options):
             scorer.now += LOAD_SECONDS
-            return Decider(scorer)
+            return scorer
 
-        monkeypatch.setattr(measurement, "build_decider", load)
-        settings = Settings(**{"warmup": 20, "timed": 200, "budget": 1e6, **settings})
+        use_scorer(monkeypatch, load)
+        settings = Sampling(**{"warmup": 20, "timed": 200, "budget": 1e6, **settings})
         result = measure_latency(options or ModelOptions(), None, settings, report, clock=lambda: scorer.now)
         return result, scorer.now - LOAD_SECONDS
 
@@ -177,4 +174,4 @@ def test_progress_ends_at_its_total(measure):
 @pytest.mark.parametrize("bad", [{"warmup": -1}, {"timed": 0}, {"budget": 0}, {"budget": float("nan")}])
 def test_a_bad_setting_is_named(bad):
     with pytest.raises(InputError, match=f"--{next(iter(bad))}: expected"):
-        Settings(**{"warmup": 1, "timed": 1, "budget": 1, **bad})
+        Sampling(**{"warmup": 1, "timed": 1, "budget": 1, **bad})

@@ -178,7 +178,7 @@ def test_the_prompt_is_refused_where_the_answer_cannot_be_begun(model):
 def test_a_model_that_can_see_takes_no_images_under_this_prompt():
     model, images = tiny_model("qwen3_5"), [shape("circle")]
     assert load(model).decide("s", {"q": Noul()}, images=images).answers
-    with pytest.raises(InputError, match="only text under basal's prompts"):
+    with pytest.raises(InputError, match="only text under the basal-2 prompt"):
         load(model, prompt="basal-2").decide("s", {"q": Noul()}, images=images)
 
 

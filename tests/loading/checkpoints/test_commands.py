@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from decision import Noul, load
 from decision.backends.pytorch.weights import Weights
-from decision.datasets.examples import example_path
+from decision.support.paths import example_path
 from tests.support.checkpoints import tiny_basal, tiny_julia
 from tests.support.models import tiny_model
 from tests.support.servers import PATIENCE, server_thread

@@ -13,8 +13,7 @@ from decision import Choice, DecisionError, InputError, Noul, Score, load
 from decision.backends.encoder import head, modernbert
 from decision.core.formats.julia import Julia
 from decision.core.requests import make_request
-from decision.loading.encoder import prepare_encoder
-from decision.loading.folder import open_checkpoint
+from decision.loading.engines import local as local_engine
 from decision.loading.options import ModelOptions
 from decision.support.errors import LimitError
 from tests.support.checkpoints import copied, julia_network, tiny_julia
@@ -43,7 +42,7 @@ def exact(folder=None, **options):
 
 def marked(state, question):
     options = ModelOptions(model=str(tiny_julia()))
-    tokenizer = prepare_encoder(open_checkpoint(options), options).tokenizer
+    tokenizer = local_engine.Plan(options).model.tokenizer
     return tokenizer.encode(Julia().render(state, question, question.options))
 
 

@@ -2,31 +2,48 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
-from typing import TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from decision.backends.checkpoint import Checkpoint
 from decision.backends.encoder.head import MarkerHead
 from decision.backends.encoder.modernbert import ModernBert
 from decision.backends.encoder.tokenizer import Marked, MarkerTokenizer
-from decision.backends.local import Logits
-from decision.backends.pytorch.build import EnginePlan
+from decision.backends.local import Logits, run_halving
+from decision.backends.pytorch.build import EnginePlan, plan_engine
 from decision.backends.pytorch.hardware import respect_cpu_quota
 from decision.backends.pytorch.kernels import inference
 from decision.backends.pytorch.pretrained import mean_direction
+from decision.backends.pytorch.quantized.recipes import saved_recipe
+from decision.backends.pytorch.quantized.survey import ENCODER_PRODUCT
 from decision.backends.pytorch.seq2seq import batches_by_length
+from decision.backends.pytorch.weights import Weights
 from decision.core.prompts import Prompt
 from decision.core.seams import Backend, Hidden, Layers, Reading, Runtime
-from decision.support.errors import DecisionError, ModelError
+from decision.support.errors import DecisionError, or_raise
 
 Result = TypeVar("Result")
 # From a batch, the encoder's states layer by layer, and their mask: a row for each prompt.
 _Forward: TypeAlias = Callable[[list[Marked], Iterator[Tensor], Tensor], Tensor]
 
 _WINDOW = 1024  # Prompts whose tokens are in memory together.
+
+
+class EncoderPlan(EnginePlan):
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, config: Any, device: str, precision: str) -> Self:
+        if precision == "auto" and not saved_recipe(checkpoint):
+            precision = "float32"  # That of the published figures.
+        return cls(**vars(plan_engine(checkpoint, config, "auto", device, precision)))
+
+    def _itemsize(self, weights: Weights, name: str) -> int:
+        """All but the encoder's products stays in float32, and the vocabulary is most of the model."""
+        return (self.placement.dtype if ENCODER_PRODUCT.match(name) else torch.float32).itemsize
 
 
 class EncoderBackend(Backend):
@@ -62,12 +79,7 @@ class EncoderBackend(Backend):
         return self._results(prompts, forward, lambda marked, row: Hidden(row, len(marked.ids), marked.warnings))
 
     def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
-        counts = []
-        for marked in map(self._tokenizer.encode, prompts):
-            if isinstance(marked, DecisionError):
-                raise marked
-            counts.append(len(marked.ids))
-        return counts
+        return [len(or_raise(self._tokenizer.encode(prompt))) for prompt in prompts]
 
     def close(self) -> None:
         del self._encoder, self._head
@@ -85,21 +97,16 @@ class EncoderBackend(Backend):
                     readable.append((index, marked))
             for places in batches_by_length([len(marked.ids) for _, marked in readable], self._batch_tokens):
                 batch = [readable[place] for place in places]
-                for (index, marked), row in zip(batch, self._run([each for _, each in batch], forward), strict=True):
+                rows = run_halving(partial(self._run, forward), [each for _, each in batch])
+                for (index, marked), row in zip(batch, rows, strict=True):
                     found[index] = row if isinstance(row, DecisionError) else result(marked, row)
         return [found[index] for index in range(len(prompts))]
 
-    def _run(self, batch: list[Marked], forward: _Forward) -> list[Logits | ModelError]:
-        try:
-            with inference():
-                tokens = self._padded([each.ids for each in batch])
-                present = tokens >= 0
-                return list(forward(batch, self._encoder.states(tokens.clamp(min=0), present), present).cpu().numpy())
-        except MemoryError:
-            pass  # Retried outside the handler, whose traceback keeps the failed pass's tensors alive.
-        if len(batch) == 1:
-            return [ModelError(f"out of memory on a prompt of {len(batch[0].ids):,} tokens. Shorten the state.")]
-        return [row for each in batch for row in self._run([each], forward)]
+    def _run(self, forward: _Forward, batch: list[Marked]) -> Logits:
+        with inference():
+            tokens = self._padded([each.ids for each in batch])
+            present = tokens >= 0
+            return forward(batch, self._encoder.states(tokens.clamp(min=0), present), present).cpu().numpy()
 
     def _padded(self, rows: list[list[int]]) -> Tensor:
         return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=-1).to(self._device)

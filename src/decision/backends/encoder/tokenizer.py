@@ -27,6 +27,9 @@ class Marked:
     type: int
     warnings: tuple[Notice, ...] = ()
 
+    def __len__(self) -> int:
+        return len(self.ids)
+
 
 class MarkerTokenizer:
     """Safe from any thread."""

@@ -12,13 +12,14 @@ import tempfile
 import time
 import weakref
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import httpx
 
 from decision.backends.llama_cpp import watchdog
-from decision.backends.remote.endpoint import Endpoint
+from decision.backends.remote.service import Endpoint
 from decision.support.errors import InputError, ModelError
 
 logger = logging.getLogger(__name__)
@@ -79,22 +80,10 @@ class Server:
 
     def _start(self) -> None:
         with tempfile.TemporaryFile() as log:
-            self._process = process = subprocess.Popen(
-                self._command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=self._environment,
-                **_OWN_GROUP,
-            )
+            spawn = partial(subprocess.Popen, stdout=log, stderr=log, **_OWN_GROUP)
+            self._process = process = spawn(self._command, stdin=subprocess.DEVNULL, env=self._environment)
             # Beside the server and not above it: Ray ends a worker by killing its direct children only.
-            guard = subprocess.Popen(
-                [sys.executable, "-I", watchdog.__file__, str(process.pid)],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                **_OWN_GROUP,
-            )
+            guard = spawn([sys.executable, "-I", watchdog.__file__, str(process.pid)], stdin=subprocess.PIPE)
             self._stop = weakref.finalize(self, _kill, guard, process)
             if not _became_ready(process, self.endpoint.url):
                 self.close()
@@ -105,13 +94,13 @@ class Server:
         self._stop()
 
 
-def _kill(*processes: "subprocess.Popen[bytes]") -> None:
+def _kill(*processes: subprocess.Popen[Any]) -> None:
     for process in processes:
         process.kill()
         process.communicate()
 
 
-def _became_ready(process: "subprocess.Popen[bytes]", url: str) -> bool:
+def _became_ready(process: subprocess.Popen[Any], url: str) -> bool:
     deadline = time.monotonic() + _START_SECONDS
     with httpx.Client(trust_env=False, verify=False) as client:  # Plain HTTP needs no certificates loaded.
         while process.poll() is None and time.monotonic() < deadline:

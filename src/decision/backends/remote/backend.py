@@ -1,19 +1,22 @@
 """What the remote letter backends share: one HTTP request a prompt, and logits from a reply that may lack labels."""
 
+import base64
 import math
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import PIL.Image
 
-from decision.backends.remote.service import RequestFailedError, Service
+from decision.backends.remote.service import RefusedError, RequestFailedError, Service
 from decision.backends.text.tokenizer import PromptTokenizer, Tokens
 from decision.core.answers import Notice
+from decision.core.images import Image
 from decision.core.prompts import Prompt
 from decision.core.seams import Backend, Reading
-from decision.support.errors import DecisionError, quote
+from decision.support.errors import DecisionError, or_raise, quote
 
 _PLACEHOLDER = -9000.0  # Hosts write -9999, or the like, for a log-probability that they did not compute.
 _NEGLIGIBLE_SHARE = 0.001
@@ -69,7 +72,7 @@ class NextToken:
 class RemoteBackend(Backend):
     def __init__(self, service: Service) -> None:
         self.service = service
-        self.width = service.endpoint.connections
+        self.concurrency = service.endpoint.connections
 
     @abstractmethod
     def _read(self, prompt: Prompt) -> Reading: ...
@@ -117,7 +120,20 @@ class TokenBackend(RemoteBackend):
         return NextToken.of([f"#{id_}" for id_ in labels], [(f"#{id_}", value) for id_, value in found.items()])
 
     def _tokens(self, prompt: Prompt) -> Tokens:
-        (tokens,) = self.tokenizer.encode([prompt])
-        if isinstance(tokens, DecisionError):
-            raise tokens
-        return tokens
+        return or_raise(self.tokenizer.encode([prompt])[0])
+
+
+_DAMAGED = "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(64)).decode()
+
+
+def probe_images(send: Callable[[str], object]) -> str | None:
+    """The obstacle, if any. ``send`` asks about one data URI. A server that looks refuses only the damaged one."""
+    try:
+        send(Image.of_picture(PIL.Image.new("RGB", (64, 64), "red")).data_uri())
+    except (RefusedError, RequestFailedError) as error:
+        return f"refused a trial image ({error.message.rstrip('.')})"
+    try:
+        send(_DAMAGED)
+    except (RefusedError, RequestFailedError):
+        return None
+    return "ignores images (it answered about a damaged one)"

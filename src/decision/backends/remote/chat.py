@@ -9,8 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from decision.backends.remote.backend import NextToken, RemoteBackend
-from decision.backends.remote.probe import probe_images
+from decision.backends.remote.backend import NextToken, RemoteBackend, probe_images
 from decision.backends.remote.service import RefusedError, RequestFailedError, Service
 from decision.core.answers import Notice
 from decision.core.prompts import IMAGE_SLOT, LETTERS, Prompt

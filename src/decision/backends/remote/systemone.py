@@ -9,17 +9,16 @@ from typing import TypeAlias
 import numpy as np
 from pydantic import BaseModel, Field
 
-from decision.backends.remote.probe import probe_images
+from decision.backends.remote.backend import probe_images
 from decision.backends.remote.service import RequestFailedError, Service
 from decision.core.answers import Notice
 from decision.core.marks import MARK, count_marks, leading_slots, map_texts
 from decision.core.provenance import Provenance
 from decision.core.questions import Noul, Question
 from decision.core.requests import Request
-from decision.core.rounding import ROUNDING, is_rounded, sums_to_one
-from decision.core.scores import Scores
-from decision.core.seams import Runtime, Scored, Scorer, no_images
-from decision.support.errors import DecisionError, ModelError, quote
+from decision.core.scores import ROUNDING, Scores, is_rounded, sums_to_one
+from decision.core.seams import Runtime, Scored, Scorer, ScorerInfo, no_images
+from decision.support.errors import DecisionError, ModelError, quote, within
 from decision.support.values import Json, digest, is_blank
 
 _PROBE = Request("The parcel arrived.", {"arrived": Noul(instructions="Did the parcel arrive?")})
@@ -64,8 +63,7 @@ class _Response(BaseModel):
 
 class SystemOneScorer(Scorer):
     def __init__(self, name: str, service: Service, model: str) -> None:
-        self.name = name
-        self.width = service.endpoint.connections
+        self.info = ScorerInfo(name, Runtime("typesafe"), service.endpoint.connections)
         self._service = service
         self._model = model
         # An alias such as jev-latest moves on. The reply names the model behind it, and calibrations are bound to that.
@@ -76,9 +74,6 @@ class SystemOneScorer(Scorer):
         extra = self._service.endpoint.extra_body
         model = f"typesafe:{self._served or self._model}"
         return Provenance(model=model, verified=False, backend="typesafe", config=digest(extra) if extra else None)
-
-    def runtime(self) -> Runtime:
-        return Runtime("typesafe")
 
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
         return self._service.map(self._score, requests)
@@ -107,7 +102,7 @@ class SystemOneScorer(Scorer):
         if not request.images:
             return self._send(request, {"state": state})
         if isinstance(form := self._image_form, str):
-            raise no_images(self.name, form)
+            raise no_images(self.info.name, form)
         return self._send(request, form(state, [image.data_uri() for image in request.images]))
 
     def _send(self, request: Request, evidence: Mapping[str, object]) -> _Response:
@@ -121,10 +116,8 @@ class SystemOneScorer(Scorer):
             raise ModelError(f"the server changed its model from {self._served} to {response.model}. Run again.")
         scores = {}
         for name, question in request.questions.items():
-            try:
+            with within("questions", name):
                 scores[name] = _scores(question, response.answers.get(name, _Answer()))
-            except RequestFailedError as error:
-                raise error.under("questions", name) from None
         sent = response.warnings if isinstance(response.warnings, list) else []
         warnings = tuple(each for each in sent if isinstance(each, Notice))
         return Scored(scores, (response.usage or _Usage()).input_tokens, warnings)

@@ -1,6 +1,6 @@
 """A prompt's tokens, and the token of each label."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -46,6 +46,9 @@ class PromptTokenizer:
         with checkpoint.loading("tokenizer"):
             raw = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=checkpoint.trust_remote_code)
             return cls(raw, context, encoder_decoder=bool(checkpoint.config.get("is_encoder_decoder")))
+
+    def special_tokens(self) -> Iterator[str]:
+        yield from (each.content for each in self.raw.added_tokens_decoder.values() if each.special)
 
     def text(self, prompt: Prompt, spell: Callable[[str], str] = str) -> str:
         messages = [replace(message, content=spell(message.content)) for message in prompt.messages]

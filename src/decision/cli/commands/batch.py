@@ -1,77 +1,46 @@
-"""``decision batch``."""
+"""``decision batch``"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
+from decision import api
 from decision.cli import exit_codes
-from decision.cli.flags import cluster as cluster_options
-from decision.cli.flags.data import data_flags, with_data_options
-from decision.cli.flags.model import with_answer_options
-from decision.datasets.options import DataOptions
-from decision.jobs.cluster.options import ClusterOptions
-from decision.loading.options import ModelOptions
+from decision.cli.command import Given, command
+from decision.cli.flags.cluster import CLUSTER_FLAGS
+from decision.cli.flags.data import DATA_FLAGS, data_flags
+from decision.cli.flags.model import ANSWER_FLAGS
+from decision.cli.flags.parameters import argument, flag, switch
 from decision.support.errors import InputError
-from decision.support.shell import shell_line
 
 if TYPE_CHECKING:
     from decision.batch.job import BatchSummary
 
 
-@with_answer_options
-@cluster_options.with_cluster_options
-@with_data_options
-def batch(
-    source: Annotated[
-        str, typer.Argument(metavar="INPUT", help="JSONL, JSON, CSV, TSV, XLSX or Parquet, hf:OWNER/NAME, or -.")
-    ],
-    out: Annotated[
-        str,
-        typer.Option("--out", metavar="FILE", help="A .jsonl, .csv, .tsv, .xlsx, .parquet or .json file, or -."),
-    ],
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace whatever FILE holds, and score every row again.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")] = False,
-    *,
-    data_options: DataOptions,
-    cluster: ClusterOptions | None,
-    options: ModelOptions,
-) -> None:
+@command(
+    argument("source", str, "INPUT", "JSONL, JSON, CSV, TSV, XLSX or Parquet, hf:OWNER/NAME, or -."),
+    flag("out", str, "FILE", "A .jsonl, .csv, .tsv, .xlsx, .parquet or .json file, or -.", ...),
+    switch("overwrite", "Replace whatever FILE holds, and score every row again."),
+    switch("json", "Print the summary as one JSON object."),
+    *DATA_FLAGS,
+    *CLUSTER_FLAGS,
+    model=ANSWER_FLAGS,
+)
+def batch(given: Given) -> None:
     """Answer every row of a file. If it stops, run the same command again to resume."""
-    from decision.batch.job import run_batch
-    from decision.cli import output
-    from decision.cli.image_support import require_reader_at
-    from decision.cli.next_steps import how_to_resume, model_flags
+    from decision.cli import next_steps, output
 
-    if as_json and out == "-":
+    if given.json and given["out"] == "-":
         raise InputError("--json and --out - would share standard output. Write the answers to a file.")
-    try:
-        with output.progress("Answering") as report:
-            summary = run_batch(
-                source,
-                out,
-                data_options,
-                lambda: cluster_options.job_decider(options, cluster),
-                automate=options.max_error is not None,
-                cascade=options.cascade_to is not None,
-                overwrite=overwrite,
-                report=report,
-                on_images=lambda place: require_reader_at(place, options),
-            )
-    except KeyboardInterrupt as interrupt:
-        if out != "-":
-            interrupt.add_note(how_to_resume(overwrite=overwrite))
-        raise
-
-    if as_json:
+    summary = api.batch(**given.keywords, progress=output.progress)
+    if given.json:
         output.show_json(vars(summary))
-    _describe(summary, out)
+    _describe(summary, given["out"])
     if summary.failed:
         raise typer.Exit(exit_codes.MODEL_FAILED if summary.model_failures == summary.rows else exit_codes.FAILED)
-    if options.max_error is None and source != "-":
-        command = shell_line(["decision", "eval", source, *data_flags(data_options)]) + model_flags(options)
-        output.next_step(command, "if some rows have labels, see how far to trust these answers")
+    if given.model.max_error is None and given["source"] != "-":
+        following = next_steps.spelled(["eval", given["source"], *data_flags(given.data)], given.model)
+        output.next_step(following, "if some rows have labels, see how far to trust these answers")
 
 
 def _describe(summary: "BatchSummary", out: str) -> None:

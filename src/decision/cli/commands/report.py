@@ -2,55 +2,38 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-
-from decision.cli.commands.eval import AsJson, Slices
+from decision import api
+from decision.cli.command import Given, command
+from decision.cli.flags.parameters import JSON, RUN, SLICES, flag, switch
 from decision.support.errors import InputError
 
+_OUT = "Write a .html, .md or .json file, or - for Markdown. Repeatable. Default: all three, in the run."
 
-def report(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A folder that decision eval wrote.")],
-    out: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="FILE",
-            help="Write a .html, .md or .json file, or - for Markdown. Repeatable. Default: all three, in the run.",
-        ),
-    ] = None,
-    no_text: Annotated[bool, typer.Option("--no-text", help="Quote no state, so that it can be shared.")] = False,
-    calibration: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Show the run under this calibration, in place of its own.")
-    ] = None,
-    slices: Slices = None,
-    as_json: AsJson = False,
-) -> None:
+
+@command(
+    RUN,
+    flag("out", list[Path], "FILE", _OUT),
+    switch("no_text", "Quote no state, so that it can be shared."),
+    flag("calibration", Path, "FILE", "Show the run under this calibration, in place of its own."),
+    SLICES,
+    JSON,
+)
+def report(given: Given) -> None:
     """Show a run's results and write its reports again, with no model."""
-    from decision.analysis.automation import with_calibration_file
-    from decision.cli import output
-    from decision.cli.run_output import name_next_step, show_run
-    from decision.evaluate.summary import summarise
-    from decision.reports.render.files import check_report_path
+    from decision.cli import next_steps, output
     from decision.reports.render.markdown import to_markdown
-    from decision.reports.run_report import run_document, write_run_report
-    from decision.runs.folder import REPORT_FILES, read_run
+    from decision.reports.run_findings import cautions
+    from decision.reports.run_report import run_document
 
-    piped = Path("-") in (out or ())
-    if piped and as_json:
+    if (piped := Path("-") in (given["out"] or ())) and given.json:
         raise InputError("--out - and --json both print the report. Leave one out.")
-    named = [path for path in out or () if path != Path("-")]
-    for path in named:
-        check_report_path(path, [Path(name).suffix for name in REPORT_FILES])
-    summary = summarise(with_calibration_file(read_run(run), calibration), slices=slices or (), text=not no_text)
-    # The run's own reports always describe the run as it was made.
-    paths = named if out or calibration else [run / name for name in REPORT_FILES]
-    for path in paths:
-        write_run_report(summary, path)
+    files: dict[str, Any] = {"out": [path for path in given["out"] if path != Path("-")]} if piped else {}
+    result = api.report(**given.keywords | files)
     if piped:
-        sys.stdout.write(to_markdown(run_document(summary)))
+        sys.stdout.write(to_markdown(run_document(result.findings)))
     else:
-        show_run(summary, run, slices or (), as_json=as_json)
-    if paths:
-        output.note(f"Wrote {', '.join(map(str, paths))}")
-    name_next_step(summary, run)
+        output.show_result(result, given.json, cautions(result.findings))
+    output.wrote(result)
+    next_steps.after_run(result.findings, given["run"])

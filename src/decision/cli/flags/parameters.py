@@ -1,24 +1,34 @@
-"""Lets several commands share a group of flags, which reach each command as one object."""
+"""Declaring a command's arguments and flags as a list, from which Typer gets a signature."""
 
-import functools
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Annotated, Any
 
-Command: TypeAlias = Callable[..., None]
+import typer
 
 
-def expand_parameter(
-    command: Command, name: str, flags: Sequence[inspect.Parameter], collect: Callable[[dict[str, Any]], object]
-) -> Command:
-    """Show Typer keyword-only ``flags`` in place of the parameter ``name``, which gets ``collect(their values)``."""
+def argument(name: str, kind: Any, metavar: str, text: str) -> inspect.Parameter:
+    """One whose ``metavar`` is in brackets may be left out."""
+    return _parameter(name, kind, typer.Argument(metavar=metavar, help=text), None if "[" in metavar else ...)
 
-    @functools.wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        given = {flag.name: arguments.pop(flag.name) for flag in flags}
-        command(**arguments, **{name: collect(given)})
 
-    parameters = [*(p for p in inspect.signature(command).parameters.values() if p.name != name), *flags]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapper
+def flag(name: str, kind: Any, metavar: str | None, text: str, default: Any = None, **more: Any) -> inspect.Parameter:
+    """``--name``. A default of ``...`` makes it required, and ``more`` goes to ``typer.Option``."""
+    option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text, **more)
+    return _parameter(name, kind, option, default)
+
+
+def switch(name: str, text: str) -> inspect.Parameter:
+    return flag(name, bool, None, text, False)
+
+
+def _parameter(name: str, kind: Any, info: object, default: Any) -> inspect.Parameter:
+    annotation: Any = Annotated[kind | None if default is None else kind, info]
+    default = inspect.Parameter.empty if default is ... else default
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+JSON = switch("json", "Print one JSON object.")
+LIMIT = flag("limit", int, "N", "Take a seeded sample of N cases.", min=1)
+SLICES = flag("slice", list[str], "COLUMN", "Also show results by this column. Repeatable.")
+RUN = argument("run", Path, "RUN", "A folder that decision eval wrote.")

@@ -6,49 +6,21 @@ Every literal here is part of a trained format.
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, Self
 
 from decision.core.formats.verbatim import verbatim_description, verbatim_instructions, verbatim_text
-from decision.core.prompts import LETTERS, Message, Prompt
+from decision.core.prompts import LETTERS, Prompt, PromptFormat
 from decision.core.questions import Option, Question, Score
 from decision.support.values import Json
 
-_ANSWER_PREFIX = '{"answer": "'
-# Format 2's labels past Z: the pairs that are one token each in Bielik's vocabulary. By their first character.
-_PAIRS = {
-    "A": "ABCDFKLMPRW",
-    "B": "ACIOP",
-    "C": "ACDEHIOSTY",
-    "D": "AFPR",
-    "E": "ACDFLMNORST",
-    "F": "ACIPR",
-    "G": "ABCIP",
-    "H": "DLOP",
-    "I": "ABCDEGILMOPRVZ",
-    "K": "ES",
-    "L": "ACEI",
-    "M": "ACIOPS",
-    "N": "EFGIPSY",
-    "O": "BCGLMOPST",
-    "P": "ACGIKLPRSU",
-    "R": "ADELOPR",
-    "S": "ACDEIKLMPSTW",
-    "T": "ACEMPRSVXY",
-    "U": "BDEKLMNRT",
-    "V": "I",
-    "W": "ADIOW",
-    "X": "X",
-    "Z": "E",
-    "a": "abcdefgklmnrstu",
-    "b": "abeilorsuy",
-    "c": "aehikostuyz",
-    "d": "adeilorstuyz",
-    "e": "acdejklmnprstwxz",
-    "f": "aefilortuy",
-    "g": "ae",
-}
-_CODES = (*LETTERS, *(first + second for first, seconds in _PAIRS.items() for second in seconds))
+# Format 2's labels past Z: the pairs that are one token each in Bielik's vocabulary. G:AB stands for GA and GB.
+_PAIRS = """
+    A:ABCDFKLMPRW B:ACIOP C:ACDEHIOSTY D:AFPR E:ACDFLMNORST F:ACIPR G:ABCIP H:DLOP I:ABCDEGILMOPRVZ K:ES L:ACEI
+    M:ACIOPS N:EFGIPSY O:BCGLMOPST P:ACGIKLPRSU R:ADELOPR S:ACDEIKLMPSTW T:ACEMPRSVXY U:BDEKLMNRT V:I W:ADIOW X:X Z:E
+    a:abcdefgklmnrstu b:abeilorsuy c:aehikostuyz d:adeilorstuyz e:acdejklmnprstwxz f:aefilortuy g:ae
+"""
+_CODES = (*LETTERS, *(entry[0] + second for entry in _PAIRS.split() for second in entry[2:]))
 _POLISH_LETTER = re.compile("[ąćęłńóśźżĄĆĘŁŃÓŚŹŻ]")
 _USUAL_CONTROLS = re.compile(r"</?s>|<unk>|<\|\w{1,40}\|>")
 
@@ -84,24 +56,20 @@ _POLISH = _Language(
 )
 
 
-@dataclass(frozen=True)
-class Basal:
-    number: Literal[1, 2]
-    controls: re.Pattern[str] = _USUAL_CONTROLS  # The default serves where the tokenizer's own list is out of reach.
-    version = 1
+class Basal(PromptFormat):
+    answer_prefix = '{"answer": "'
+    reads_images = False  # basal places media its own way.
+    needs_causal_model = needs_chat_template = True
 
-    @property
-    def name(self) -> str:
-        return f"basal-{self.number}"
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return LETTERS[:10] if self.number == 1 else _CODES
+    def __init__(self, number: Literal[1, 2], controls: re.Pattern[str] = _USUAL_CONTROLS) -> None:
+        """``controls`` matches special tokens. The default serves where the tokenizer's own list is out of reach."""
+        self.number, self.controls, self.name = number, controls, f"basal-{number}"
+        self.labels = LETTERS[:10] if number == 1 else _CODES
+        self.ordering = "both ways" if number == 1 else "given"
 
     def with_controls(self, names: Iterable[str]) -> Self:
-        """For a tokenizer with these special tokens."""
         spellings = sorted((name for name in names if len(name) > 1 and name.strip()), key=len, reverse=True)
-        return replace(self, controls=re.compile("|".join(map(re.escape, spellings)))) if spellings else self
+        return type(self)(self.number, re.compile("|".join(map(re.escape, spellings)))) if spellings else self
 
     def render_state(self, state: Json) -> str:
         return self._harmless(verbatim_text(state))
@@ -109,13 +77,12 @@ class Basal:
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
         asked = self._harmless(verbatim_instructions(question))
         language = _POLISH if _is_polish(asked) or _is_polish(state) else _ENGLISH
-        labels = self.labels[: len(options)]
         lines = "\n".join(
             f"{label}. {self._harmless(_shown(question, option, language))}"
-            for label, option in zip(labels, options, strict=True)
+            for label, option in zip(self.labels, options, strict=False)
         )
         user = language.user.format(state=state, question=asked, lines=lines) + language.closing * (self.number == 1)
-        return Prompt((Message("system", language.systems[self.number]), Message("user", user)), labels, _ANSWER_PREFIX)
+        return self._prompt(options, user, language.systems[self.number])
 
     def _harmless(self, text: str) -> str:
         return self.controls.sub(lambda match: f"{match[0][0]}\u200b{match[0][1:]}", text)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from decision.core.formats.verbatim import SIDE_KEYS, verbatim_description, verbatim_instructions, verbatim_text
-from decision.core.prompts import Message, Prompt
+from decision.core.prompts import Message, Prompt, PromptFormat
 from decision.core.questions import Option, Question, QuestionType
 from decision.support.values import Json
 
@@ -16,9 +16,10 @@ class MarkedPrompt(Prompt):
     type: QuestionType
 
 
-class Julia:
+class Julia(PromptFormat):
     name = "julia"
-    version = 1
+    ordering = "no first"
+    reads_images = False
 
     def render_state(self, state: Json) -> str:
         return verbatim_text(state)

@@ -7,16 +7,15 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 
 from decision.core.formats.startlux import NO_STATE, question_block
-from decision.core.prompts import LETTERS, Message, Prompt
+from decision.core.prompts import Prompt, PromptFormat
 from decision.core.questions import Option, Question
 from decision.support.errors import LimitError
 from decision.support.limits import MAX_RECORD_BYTES
 from decision.support.values import Json, is_blank
 
 
-class Plain:
+class Plain(PromptFormat):
     name = "plain"
-    version = 1
 
     def render_state(self, state: Json) -> str:
         if is_blank(state):
@@ -30,8 +29,7 @@ class Plain:
         return "\n".join(lines)
 
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
-        user = f"{state}\n\n{question_block(question, options)}\nAnswer:"
-        return Prompt((Message("user", user),), LETTERS[: len(options)])
+        return self._prompt(options, f"{state}\n\n{question_block(question, options)}\nAnswer:")
 
 
 def _lines(value: Json, path: tuple[str, ...]) -> Iterator[str]:

@@ -7,14 +7,13 @@ Several questions about one state share nothing, so each reads the state again.
 from collections.abc import Sequence
 
 from decision.core.formats.startlux import SYSTEM, StartLux, question_block
-from decision.core.prompts import LETTERS, Message, Prompt
+from decision.core.prompts import Prompt
 from decision.core.questions import Option, Question
 
 
 class QuestionFirst(StartLux):
     name = "question-first"
-    version = 1
+    needs_causal_model = True  # One that reads in both directions would share nothing.
 
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
-        user = f"{question_block(question, options)}\n\nEvidence:\n{state}\nAnswer:"
-        return Prompt((Message("system", SYSTEM), Message("user", user)), LETTERS[: len(options)])
+        return self._prompt(options, f"{question_block(question, options)}\n\nEvidence:\n{state}\nAnswer:", SYSTEM)

@@ -6,16 +6,16 @@ Under any other, a model this small picks one letter whatever it sees.
 from collections.abc import Sequence
 
 from decision.core.formats.startlux import StartLux, option_texts, question_text
-from decision.core.prompts import IMAGE_SLOT, LETTERS, Message, Prompt
+from decision.core.prompts import IMAGE_SLOT, LETTERS, Prompt
 from decision.core.questions import Option, Question
 
 
 class SmolVlm(StartLux):
     name = "smolvlm"
-    version = 1
+    answer_prefix = " Answer:"
 
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
         lead = state if state.endswith(IMAGE_SLOT) else f"{state}\n"
         lines = "".join(f"{a}. {text}\n" for a, text in zip(LETTERS, option_texts(question, options), strict=False))
         user = f"{lead}Question: {question_text(question)}\nChoices:\n{lines}Answer with the letter."
-        return Prompt((Message("user", user),), LETTERS[: len(options)], " Answer:")
+        return self._prompt(options, user)

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from decision.core.prompts import LETTERS, Message, Prompt
+from decision.core.prompts import LETTERS, Prompt, PromptFormat
 from decision.core.questions import Option, Question, as_text
 from decision.support.values import Json, is_blank
 
@@ -20,9 +20,8 @@ _BARE_ID = re.compile(r"\(?([a-z]|\d{1,3})[).]?|(option|opt)[_ ]?\d{1,3}", re.IG
 _SEPARATORS = re.compile(r"[\s_-]+")
 
 
-class StartLux:
+class StartLux(PromptFormat):
     name = "startlux"
-    version = 1
 
     def render_state(self, state: Json) -> str:
         if is_blank(state):
@@ -30,8 +29,7 @@ class StartLux:
         return state if isinstance(state, str) else json.dumps(_indexed(state), ensure_ascii=False)
 
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
-        user = f"Evidence:\n{state}\n\n{question_block(question, options)}"
-        return Prompt((Message("system", SYSTEM), Message("user", user)), LETTERS[: len(options)])
+        return self._prompt(options, f"Evidence:\n{state}\n\n{question_block(question, options)}", SYSTEM)
 
 
 def question_block(question: Question, options: Sequence[Option]) -> str:

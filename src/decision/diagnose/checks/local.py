@@ -3,25 +3,19 @@
 import gc
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from decision.backends.checkpoint import Checkpoint
 from decision.core.prompts import LETTERS
 from decision.core.scores import Floats, probabilities
 from decision.core.seams import Scorer
 from decision.diagnose.checks.behaviour import behaviour_checks, calibration_check
-from decision.diagnose.checks.images import shape_request
-from decision.diagnose.checks.probes import BRANCHING_REQUEST
+from decision.diagnose.checks.probes import BRANCHING_REQUEST, shape_request
 from decision.diagnose.checks.results import Check, failure, judge
-from decision.loading.encoder import EncoderModel
-from decision.loading.local import LocalModel
+from decision.loading.checkpoints.letters import LetterModel
+from decision.loading.checkpoints.model import TorchPlan
+from decision.loading.engines import local
 from decision.loading.options import ModelOptions
-from decision.loading.recognise import BASAL_CONFIG, DECISION_CONFIG, UnsupportedModelError
-from decision.loading.scorers import prepare_for_torch, torch_scorer
-from decision.support.errors import DecisionError, quote
-
-if TYPE_CHECKING:
-    from decision.backends.pytorch.build import EnginePlan
+from decision.support.errors import DecisionError, or_raise, quote
 
 _EXACT_TOLERANCE = 1e-3
 _ROUNDED_TOLERANCE = 0.1  # For bf16 and quantised layers, whose rounding depends on the order of the sums.
@@ -40,35 +34,26 @@ def torch_checks(checkpoint: Checkpoint, options: ModelOptions) -> Iterator[Chec
     try:
         checkpoint.parsed_config()
         stage = "tokenizer" if options.adapter is None else "tokenizer and adapter"
-        model = prepare_for_torch(checkpoint, options)
-        yield from _prompt_checks(model) if isinstance(model, LocalModel) else [_encoder_check(model)]
+        model = (planned := local.Plan(options, found=checkpoint)).model
+        yield Check("config", "pass", model.description)
+        yield from _prompt_checks(model) if isinstance(model, LetterModel) else ()
         stage = "device"
-        plan = model.plan(options)
+        plan = model.torch_plan(options)
         machine = list(_machine_checks(plan))
         yield from machine
         if all(check.status != "fail" for check in machine):
             stage = "weights"
-            yield from _running_checks(model, plan, options)
-    except UnsupportedModelError as error:
-        yield failure("config", error)
+            yield from _running_checks(planned, plan)
     except DecisionError as error:
         yield failure(stage, error)
-
-
-def _encoder_check(model: EncoderModel) -> Check:
-    layers = f"{model.config.num_hidden_layers} layers and {model.head_layers} in its head"
-    return Check("config", "pass", f"a Julia encoder of {layers}, up to {model.tokenizer.limit:,} tokens")
 
 
 def _bytes(count: int) -> str:
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
 
 
-def _prompt_checks(model: LocalModel) -> Iterator[Check]:
-    config, tokenizer, context = model.config, model.tokenizer, model.tokenizer.context
-    trained = f" (trained on {context.trained:,})" if context.trained < context.limit else ""
-    own = "".join(f", with a {n}" for n in (DECISION_CONFIG, BASAL_CONFIG) if (model.checkpoint.folder / n).is_file())
-    yield Check("config", "pass", f"{config.model_type}, up to {context.limit:,} tokens{trained}{own}")
+def _prompt_checks(model: LetterModel) -> Iterator[Check]:
+    config, tokenizer = model.config, model.tokenizer
     prompt = f"the {model.readout.format.name} prompt"
     if tokenizer.template.present:
         yield Check("chat template", "pass", f"renders {prompt}, with thinking off")
@@ -88,7 +73,7 @@ def _prompt_checks(model: LocalModel) -> Iterator[Check]:
     )
 
 
-def _machine_checks(plan: "EnginePlan") -> Iterator[Check]:
+def _machine_checks(plan: TorchPlan) -> Iterator[Check]:
     from decision.backends.pytorch import hardware
     from decision.backends.pytorch.fast.tuning import Tuning
 
@@ -109,20 +94,20 @@ def _machine_checks(plan: "EnginePlan") -> Iterator[Check]:
     )
 
 
-def _running_checks(model: LocalModel | EncoderModel, plan: "EnginePlan", options: ModelOptions) -> Iterator[Check]:
+def _running_checks(planned: local.Plan, plan: TorchPlan) -> Iterator[Check]:
     from decision.backends.pytorch.kernels import observe_kernels
 
-    scorer = torch_scorer(model, plan, options)
+    scorer = planned.open_in_torch(plan)
     probed: list[list[Floats]] = []
     kernels = observe_kernels(lambda: probed.append(_probe(scorer)))
     slow = plan.placement.device.type == "cuda" and "delta rule in torch" in kernels
     remedy = "Without flash-linear-attention and causal-conv1d, hybrid models are over ten times slower on a GPU."
     yield judge("kernels", not slow, ", ".join(kernels) or "PyTorch's own", remedy)
-    later = [*behaviour_checks(scorer), calibration_check(scorer, options, model.checkpoint.folder)]
+    later = [*behaviour_checks(scorer), calibration_check(scorer, planned.options, planned.calibrations)]
     scorer.close()
     gc.collect()  # One model in memory at a time.
-    if isinstance(model, LocalModel):
-        yield _fast_path_check(model, plan, options, probed[0])
+    if isinstance(planned.model, LetterModel):
+        yield _fast_path_check(planned, plan, probed[0])
     yield from later
 
 
@@ -130,19 +115,17 @@ def _probe(scorer: Scorer) -> list[Floats]:
     """An image's question comes last, and only from an engine that reads images."""
     found = []
     for scored in scorer.score([BRANCHING_REQUEST, *(() if scorer.image_obstacle() else [shape_request("circle")])]):
-        if isinstance(scored, DecisionError):
-            raise scored
-        found += [probabilities(scores) for scores in scored.scores.values()]
+        found += [probabilities(scores) for scores in or_raise(scored).scores.values()]
     return found
 
 
-def _fast_path_check(model: LocalModel, plan: "EnginePlan", options: ModelOptions, fast: list[Floats]) -> Check:
+def _fast_path_check(planned: local.Plan, plan: TorchPlan, fast: list[Floats]) -> Check:
     if plan.obstacle:
         detail = f"it does not implement {plan.obstacle}, so the reference backend runs"
         return Check("fast path", "warn", detail, "Answers are right, but slower. Llama and Qwen models are fast.")
     if not plan.fast:
         return Check("fast path", "warn", "turned off by --backend reference", "Leave that out for speed.")
-    reference = _probe(torch_scorer(model, replace(plan, fast=False), options))
+    reference = _probe(planned.open_in_torch(replace(plan, fast=False)))
     gap = max(float(abs(ours - theirs).max()) for ours, theirs in zip(fast, reference, strict=False))
     exact = plan.placement.precision == "float32" and not plan.quantization
     tolerance = _EXACT_TOLERANCE if exact else _ROUNDED_TOLERANCE

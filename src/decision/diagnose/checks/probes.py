@@ -1,7 +1,10 @@
 """Questions that any usable model gets right. Model-written and model-labelled."""
 
+import PIL.Image
+import PIL.ImageDraw
+
 from decision.core.questions import Choice, Noul, Question, Score
-from decision.core.requests import Request
+from decision.core.requests import Request, make_request
 
 
 def _choice(instructions: str, options: str) -> Choice:
@@ -35,3 +38,15 @@ BRANCHING_REQUEST = Request(
         "mood": Score(instructions="How upset is the customer?", criteria=["calm", "annoyed", "furious"]),
     },
 )
+
+SHAPES = ("circle", "square", "triangle")
+
+
+def shape_request(shape: str) -> Request:
+    picture = PIL.Image.new("RGB", (256, 256), "white")
+    draw = PIL.ImageDraw.Draw(picture)
+    if shape == "triangle":
+        draw.polygon([(128, 48), (48, 208), (208, 208)], fill="black")
+    else:
+        (draw.ellipse if shape == "circle" else draw.rectangle)((48, 48, 208, 208), fill="black")
+    return make_request("", {"probe": _choice("What shape is in the image?", " ".join(SHAPES))}, picture)

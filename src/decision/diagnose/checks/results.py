@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from decision.support.errors import UnsupportedModelError
+
 Status: TypeAlias = Literal["pass", "warn", "fail"]
 
 
@@ -29,6 +31,7 @@ def judge(name: str, good: bool, detail: str, remedy: str, otherwise: Status = "
 
 
 def failure(name: str, error: Exception) -> Check:
-    """An error's message ends with its remedy."""
+    """An error's message ends with its remedy. A model that we cannot read fails "config", wherever that shows."""
+    name = "config" if isinstance(error, UnsupportedModelError) else name
     detail, stop, remedy = str(error).rpartition(". ")
     return Check(name, "fail", f"{detail}.", remedy) if stop else Check(name, "fail", str(error))

@@ -13,8 +13,8 @@ import psutil
 
 from decision.core.seams import Runtime
 from decision.diagnose.latency.results import Machine
-from decision.loading.options import ModelOptions
-from decision.loading.scorers import runs_in_torch
+from decision.loading.engines import local
+from decision.loading.plan import ModelPlan
 
 
 def describe_host() -> str:
@@ -22,17 +22,18 @@ def describe_host() -> str:
     return f"{_processor()}, {psutil.cpu_count()} logical cores, {memory}, {platform.system()}"
 
 
-def local_machine(options: ModelOptions, runtime: Runtime, send: Callable[[], object]) -> Machine:
+def local_machine(model: ModelPlan, runtime: Runtime, send: Callable[[], object]) -> Machine:
     """For a model in this process. Memory is read first, since the profiler that watches ``send`` takes its own."""
     machine = Machine(describe_host(), runtime.device, peak_host_bytes=_peak_host_bytes())
-    if not runs_in_torch(options):
+    if not isinstance(model.scorer, local.Plan) or model.scorer.in_mlx:
         return machine
 
     from decision.backends.pytorch.hardware import choose_placement, describe_device, peak_device_bytes
     from decision.backends.pytorch.kernels import observe_kernels
 
     # The runtime names the kind of device, and only the option says which of several GPUs.
-    device = choose_placement(runtime.device or "auto" if options.device == "auto" else options.device, "auto").device
+    asked = model.options.device
+    device = choose_placement(runtime.device or "auto" if asked == "auto" else asked, "auto").device
     machine = replace(machine, device=describe_device(device), peak_device_bytes=peak_device_bytes(device))
     return replace(machine, kernels=tuple(observe_kernels(send)))
 

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from decision.core.decider import Decider
 from decision.core.requests import Request
@@ -12,10 +12,10 @@ from decision.diagnose.latency.machine import describe_host, local_machine
 from decision.diagnose.latency.results import Latency, Machine, Timing
 from decision.diagnose.latency.stopwatch import WARMUP_SHARE, Clock, Stopwatch
 from decision.diagnose.latency.workloads import Axis, Workload, main_workloads, sweep_workloads
-from decision.loading.cascade import member_options
-from decision.loading.load import build_decider
 from decision.loading.options import ModelOptions
+from decision.loading.plan import plan
 from decision.support.errors import InputError, ModelError
+from decision.support.progress import Report, unreported
 
 _SWEEP_WARMUP, _SWEEP_TIMED = 2, 20  # Calls from each client at each point, at most.
 _HEADLINE_WEIGHT, _MAIN_WEIGHT, _SWEEP_WEIGHT = 12, 3, 1  # Shares of the budget.
@@ -23,7 +23,9 @@ _NO_TIME = "it did not fit in the time budget."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Sampling:
+    """How many requests of each kind go untimed and timed, and within what time."""
+
     warmup: int
     timed: int
     budget: float  # Seconds, for everything after loading.
@@ -49,18 +51,20 @@ def timed_model(options: ModelOptions) -> ModelOptions:
 def measure_latency(
     options: ModelOptions,
     request: Request | None,
-    settings: Settings,
-    report: Callable[[int, int], None] = lambda done, total: None,
+    settings: Sampling,
+    report: Report = unreported,
     clock: Clock = time.perf_counter,
 ) -> Latency:
     """Time ``request``, or without one the built-in requests."""
+    options, began = timed_model(options), clock()
+    model = plan(options, retry=False)
+    if request and request.images:
+        model.require_images()
     main = main_workloads(request)
     swept = sweep_workloads(main[0].request, options.connections) if settings.sweep else []
-    models = member_options(options) if options.cascade_to else (options,)
     # A model in this process takes one call at a time, so a cascade that has one cannot be given several clients.
-    served = all(each.served for each in models)
-    began = clock()
-    with build_decider(options, retry=False) as decider:
+    served = all(each.served for each in model.members)
+    with model.load() as decider:
         load_ms = 1000 * (clock() - began)
         schedule = _Schedule(decider, [*main, *swept], settings, report, clock, served=served)
         first_request_ms = schedule.stopwatch.once(main[0].request)
@@ -68,11 +72,10 @@ def measure_latency(
         if not timings[0].samples_ms:
             raise ModelError(f"no request could be timed: {timings[0].error}")
         timings += [schedule.next() for _ in main[1:]]
-        machine = (  # Before the sweeps, so that they leave the peak memory as it is.
-            Machine(describe_host())
-            if served
-            else local_machine(options, decider.scorer.runtime(), lambda: schedule.stopwatch.untimed(main[0].request))
-        )
+        machine = Machine(describe_host())
+        if not served:  # Before the sweeps, so that they leave the peak memory as it is.
+            send = partial(schedule.stopwatch.untimed, main[0].request)
+            machine = local_machine(model, decider.scorer.info.runtime, send)
         sweeps: dict[Axis, list[Timing]] = {}
         for workload in swept:
             assert workload.axis
@@ -84,7 +87,7 @@ def measure_latency(
         url=options.url,
         served=served,
         machine=machine,
-        load_ms=None if all(each.remote for each in models) else load_ms,
+        load_ms=None if all(each.remote for each in model.members) else load_ms,
         first_request_ms=first_request_ms,
         budget_seconds=settings.budget,
         timings=timings,
@@ -105,17 +108,10 @@ class _Schedule:
     """Gives each workload in turn its share of the time that is left, so what one does not use goes to the rest."""
 
     def __init__(
-        self,
-        decider: Decider,
-        workloads: Sequence[Workload],
-        settings: Settings,
-        report: Callable[[int, int], None],
-        clock: Clock,
-        *,
-        served: bool,
+        self, decider: Decider, loads: list[Workload], settings: Sampling, report: Report, clock: Clock, *, served: bool
     ) -> None:
         self.stopwatch = Stopwatch(decider, clock, self._count_call, served=served)
-        self._turns = [self._turn(each, settings, headline=at == 0) for at, each in enumerate(workloads)]
+        self._turns = [self._turn(each, settings, headline=at == 0) for at, each in enumerate(loads)]
         self._report = report
         self._clock = clock
         self._deadline = clock() + settings.budget
@@ -136,7 +132,7 @@ class _Schedule:
         warmup = turn.warmup if expected < WARMUP_SHARE * seconds else 0
         return self.stopwatch.measure(turn.workload, warmup, turn.timed, seconds)
 
-    def _turn(self, workload: Workload, settings: Settings, *, headline: bool) -> _Turn:
+    def _turn(self, workload: Workload, settings: Sampling, *, headline: bool) -> _Turn:
         if workload.axis is None:
             return _Turn(workload, settings.warmup, settings.timed, _HEADLINE_WEIGHT if headline else _MAIN_WEIGHT)
         clients = self.stopwatch.clients(workload)

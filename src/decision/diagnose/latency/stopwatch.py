@@ -11,7 +11,7 @@ from decision.core.decider import Decider
 from decision.core.requests import Request
 from decision.diagnose.latency.results import Timing
 from decision.diagnose.latency.workloads import Workload, fresh, marks
-from decision.support.errors import DecisionError
+from decision.support.errors import DecisionError, or_raise
 from decision.support.threads import run_together
 
 logger = logging.getLogger(__name__)
@@ -66,9 +66,7 @@ class Stopwatch:
     def once(self, request: Request) -> float:
         """The milliseconds of one request with a new state. Its failure is raised, and its warnings are logged."""
         (result,), seconds = self._call([self._fresh(request)])
-        if isinstance(result, DecisionError):
-            raise result
-        for warning in result.warnings:
+        for warning in or_raise(result).warnings:
             if warning.code != "unfamiliar":  # That is about the answer, which takes as long either way.
                 logger.warning("%s", warning.message)
         return 1000 * seconds

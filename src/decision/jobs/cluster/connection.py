@@ -37,8 +37,9 @@ def connected(options: ClusterOptions) -> Iterator[None]:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return
-    local = options.address == LOCAL
-    with patch.dict(os.environ, _QUIET | (_ON_LOOPBACK if local or options.address.startswith(_LOOPBACK) else {})):
+    address = options.ray or LOCAL
+    local = address == LOCAL
+    with patch.dict(os.environ, _QUIET | (_ON_LOOPBACK if local or address.startswith(_LOOPBACK) else {})):
         import ray
 
         try:
@@ -46,10 +47,10 @@ def connected(options: ClusterOptions) -> Iterator[None]:
             if local:
                 _start_here(options, settings)
             else:
-                ray.init(options.address, **settings)
+                ray.init(address, **settings)
         except Exception as error:  # Ray raises the bare class when a node is slow to start.
             remedy = "" if local else " Give --ray the head node's HOST:PORT, or auto on one of its nodes."
-            raise ModelError(f"Ray at {options.address} cannot be used: {first_line(error)}{remedy}") from error
+            raise ModelError(f"Ray at {address} cannot be used: {first_line(error)}{remedy}") from error
         try:
             yield
         finally:
@@ -90,7 +91,7 @@ def lay_out(options: ClusterOptions, nodes: Sequence[dict[str, float]], *, on_cp
         usable = [node for node in usable if 4 * node["CPU"] > max(each["CPU"] for each in usable)]
     places = [int(node["GPU"]) * math.floor(1 / gpus + 1e-9) if gpus else 1 for node in usable]
     workers = options.workers or sum(places) or 1
-    if options.address == LOCAL and gpus and workers > sum(places):
+    if options.ray == LOCAL and gpus and workers > sum(places):
         found = sum(node.get("GPU", 0) for node in nodes)
         remedy = "Lower --workers or --gpus-per-worker."
         raise InputError(f"{workers} × {gpus:g} GPUs are more than this machine's {found:g}. {remedy}")

@@ -1,25 +1,65 @@
 """Ray workers that each hold the model. One that dies is replaced, and its work goes to another."""
 
 import logging
+import os
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayError
 
+from decision.core.provenance import Provenance
 from decision.core.requests import Request
+from decision.core.seams import ScorerInfo
 from decision.jobs.cluster.connection import Layout
-from decision.jobs.cluster.worker import Loaded, Worker
 from decision.loading.options import ModelOptions
-from decision.support.errors import DecisionError, ModelError
+from decision.loading.plan import plan
+from decision.support.errors import DecisionError, ModelError, or_raise
 
 logger = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 60
 _DEATHS_AT_LOADING = 3  # In a row. After so many, the model does not fit or the installation is broken.
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """All that the job needs to know of a model which it never loads itself."""
+
+    info: ScorerInfo
+    provenance: Provenance
+    image_obstacle: str | None
+    messages: tuple[tuple[int, str], ...]  # What loading logged, with each level.
+
+
+class Worker:
+    """A fault that would meet every request is returned alone, since Ray would wrap a raised one in a traceback."""
+
+    def load(self, options: ModelOptions, folder: str) -> Loaded | DecisionError:
+        with suppress(OSError):  # On shared storage, relative paths then mean what they meant to the user.
+            os.chdir(folder)
+        logger, log = logging.getLogger("decision"), BufferingHandler(1000)
+        try:
+            planned = plan(options).scorer  # What this logs, the job's own process has said already.
+            logger.setLevel(logging.INFO)
+            logger.addHandler(log)
+            self._scorer = scorer = planned.open()
+        except DecisionError as error:
+            return error
+        messages = tuple((record.levelno, record.getMessage()) for record in log.buffer)
+        return Loaded(scorer.info, scorer.provenance, scorer.image_obstacle(), messages)
+
+    def call(self, method: str, requests: Sequence[Request]) -> object:
+        """The scorer's method of that name."""
+        try:
+            return getattr(self._scorer, method)(requests)
+        except DecisionError as error:
+            return error
 
 
 @dataclass(frozen=True)
@@ -49,17 +89,15 @@ class Pool:
         self.loaded: Loaded = self._first
 
     def run(self, method: str, tasks: Sequence[Sequence[Request]]) -> list[Any]:
-        """Each task's result, or None where its worker died."""
+        """Call the scorer's ``method`` on each task. Gives each one's result, or None where its worker died."""
         waiting = deque(range(len(tasks)))
         results: dict[int, Any] = {}
         while len(results) < len(tasks):
             while waiting and self._idle:
                 worker, task = self._idle.popleft(), waiting.popleft()
-                self._calls[getattr(worker, method).remote(tasks[task])] = _Call(worker, task)
+                self._calls[worker.call.remote(method, tasks[task])] = _Call(worker, task)
             self._collect(results)
-        if fault := next((each for each in results.values() if isinstance(each, DecisionError)), None):
-            raise fault
-        return [results[task] for task in range(len(tasks))]
+        return [or_raise(results[task]) for task in range(len(tasks))]
 
     def close(self) -> None:
         for worker in (*self._idle, *(call.worker for call in self._calls.values())):
@@ -89,7 +127,7 @@ class Pool:
         if call.task is not None:
             results[call.task] = result
         elif result is not None:
-            self._admit(result)
+            self._admit(or_raise(result))
 
     def _replace(self, call: _Call, error: RayError) -> None:
         ray.kill(call.worker)  # It may only be out of reach, and still hold its GPU.
@@ -100,9 +138,7 @@ class Pool:
         logger.warning("a worker died. Another takes its place, and its rows are scored again.")
         self._start()
 
-    def _admit(self, loaded: Loaded | DecisionError) -> None:
-        if isinstance(loaded, DecisionError):
-            raise loaded
+    def _admit(self, loaded: Loaded) -> None:
         self._deaths_at_loading = 0
         if self._first is None:
             self._first = loaded

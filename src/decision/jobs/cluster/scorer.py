@@ -4,17 +4,17 @@ import logging
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from decision.core.decider import Decider
 from decision.core.provenance import Provenance
 from decision.core.questions import Noul
 from decision.core.requests import Request
-from decision.core.seams import Runtime, Scored, Scorer
+from decision.core.seams import Scored, Scorer
 from decision.jobs.cluster.connection import connected, lay_out
 from decision.jobs.cluster.options import ClusterOptions
-from decision.loading.cascade import member_options
-from decision.loading.options import ModelOptions
+from decision.loading.engines.plan import ScorerPlan
+from decision.loading.plan import ModelPlan
 from decision.support.errors import DecisionError, InputError, ModelError
 
 if TYPE_CHECKING:
@@ -27,34 +27,37 @@ _TRIES_ALONE = 2
 _SMALLEST = Request("a", {"q": Noul()})
 
 
-def cluster_decider(options: ModelOptions, cluster: ClusterOptions) -> Decider:
-    if any(each.remote for each in (member_options(options) if options.cascade_to else (options,))):
+def on_cluster(model: ModelPlan, cluster: ClusterOptions) -> ModelPlan:
+    """The same model, to be loaded by each of a cluster's workers. Without ``--ray``, the plan itself."""
+    if cluster.ray is None:
+        return model
+    if any(each.remote for each in model.members):
         raise InputError("--ray runs local models. For a model on a server, leave it out and raise --connections.")
-    with ExitStack() as opened:
-        opened.enter_context(connected(cluster))
-        import ray
+    return replace(model, scorer=_ClusterPlan(model, cluster))
 
-        from decision.jobs.cluster.pool import Pool
 
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        layout = lay_out(cluster, nodes, on_cpu=options.device == "cpu")
-        logger.info("Ray workers: %d. CPUs each: %d. GPUs each: %g.", layout.workers, layout.cpus, layout.gpus)
-        pool = opened.enter_context(closing(Pool(options, layout)))
-        return Decider(ClusterScorer(pool, opened.pop_all()), pool.loaded.calibration, options.max_error)
+class _ClusterPlan(ScorerPlan):
+    def __init__(self, model: ModelPlan, cluster: ClusterOptions) -> None:
+        self.options, self.image_obstacle, self._cluster = model.options, model.scorer.image_obstacle, cluster
+
+    def open(self) -> Scorer:
+        with ExitStack() as opened:
+            opened.enter_context(connected(self._cluster))
+            import ray
+
+            from decision.jobs.cluster.pool import Pool
+
+            nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            layout = lay_out(self._cluster, nodes, on_cpu=self.options.device == "cpu")
+            logger.info("Ray workers: %d. CPUs each: %d. GPUs each: %g.", layout.workers, layout.cpus, layout.gpus)
+            return ClusterScorer(opened.enter_context(closing(Pool(self.options, layout))), opened.pop_all())
 
 
 class ClusterScorer(Scorer):
     def __init__(self, pool: "Pool", opened: ExitStack) -> None:
         self._pool = pool
         self._opened = opened
-        self.width = pool.size
-        loaded = pool.loaded
-        self.name = loaded.name
-        self.temperatures = loaded.temperatures
-        self.trained_on = loaded.trained_on
-        self.tempered_on = loaded.tempered_on
-        self.headed = loaded.headed
-        self.members = loaded.members
+        self.info = replace(pool.loaded.info, concurrency=pool.size)
 
     @property
     def provenance(self) -> Provenance:
@@ -62,9 +65,6 @@ class ClusterScorer(Scorer):
 
     def image_obstacle(self) -> str | None:
         return self._pool.loaded.image_obstacle
-
-    def runtime(self) -> Runtime:
-        return self._pool.loaded.runtime
 
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
         size = max(1, math.ceil(len(requests) / (self._pool.size * _SHARES_A_WORKER)))

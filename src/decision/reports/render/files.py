@@ -1,11 +1,13 @@
 """Writing a document to a file, in the format that the file's name asks for."""
 
+import json
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from decision.reports.render.document import SIGNATURE, Document
+from decision.reports.render import SIGNATURE, Document
 from decision.reports.render.html import to_html
 from decision.reports.render.markdown import to_markdown
+from decision.runs.folder import REPORT_FILES
 from decision.support.errors import InputError
 from decision.support.storage import require_room, write_text
 
@@ -13,6 +15,7 @@ _RENDERERS: dict[str, Callable[[Document], str]] = {
     ".html": to_html,
     ".md": lambda document: f"<!-- {SIGNATURE} -->\n{to_markdown(document)}",
 }
+WITH_JSON = (".json", *_RENDERERS)
 _HEAD_BYTES = 300
 
 
@@ -27,5 +30,14 @@ def check_report_path(path: Path, suffixes: Collection[str] = tuple(_RENDERERS))
     require_room(path)
 
 
-def write_document(document: Document, path: Path) -> None:
-    write_text(path, _RENDERERS[path.suffix.lower()](document))
+def write_document(document: Document, *paths: Path, as_json: object = None) -> None:
+    """A path that ends in .json gets ``as_json``."""
+    for path in paths:
+        if path.suffix.lower() == ".json":
+            write_text(path, json.dumps(as_json, indent=2, allow_nan=False) + "\n")
+        else:
+            write_text(path, _RENDERERS[path.suffix.lower()](document))
+
+
+def reports_in(folder: Path) -> list[Path]:
+    return [folder / name for name in REPORT_FILES]

@@ -1,12 +1,14 @@
 """A document as one HTML page that loads nothing and runs no script."""
 
+import io
+import re
 from functools import cache
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from decision.reports.render.document import SIGNATURE, Document
-from decision.reports.render.svg import to_svg
+from decision.reports.render import SIGNATURE, Chart, Document
 from decision.reports.render.text import printable
 
 
@@ -28,3 +30,39 @@ def _page() -> Template:
     environment.filters["kind"] = lambda part: type(part).__name__
     environment.filters["svg"] = lambda chart: Markup(to_svg(chart))  # matplotlib escapes the text in it.
     return environment.get_template("page.html")
+
+
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",  # Text stays text, in the page's font.
+    "svg.hashsalt": "decision",  # The same chart gives the same bytes.
+    "text.parse_math": False,
+    "font.size": 9,
+    "text.color": "#3d4652",
+    "axes.labelcolor": "#3d4652",
+    "axes.edgecolor": "#c5ccd6",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#eceff3",
+    "xtick.color": "#5d6775",
+    "ytick.color": "#5d6775",
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "legend.frameon": False,
+}
+
+
+def to_svg(chart: Chart) -> str:
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", _STYLE]):
+        figure = Figure(figsize=(4.8, 3.5), layout="constrained")
+        chart.draw(figure.subplots())
+        file = io.StringIO()
+        figure.savefig(
+            file, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    svg = file.getvalue()
+    return re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg[svg.index("<svg") :], count=2)  # HTML needs no namespaces.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from decision.reports.render.document import Beside, Document, Facts, Figures, Finding, Paragraph, Part, Section, Table
+from decision.reports.render import Beside, Document, Facts, Figures, Finding, Paragraph, Part, Section, Table
 from decision.reports.render.text import printable
 
 # Markup, and what GitHub turns into links. An underscore inside a word means nothing, so names stay readable.

@@ -8,7 +8,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from decision.reports.render.document import Beside, Document, Facts, Figures, Finding, Paragraph, Part, Section, Table
+from decision.reports.render import Beside, Document, Facts, Figures, Finding, Paragraph, Part, Section, Table
 from decision.reports.render.text import printable
 
 _STYLES = {"plain": "", "good": "green", "warn": "yellow", "bad": "red"}

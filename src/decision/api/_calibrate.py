@@ -1,0 +1,84 @@
+"""``decision calibrate``"""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from decision.api.result import Result
+from decision.calibrate import fitting, startlux
+from decision.core.calibration import write_calibration
+from decision.datasets.dataset import read_dataset
+from decision.datasets.options import DataOptions
+from decision.evaluate.evaluation import Destination, evaluate_model
+from decision.evaluate.selection import select_cases
+from decision.loading.adapter_folder import TRAINING_FILE
+from decision.loading.options import ModelOptions
+from decision.loading.plan import plan
+from decision.reports.calibration import calibration_document, calibration_json, report_path
+from decision.reports.render.files import write_document
+from decision.runs.folder import is_run, read_run
+from decision.runs.run import Run
+from decision.support.errors import InputError
+from decision.support.paths import Place, output_path
+from decision.support.progress import Progress, silent
+from decision.train.settings import HOLDOUT_FOLDER
+
+logger = logging.getLogger(__name__)
+
+
+def calibrate(
+    source: Place,
+    *,
+    out: Place | None = None,
+    max_error: float | Sequence[float] | None = None,
+    soft_labels: bool = False,
+    report: Place | None = None,
+    write_config: Place | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Result[fitting.Calibrated]:
+    """Fit temperatures and certify thresholds, on a run or on labelled data. It writes the file and its report."""
+    data_options, model = DataOptions.take(options), ModelOptions.of(options)
+    levels = [max_error] if isinstance(max_error, float | int) else max_error or fitting.DEFAULT_MAX_ERRORS
+    fitting.check_levels(levels)
+    adapter = adapter_around(Path(source))
+    out = fitting.calibration_place(output_path(out or adapter or Path()))
+    report = report_path(out, Path(report) if report else None)
+    config = startlux.find_config(Path(write_config)) if write_config else None
+    run = _find_run(source, data_options, model, progress)
+    if config and run.info.provenance.cascade:
+        raise InputError("--write-config takes one model's temperatures, and this run is of a cascade. Leave it out.")
+    result = fitting.calibrate_run(run, levels, soft=soft_labels)
+    document = calibration_document(result, run.info)
+    write_calibration(out, result.calibration)
+    write_document(document, report)
+    if config:
+        backup = startlux.write_config(config, result.calibration)
+        logger.info("Wrote the temperatures into %s. The earlier file is %s.", config, backup)
+    return Result(result, calibration_json(result), document, (out, report))
+
+
+def adapter_around(source: Path) -> Path | None:
+    """The adapter whose holdout this is."""
+    if (source / TRAINING_FILE).is_file():
+        holdout = source / HOLDOUT_FOLDER
+        remedy = f"Name its held-out run, {holdout}" if holdout.is_dir() else "Name labelled data, and pass --adapter"
+        raise InputError(f"{source} is an adapter. {remedy}.")
+    return source.parent if source.name == HOLDOUT_FOLDER and (source.parent / TRAINING_FILE).is_file() else None
+
+
+def _find_run(source: Place, data_options: DataOptions, model: ModelOptions, progress: Progress) -> Run:
+    if is_run(Path(source)):
+        run = read_run(Path(source))
+        if model.model not in (None, its_model := run.info.provenance.model):
+            logger.warning("%s is a run of %s, so the model %s is not used.", source, its_model, model.model)
+        return run
+    selection, destination = select_cases(read_dataset(os.fspath(source), data_options)), Destination()
+    destination.check(selection.source)
+    # The calibration that this one replaces may no longer fit the model, which must not stand in the way.
+    run, folder = evaluate_model(plan(replace(model, calibration="none")), selection, destination, progress=progress)
+    logger.info("The run is kept in %s. Calibrating from there needs no model.", folder)
+    return run

@@ -1,0 +1,59 @@
+"""``decision quantize``"""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from decision.api.result import Result
+from decision.datasets.dataset import read_dataset
+from decision.datasets.options import DataOptions
+from decision.evaluate.selection import select_cases
+from decision.loading.options import ModelOptions
+from decision.quantize.findings import Study
+from decision.reports.quantization import study_document, study_json, write_study_reports
+from decision.support.errors import InputError
+from decision.support.paths import Place, example_path, output_path
+from decision.support.progress import Progress, silent
+
+logger = logging.getLogger(__name__)
+
+_CASES_SHOWN = 5
+
+
+def quantize(
+    model: Place | None = None,
+    *,
+    fp8: bool = False,
+    fp8_weight: bool = False,
+    int8: bool = False,
+    data: Place | None = None,
+    out: Place | None = None,
+    min_agreement: float | None = None,
+    runs: Place | None = None,
+    baseline: Place | None = None,
+    limit: int | None = None,
+    no_text: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> Result[Study]:
+    """Count the answers that FP8 or int8 changes, and save the quantised model."""
+    data_options, model_options = DataOptions.take(options), ModelOptions.of({"model": model, **options})
+    recipes = [recipe for recipe, chosen in {"fp8": fp8, "fp8-weight": fp8_weight, "int8": int8}.items() if chosen]
+    if len(recipes) != 1:
+        raise InputError("choose one of --fp8 (for a GPU), --int8 (for a CPU) and --fp8-weight (for memory alone).")
+    if min_agreement is not None and not 0 <= min_agreement <= 1:
+        raise InputError(f"--min-agreement takes a share from 0 to 1, such as 0.98, not {min_agreement}.")
+    runs, out = output_path(runs, "--runs") if runs else None, output_path(out) if out else None
+    if data is None:
+        if data_options != DataOptions():
+            raise InputError("the options that say how to read data need --data. Name the file there.")
+        logger.info("Using the bundled example tickets. To judge the model on your own cases, pass --data.")
+    dataset = read_dataset(os.fspath(example_path("tickets.jsonl") if data is None else data), data_options)
+    selection = select_cases(dataset, unlabelled=True, keep_text=not no_text)
+
+    from decision.quantize.study import StudySettings, run_study  # It imports torch, so after the quick refusals.
+
+    settings = StudySettings(recipes[0], runs, Path(baseline) if baseline else None, out, min_agreement, limit)
+    study = run_study(model_options, selection, settings, progress, write_study_reports)
+    return Result(study, study_json(study), study_document(study, cases=_CASES_SHOWN), (study.folder,))

@@ -1,0 +1,36 @@
+"""``decision serve``"""
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+from decision.loading.options import ModelOptions
+from decision.loading.plan import plan
+from decision.serve.limits import Limits
+from decision.support.extras import missing_extra
+from decision.support.limits import MAX_RECORD_BYTES
+
+_EXTRA_MODULES = {"backports", "fastapi", "prometheus_client", "python_multipart", "starlette", "uvicorn"}
+
+
+def serve(
+    *, host: str = "127.0.0.1", port: int = 8000, ready: Callable[[str, str], None] | None = None, **options: Any
+) -> None:
+    """Answer requests over HTTP until a signal comes. ``ready`` is given the model's name and the server's URL."""
+    try:
+        from decision.serve.access import key_from_environment
+        from decision.serve.server import bind, serve_until_signal
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in _EXTRA_MODULES:
+            raise
+        raise missing_extra("serve", "decision serve") from None
+
+    limits = {each.name: value for each in fields(Limits) if (value := options.pop(f"max_{each.name}", None))}
+    key, model = key_from_environment(), ModelOptions.of(options)
+    with bind(host, port) as listener, plan(model).load() as decider:
+        # Only for a local model, since a server would have to be asked.
+        if not (model.remote or model.cascade_to) and decider.scorer.image_obstacle() is None:
+            limits.setdefault("body_bytes", MAX_RECORD_BYTES)
+        announce = partial(ready, decider.model) if ready else lambda url: None
+        serve_until_signal(decider, listener, Limits(**limits), key, announce)
