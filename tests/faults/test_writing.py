@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from decision.support.errors import InputError
+from decision.support.storage import require_room
 from tests.support.models import tiny_model
 from tests.support.process import run
 from tests.support.scorers import use_scorer
@@ -55,6 +57,20 @@ def test_a_place_that_cannot_be_written_is_refused_before_any_work(cli, monkeypa
     assert (result.exit_code, result.stdout) == (2, "")
     assert f"error: {WRITERS[name][-1]}" in result.stderr
     assert fault in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("size", "free", "said"),
+    [
+        (420_000, 512, "420.0 kB, and 512 bytes"),
+        (31_000_000, 4096, "31.0 MB, and 4.1 kB"),
+        (8 * 10**9, 2 * 10**7, "8.0 GB, and 20.0 MB"),
+    ],
+)
+def test_a_nearly_full_disk_is_described_in_fitting_units(monkeypatch, size, free, said):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: (10**12, 10**12 - free, free))
+    with pytest.raises(InputError, match=f"needs about {said} are free"):
+        require_room(Path("out"), size)
 
 
 def test_a_file_system_that_reports_no_size_is_not_taken_for_full(cli, monkeypatch):

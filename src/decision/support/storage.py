@@ -24,6 +24,12 @@ def cache_folder() -> Path:
     return Path(os.environ.get("DECISION_CACHE") or user_cache_path("decision", appauthor=False))
 
 
+def size_text(size: int) -> str:
+    """A number of bytes in the largest unit that it fills."""
+    units = (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3))
+    return next((f"{size / unit:.1f} {name}" for name, unit in units if size >= unit), f"{size} bytes")
+
+
 def require_room(place: Path, size: int = 1) -> None:
     """Refuse before long work, and not after it, a file or folder that cannot take ``size`` bytes."""
     path = place.absolute()
@@ -32,7 +38,7 @@ def require_room(place: Path, size: int = 1) -> None:
         raise InputError(f"{place}: cannot be written, since {nearest} is not a writable folder. Name another place.")
     total, _, free = shutil.disk_usage(nearest)
     if total and free < size:  # Some network and FUSE file systems report no size at all.
-        cause = f"needs about {size / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free" if free else "its disk is full"
+        cause = f"needs about {size_text(size)}, and {size_text(free)} are free" if free else "its disk is full"
         raise InputError(f"{place}: {cause}. Make room, or name another place.")
 
 

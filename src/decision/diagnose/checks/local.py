@@ -16,6 +16,7 @@ from decision.loading.checkpoints.model import TorchPlan
 from decision.loading.engines import local
 from decision.loading.options import ModelOptions
 from decision.support.errors import DecisionError, or_raise, quote
+from decision.support.storage import size_text
 
 _EXACT_TOLERANCE = 1e-3
 _ROUNDED_TOLERANCE = 0.1  # For bf16 and quantised layers, whose rounding depends on the order of the sums.
@@ -24,7 +25,7 @@ _ROUNDED_TOLERANCE = 0.1  # For bf16 and quantised layers, whose rounding depend
 def files_check(checkpoint: Checkpoint) -> Check:
     """Opening it has verified them."""
     files = checkpoint.weight_files
-    size = _bytes(sum(path.stat().st_size for path in files))
+    size = size_text(sum(path.stat().st_size for path in files))
     return Check("files", "pass", f"{len(files)} weight file{'s' * (len(files) > 1)}, whole, {size}")
 
 
@@ -46,10 +47,6 @@ def torch_checks(checkpoint: Checkpoint, options: ModelOptions) -> Iterator[Chec
             yield from _running_checks(planned, plan)
     except DecisionError as error:
         yield failure(stage, error)
-
-
-def _bytes(count: int) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
 
 
 def _prompt_checks(model: LetterModel) -> Iterator[Check]:
@@ -88,7 +85,7 @@ def _machine_checks(plan: TorchPlan) -> Iterator[Check]:
     yield judge(
         "memory",
         needed <= free,
-        f"needs about {_bytes(needed)} ({_bytes(weights)} of weights); {_bytes(free)} is free",
+        f"needs about {size_text(needed)} ({size_text(weights)} of weights); {size_text(free)} is free",
         "Free some memory, or use a smaller model or a smaller --precision.",
         otherwise="fail" if weights > free else "warn",
     )
