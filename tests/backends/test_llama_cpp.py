@@ -2,13 +2,14 @@ import shutil
 import subprocess
 import sys
 
+import httpx
 import psutil
 import pytest
 
 from decision import InputError, ModelError, Noul, load
 from tests.support.engines import lettered_gguf, lettered_model, llama_server, needs_llama
 from tests.support.models import edit_json
-from tests.support.servers import wait_until
+from tests.support.servers import server_thread, wait_until
 
 pytestmark = needs_llama
 
@@ -54,6 +55,16 @@ def test_a_server_that_died_is_started_again(gguf):
         wait_until(lambda: server.status() == psutil.STATUS_ZOMBIE and server.num_threads() == 1)
         assert decider.decide("x", QUESTION) == before
     assert not servers_of()
+
+
+def test_health_reports_a_server_that_died_until_it_is_back(gguf):
+    with load(gguf) as decider, server_thread(decider) as served, httpx.Client(trust_env=False) as client:
+        assert client.get(f"{served.url}/health").status_code == 200
+        (server,) = servers_of()
+        server.kill()
+        wait_until(lambda: client.get(f"{served.url}/health").status_code == 503)
+        wait_until(lambda: client.get(f"{served.url}/health").status_code == 200)
+        assert servers_of() != [server]
 
 
 def test_the_temperatures_beside_the_file_apply(gguf, tmp_path):

@@ -101,6 +101,10 @@ class Scorer(ABC):
         """For each question that can tell, the probability that the model's next token is one of its labels."""
         return []
 
+    def is_alive(self) -> bool:
+        """False while a process that was started to run the model is dead or not yet ready. Safe from any thread."""
+        return True
+
     def close(self) -> None:  # noqa: B027
         """Release the model, and any process or connection."""
 
@@ -158,6 +162,10 @@ class Backend(ABC):
     def label_mass(self, prompts: Sequence[Prompt]) -> list[float]:
         """The labels' share of the whole vocabulary's probability, for each prompt that can be read."""
         return []
+
+    def is_alive(self) -> bool:
+        """False while a process that was started to run the model is dead or not yet ready. Safe from any thread."""
+        return True
 
     def close(self) -> None:  # noqa: B027
         """Release the model, and any process or connection."""

@@ -61,6 +61,9 @@ class AdaptedScorer(Scorer):
     def letter_mass(self, requests: Sequence[Request]) -> list[float]:
         return self.base.letter_mass([rest for rest in map(self._without_heads, requests) if rest.questions])
 
+    def is_alive(self) -> bool:
+        return self.base.is_alive()
+
     def close(self) -> None:
         self.base.close()
 

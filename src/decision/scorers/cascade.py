@@ -96,6 +96,9 @@ class CascadeScorer(Scorer):
     def letter_mass(self, requests: Sequence[Request]) -> list[float]:
         return self._first.scorer.letter_mass(requests)
 
+    def is_alive(self) -> bool:
+        return self._first.scorer.is_alive() and self._second.scorer.is_alive()
+
     def close(self) -> None:
         with closing(self._second.scorer):
             self._first.scorer.close()

@@ -117,6 +117,9 @@ class LetterScorer(Scorer):
         jobs = map(self._start, requests)
         return self.backend.label_mass([prompts[0] for job in jobs for _, prompts in job.waiting.values()])
 
+    def is_alive(self) -> bool:
+        return self.backend.is_alive()
+
     def close(self) -> None:
         self.backend.close()
 

@@ -18,6 +18,7 @@ from decision.serve.access import Access
 from decision.serve.answering import Answerer
 from decision.serve.batcher import Batcher
 from decision.serve.gateway import Gateway
+from decision.serve.health import EngineWatch
 from decision.serve.limits import Limits
 from decision.serve.metrics import Metrics
 from decision.serve.refusals import KINDS, Refusal
@@ -39,10 +40,11 @@ def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Acces
     app = FastAPI(title="decision", version=version("decision"), docs_url=None, redoc_url=None, redirect_slashes=False)
     answerer = Answerer(decider, batcher, limits, metrics)
     health = schema.Health(status="ok", model=decider.model, fast_kernels=decider.scorer.info.runtime.fast_kernels)
+    engine = EngineWatch(decider.scorer, batcher)
     models = _model_list(*answerer.model_names)
 
     # Every route is async, so none waits for a thread. The first reads its own body, to keep within the limits.
-    @app.post(_SYSTEM_ONE, response_model=schema.SystemOneResponse, responses=_errors(*(KINDS.keys() - {405})))
+    @app.post(_SYSTEM_ONE, response_model=schema.SystemOneResponse, responses=_errors(*(KINDS.keys() - {405, 503})))
     async def system_one(http: HttpRequest) -> HttpResponse:
         """Answer every question about one state. The body may be compressed with zstd or gzip.
 
@@ -55,9 +57,10 @@ def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Acces
         """The loaded model and its aliases."""
         return models
 
-    @app.get("/health", responses=_errors(403))
+    @app.get("/health", responses=_errors(403, 503))
     async def get_health() -> schema.Health:
         """Answers without a key, and while the model is busy."""
+        engine.require_alive()
         return health
 
     @app.get("/metrics", response_class=PlainTextResponse)

@@ -22,6 +22,7 @@ KINDS = {
     422: ("invalid_request", "The request cannot be answered."),
     429: ("queue_full", "The queue is full. Try again after `Retry-After` seconds."),
     500: ("server_error", "The model or the server failed."),
+    503: ("engine_down", "The process that runs the model has died, and is being started again."),
 }
 
 

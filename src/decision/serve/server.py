@@ -13,6 +13,8 @@ from decision.core.decider import Decider
 from decision.serve.access import access_at
 from decision.serve.app import create_app
 from decision.serve.batcher import Batcher
+from decision.serve.connections import Connection
+from decision.serve.health import PROBE
 from decision.serve.limits import Limits
 from decision.serve.metrics import Metrics
 from decision.support.errors import InputError, quote
@@ -57,7 +59,7 @@ class Server:
         self._batcher = Batcher(decider, metrics)
         config = uvicorn.Config(
             create_app(decider, self._batcher, limits, access_at(host, key), metrics),
-            http="h11",  # httptools, which uvicorn prefers where it is installed, lets headers grow without bound.
+            http=Connection,
             lifespan="off",
             ws="none",
             log_config=None,
@@ -100,7 +102,7 @@ def serve_until_signal(
 ) -> None:
     """``ready`` is given the server's URL. SIGTERM or Ctrl-C stops it in good order, and a second stops it at once."""
     # A first pass may compile kernels for longer than a client would wait. If it fails, /health must not say ok.
-    decider.decide("The server has started.", {"ready": {"type": "noul", "instructions": "Ready?"}})
+    decider.decide(PROBE.state, PROBE.questions)
     server = Server(decider, listener, limits, key)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 

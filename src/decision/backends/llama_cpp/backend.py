@@ -55,6 +55,9 @@ class LlamaBackend(TokenBackend):
             self._own.revive()
         return super().read(prompts)
 
+    def is_alive(self) -> bool:
+        return self._own is None or self._own.is_alive()
+
     def close(self) -> None:
         super().close()
         if self._own:

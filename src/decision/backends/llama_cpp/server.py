@@ -79,6 +79,7 @@ class Server:
             self._start()
 
     def _start(self) -> None:
+        self._ready = False
         with tempfile.TemporaryFile() as log:
             spawn = partial(subprocess.Popen, stdout=log, stderr=log, **_OWN_GROUP)
             self._process = process = spawn(self._command, stdin=subprocess.DEVNULL, env=self._environment)
@@ -89,6 +90,10 @@ class Server:
                 self.close()
                 remedy = "Check the file, and that this llama.cpp knows its architecture."
                 raise ModelError(f"{PROGRAM} cannot load {self._path}: {_cause(log)} {remedy}")
+        self._ready = True
+
+    def is_alive(self) -> bool:
+        return self._ready and self._process.poll() is None
 
     def close(self) -> None:
         self._stop()
