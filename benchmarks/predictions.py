@@ -1,6 +1,6 @@
 """Time and peak memory of ``decision eval --predictions``, from start to reports, at growing sizes.
 
-The target is 100,000 predictions in under 20 s and 1 GB, growing linearly. Exits with 1 when it is missed.
+The target is 100,000 predictions of 77 options in under 10 s and 1 GB, growing linearly. Exits with 1 when it is missed.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-TARGET_ROWS, TARGET_SECONDS, TARGET_MEGABYTES = 100_000, 20, 1000
+TARGET_ROWS, TARGET_SECONDS, TARGET_MEGABYTES = 100_000, 10, 1000
 
 
 def write_files(folder: Path, rows: int, options: int, wordings: int) -> int:
@@ -55,7 +55,7 @@ def measure(folder: Path) -> tuple[float, float, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[25_000, 50_000, TARGET_ROWS])
-    parser.add_argument("--options", type=int, default=4)
+    parser.add_argument("--options", type=int, default=77)
     parser.add_argument("--wordings", type=int, default=1, help="how many distinct questions the rows ask")
     arguments = parser.parse_args()
     missed = False

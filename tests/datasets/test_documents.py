@@ -30,6 +30,17 @@ def test_any_ordinary_encoding_gives_the_same_document(tmp_path, encoding):
     assert read_document(save(tmp_path / "d.json", '{"a":\r\n "café €"}'.encode(encoding))) == {"a": "café €"}
 
 
+def test_a_large_yaml_file_is_read_as_a_small_one_is(tmp_path):
+    text = "b: &b {n: 3, t: 12:30}\nm: {<<: *b, q: '4', e: }\nl: [no, 007, ~, 1e-3]\n"
+    small = read_document(save(tmp_path / "small.yaml", text))
+    assert read_document(save(tmp_path / "large.yaml", text + "# padding\n" * 10_000)) == small
+
+
+def test_too_many_values_are_refused_before_the_rest_is_parsed(tmp_path):
+    with pytest.raises(LimitError, match="more than 200,000 values"):
+        read_document(save(tmp_path / "d.yaml", "- a\n" * 400_001 + "}not yaml"))
+
+
 def test_questions_may_be_inside_a_request_or_be_called_questions(tmp_path):
     request = save(tmp_path / "r.json", json.dumps({"state": "x", "questions": QUESTIONS}))
     assert list(read_questions(request)) == list(QUESTIONS)
@@ -58,8 +69,8 @@ _DOUBLING = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n"
 
 @pytest.mark.parametrize(
     "text",
-    [_DOUBLING, "&a [*a]", "a: " + "[" * 600, " " * MAX_RECORD_BYTES + "a"],
-    ids=["aliases", "cycle", "depth", "size"],
+    [_DOUBLING, "&a [*a]", "a: " + "[" * 600, "- " * 100_000, " " * MAX_RECORD_BYTES + "a"],
+    ids=["aliases", "cycle", "depth", "great depth", "size"],
 )
 def test_a_document_past_a_limit_is_refused(tmp_path, text):
     with pytest.raises(LimitError):

@@ -7,6 +7,7 @@ from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
 from decision.datasets.predictions import read_predictions
 from decision.support.errors import InputError
+from tests.support.tables import save
 
 TEAM = {"criteria": ["billing", "sales", "technical"]}
 WIDE = {"criteria": [f"o{at}" for at in range(20)]}
@@ -48,6 +49,10 @@ def test_every_shape_gives_probabilities_in_the_questions_order(read, row):
         (NOUL, {"probabilities": {"false": 0.8, "true": 0.2}}, [0.2, 0.8]),
         (STARS, {"probabilities": {"2": 0.5, "1": 0.3, "0": 0.2}}, [0.2, 0.3, 0.5]),
         (STARS, {"probabilities": {"1": 0.2, "2": 0.3, "3": 0.5}}, [0.2, 0.3, 0.5]),
+        (STARS, {"legend": {"0": "1", "1": "2", "2": "3"}, "probabilities": {"1": 0.2, "2": 0.8}}, [0, 0.2, 0.8]),
+        (STARS, {"legend": {"0": "3", "1": "2", "2": "1"}, "probabilities": {"0": 0.9, "1": 0.1}}, [0, 0.1, 0.9]),
+        (STARS, {"legend": [3, 2, 1], "probabilities": {"0": 0.7, "1": 0.1, "2": 0.2}}, [0.2, 0.1, 0.7]),
+        (STARS, {"legend": {"0": "bad", "1": "fair", "2": "good"}, "probabilities": {"2": 1}}, [0, 0, 1]),
         (TEAM, {"probabilities": {"sales": 1}}, [0, 1, 0]),
         (WIDE, {"probabilities": {"o0": 0.95}}, [0.95] + [0] * 19),
     ],
@@ -99,3 +104,17 @@ def test_unusable_rows_refuse_the_file_by_line(read):
 def test_the_wrong_file_is_recognised(read, row, message):
     with pytest.raises(InputError, match=message):
         read(row)
+
+
+@pytest.mark.parametrize("legend", [{"0": "a", "1": "b"}, {"0": "3", "1": "2", "2": "x"}])
+def test_a_legend_of_other_levels_fails_the_answer(read, legend):
+    answer = {"legend": legend, "probabilities": {"0": 0.5, "1": 0.5}}
+    assert "has other levels" in read({"id": "7", "pred": answer}, question=STARS).by_case["7"]["q"]
+
+
+@pytest.mark.parametrize(("other", "expected"), [("0", [0, 0, 1]), ("3", [0, 1, 0]), ("1", None)])
+def test_keys_that_could_be_indices_or_levels_go_by_the_files_other_rows(tmp_path, other, expected):
+    data = save(tmp_path / "d.jsonl", [{"id": key, "state": key, "questions": {"q": STARS}} for key in "ab"])
+    answers = save(tmp_path / "a.jsonl", [{"id": "a", "probs": {"2": 1}}, {"id": "b", "probs": {other: 1}}])
+    found = read_predictions(str(answers), read_dataset(str(data), DataOptions())).by_case["a"]["q"]
+    assert found == pytest.approx(expected) if expected else "could be indices or levels" in found

@@ -77,7 +77,7 @@ def test_jevbench_rows_give_tier_family_and_exclusions(read):
     assert dataset.cases[0].slices == {"family": "f", "tier": "hard"}
 
 
-def test_typed_decisions_gold_is_the_distributions_first_maximum(read):
+def test_typed_decisions_hard_label_is_the_stated_one(read):
     gold = {
         "refund": {"label": "true", "probabilities": {"false": 0.5, "true": 0.5}},
         "urgency": {"label": "1", "probabilities": {"0": 0.25, "1": 0.75, "2": 0.0}, "score": 0.75},
@@ -88,7 +88,7 @@ def test_typed_decisions_gold_is_the_distributions_first_maximum(read):
     dataset = read({"id": "x", "workflow": "w", "factors": '{"secret": 1}', **packed})
     (case,) = dataset.cases
     assert (dataset.suite, case.request.state, case.slices) == ("typed-decisions", {"a": 1}, {"workflow": "w"})
-    assert case.gold == {"refund": Gold(1, (0.5, 0.5)), "urgency": Gold(1, (0.25, 0.75, 0.0), 0.75)}
+    assert case.gold == {"refund": Gold(0, (0.5, 0.5)), "urgency": Gold(1, (0.25, 0.75, 0.0), 0.75)}
 
 
 def test_a_rows_own_questions_win_over_the_questions_file(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 from decision.datasets import suites
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
+from decision.evaluate.selection import select_cases
 from decision.support.errors import InputError
 from tests.support.data import outside_data
 from tests.support.tables import QUESTIONS, meaning, save, save_table
@@ -138,3 +139,17 @@ def test_offline_the_error_says_how_to_bring_a_copy(offline_hub, monkeypatch):
 def test_a_mistyped_name_is_corrected(source, message):
     with pytest.raises(InputError, match=message):
         read_dataset(source, DataOptions())
+
+
+@pytest.mark.parametrize("as_classes", [True, False])
+def test_withheld_labels_are_called_that_and_a_split_with_labels_is_named(tmp_path, offline_hub, as_classes):
+    kind = offline_hub.ClassLabel(names=["sales", "billing"]) if as_classes else offline_hub.Value("int64")
+    features = offline_hub.Features(text=offline_hub.Value("string"), label=kind)
+    for split, labels in {"validation": [0, 1], "test": [-1, -1]}.items():
+        rows = offline_hub.Dataset.from_dict({"text": [split] * 2, "label": labels}, features=features)
+        rows.to_parquet(tmp_path / "copy" / f"{split}.parquet")
+    questions = str(save(tmp_path / "q.json", json.dumps({"team": QUESTIONS["team"]})))
+    dataset = read_dataset("hf:a/b", DataOptions(questions=questions, data_dir=tmp_path / "copy"))
+    with pytest.raises(InputError, match=r"the split 'test' are withheld\. Read hf:a/b:validation"):
+        select_cases(dataset)
+    assert len(select_cases(dataset, unlabelled=True).cases) == 2

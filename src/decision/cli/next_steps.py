@@ -47,6 +47,9 @@ def batch_command(data: Source, given: DataOptions) -> str:
         state_columns=origin.state_columns,
         image_columns=origin.image_columns,
         sheet=origin.sheet,
+        header_row=origin.header_row,
+        encoding=origin.encoding,
+        first_level=origin.first_level,
     )
     source, out = "INPUT", "OUTPUT"
     if origin.path and (path := Path(origin.path)).is_file():

@@ -4,28 +4,24 @@ import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain, groupby
 
 from decision.datasets.images import NO_IMAGES, cell_images, guess_image_columns, is_file_column
 from decision.datasets.labels import Labels, fold_name
-from decision.datasets.options import DataOptions
-from decision.datasets.rows import cell_text
+from decision.datasets.names import CODE, find_column
+from decision.datasets.options import NO_GROUP, DataOptions
+from decision.datasets.rows import Rows, leaves
 from decision.datasets.shapes import LABEL_KEYS
+from decision.datasets.state_guess import Sample, column_texts, guess_state, has_text
 from decision.support.errors import InputError, quote, suggest
 from decision.support.shell import shell_word
 
 logger = logging.getLogger(__name__)
 
-# Names for what someone wrote. Names for what was made of it (notes, summary, answer) could give a label away.
-_HEADINGS = ("subject", "title")
-_BODIES = ("text", "message", "body", "content", "description", "ticket", "transcript", "utterance", "sentence")
-_FALLBACKS = ("input", "prompt", "query", "question", "comment", "review", "feedback")  # Beside a body, maybe notes.
-_TEXT_NAMES = ("state", *_HEADINGS, *_BODIES, *_FALLBACKS)
 _ID_NAME = re.compile(r"(.+ )?(id|uuid|key|ref|number|no\.?|#)")
-_PROSE_WORDS = 3
 _LABEL_LIKE = 0.8  # The share of a column's values that are options. The rest may be typos.
-
-Sample = Sequence[Mapping[str, Any]]
+_FEW_KINDS = 20
+_ROWS_OF_A_KIND = 10
 
 
 @dataclass(frozen=True)
@@ -48,91 +44,92 @@ class Layout:
         return ", ".join(f"{role} from {names}" for role, names in shown.items() if names)
 
 
-def header_names(questions: Iterable[str], options: DataOptions) -> set[str]:
-    """The keys of the names that a header is likely to have, which tell it from a title above it."""
-    flagged = [*options.state_columns, *options.image_columns, options.id_column, options.group_column]
-    flagged += options.labels.values()
-    return {"id", "image", *_TEXT_NAMES, *(fold_name(name) for name in (*questions, *flagged) if name)}
-
-
-def find_column(name: str, columns: Collection[str]) -> str | None:
-    if name in columns:
-        return name
-    fits = [column for column in columns if fold_name(column) == fold_name(name)]
-    if len(fits) > 1:
-        raise InputError(f"the columns {quote(fits[0])} and {quote(fits[1])} both fit {quote(name)}. Rename one.")
-    return fits[0] if fits else None
-
-
 def check_request_flags(keys: Collection[str], options: DataOptions) -> None:
     """Rows that carry their own questions have no layout, and a flag must not be ignored for that."""
     if set(options.state_columns) - {"state"}:
         raise InputError("--state-column: rows with their own questions are read by their 'state'. Leave it out.")
     if set(options.image_columns) - {"images", NO_IMAGES}:
         raise InputError("--image-column: rows with their own questions are read by their 'images'. Leave it out.")
-    named = [("--id-column", options.id_column), ("--group-column", options.group_column)]
+    group = None if options.group_column == NO_GROUP else options.group_column
+    named = [("--id-column", options.id_column), ("--group-column", group)]
     for flag, name in (*named, *(("--label", column) for column in options.labels.values())):
         if name and name not in keys:
             raise InputError(f"{flag}: the first rows have no key {quote(name)}. {suggest(name, keys)}")
 
 
-def choose_layout(columns: Sequence[str], sample: Sample, questions: Collection[str], options: DataOptions) -> Layout:
+def choose_layout(rows: Rows, sample: Sample, asked: Mapping[str, Labels], options: DataOptions) -> Layout:
+    """The ``sample`` is the first of the ``rows``, with any dotted paths that the flags name as keys of their own."""
+    columns = list(dict.fromkeys(chain(rows.columns, *sample)))
+
     def flagged(flag: str, name: str) -> str:
-        if (column := find_column(name, columns)) is None:
-            raise InputError(f"{flag}: there is no column {quote(name)}. {suggest(name, columns)}")
+        column = find_column(name, columns) or (rows.headerless and find_column(f"column {name}", columns))
+        if not column:
+            known = (path for row in sample[:20] for path, _ in leaves(row)) if "." in name else ()
+            raise InputError(f"{flag}: there is no column {quote(name)}. {suggest(name, [*columns, *known])}")
         return column
 
     for name in options.labels:
-        if name not in questions:
-            raise InputError(f"--label: {quote(name)} is not a question. {suggest(name, questions)}")
-    named = {name: column for name in questions if (column := find_column(name, columns))}
+        if name not in asked:
+            raise InputError(f"--label: {quote(name)} is not a question. {suggest(name, asked)}")
+    named = {name: column for name in asked if (column := find_column(name, columns))}
     labels = named | {name: flagged("--label", column) for name, column in options.labels.items()}
-    if not labels and len(questions) == 1 and (column := find_column("label", columns)):
-        labels = dict.fromkeys(questions, column)
-    hidden = {*named.values(), *labels.values()}
-
     state = {name: flagged("--state-column", name) for name in options.state_columns}
+    if not labels and len(asked) == 1:
+        labels = _only_questions_labels(rows, columns, sample, asked)
     for column in state.values():
-        if column in labels.values() or _holds_gold(column, sample, questions):
+        if any(_is_inside(each, column, rows) for each in labels.values()) or _holds_gold(column, sample, asked):
             raise InputError(f"--state-column: {quote(column)} holds labels, which the model must not see.")
-    free = [column for column in columns if column not in hidden and column not in state.values()]
+    taken = {*named.values(), *labels.values(), *state.values()}
+    free = [column for column in columns if not any(_is_inside(each, column, rows) for each in taken)]
+
     if options.image_columns:
         images = tuple(flagged("--image-column", name) for name in options.image_columns if name != NO_IMAGES)
     else:
         keys = {column: fold_name(column) for column in free}
-        has_text = bool(state) or _has_text([column for column in free if not is_file_column(keys[column])], sample)
-        images = guess_image_columns(keys, sample, has_text=has_text)
+        has_words = bool(state) or has_text([column for column in free if not is_file_column(keys[column])], sample)
+        images = guess_image_columns(keys, sample, has_text=has_words)
     free = [column for column in free if column not in images]
-    group = flagged("--group-column", options.group_column) if options.group_column else find_column("group", free)
-    key = flagged("--id-column", options.id_column) if options.id_column else _guess_id(free, sample)
-    free = [column for column in free if column not in (key, group)]
-    pictured = any(cell_images(row.get(column)) for column in images for row in sample)
-    if not state and (_has_text(free, sample) or (free and not pictured) or not images):
-        state = _guess_state(free, sample)
-    elif not state and (unread := [column for column in free if column not in LABEL_KEYS]):
-        logger.info(
-            "The model sees only the images. To add a column such as %s, pass --state-column.", quote(unread[0])
-        )
-    return Layout(state, key, group, labels, images)
+    group = _guess_group(free, sample) if options.group_column is None else None
+    if options.group_column and options.group_column != NO_GROUP:
+        group = flagged("--group-column", options.group_column)
+    key = flagged("--id-column", options.id_column) if options.id_column else _guess_id(rows, free, sample)
+    free = [column for column in free if column not in (key, group) and fold_name(column) != "group"]
+    layout = Layout(state or _text_beside(images, free, sample, asked), key, group, labels, images)
+    _refuse_repeated(layout, rows, options)
+    return layout
 
 
-def point_out_labels(layout: Layout, columns: Sequence[str], sample: Sample, asked: Mapping[str, Labels]) -> None:
+def point_out_labels(layout: Layout, sample: Sample, asked: Mapping[str, Labels]) -> None:
     """Only a hint, because a column of options may as well hold an earlier model's answers."""
     for name, labels in asked.items():
         if name in layout.labels or labels.question.type != "choice":
             continue
-        for column in (column for column in columns if column not in layout.used):
-            values = _texts(column, sample)
-            if values and sum(map(labels.knows, values)) >= _LABEL_LIKE * len(values):
+        for column in dict.fromkeys(chain(*sample)):
+            if column not in layout.used and _holds_options(column, sample, labels):
                 flag = f"--label {shell_word(f'{name}={column}')}"
                 logger.info("If the column %s holds the labels of %s, pass %s", quote(column), quote(name), flag)
 
 
-def _has_text(columns: Sequence[str], sample: Sample) -> bool:
-    """Beside images, a table needs no text, and a short leftover column could give the label away."""
-    columns = [column for column in columns if column not in LABEL_KEYS]
-    named = any(find_column(name, columns) for name in _TEXT_NAMES)
-    return named or any(_mean_words(column, sample) >= _PROSE_WORDS for column in columns)
+def _only_questions_labels(
+    rows: Rows, columns: Sequence[str], sample: Sample, asked: Mapping[str, Labels]
+) -> dict[str, str]:
+    """The column called label. With no header, the only one that holds options, where another is left for the text."""
+    ((name, labels),) = asked.items()
+    fits = [column for column in [find_column("label", columns)] if column]
+    if rows.headerless and len(rows.columns) > 1:
+        fits = [column for column in columns if _holds_options(column, sample, labels)]
+        if labels.question.type != "choice" and len(rows.columns) > 2:  # Row numbers could pass for levels.
+            fits = []
+    return {name: fits[0]} if len(fits) == 1 else {}
+
+
+def _holds_options(column: str, sample: Sample, labels: Labels) -> bool:
+    values = column_texts(column, sample)
+    return bool(values) and sum(map(labels.knows, values)) >= _LABEL_LIKE * len(values)
+
+
+def _is_inside(path: str, column: str, rows: Rows) -> bool:
+    return path == column or (path.startswith(f"{column}.") and path not in rows.columns)
 
 
 def _holds_gold(column: str, sample: Sample, questions: Collection[str]) -> bool:
@@ -141,52 +138,55 @@ def _holds_gold(column: str, sample: Sample, questions: Collection[str]) -> bool
     return column in LABEL_KEYS and any(name in each for each in objects for name in questions)
 
 
-def _guess_id(columns: Sequence[str], sample: Sample) -> str | None:
+def _text_beside(images: Sequence[str], free: Sequence[str], sample: Sample, asked: Collection[str]) -> dict[str, str]:
+    """The guess of the state's columns, of which a table of images needs none."""
+    pictured = any(cell_images(row.get(column)) for column in images for row in sample)
+    if has_text(free, sample) or (free and not pictured) or not images:
+        return guess_state(free, sample, asked)
+    if unread := [column for column in free if column not in LABEL_KEYS]:
+        logger.info(
+            "The model sees only the images. To add a column such as %s, pass --state-column.", quote(unread[0])
+        )
+    return {}
+
+
+def _guess_id(rows: Rows, columns: Sequence[str], sample: Sample) -> str | None:
     """A column called id, or else a first column with a name such as "Ticket ID" whose values differ."""
     if exact := find_column("id", columns):
         return exact
-    if len(columns) > 1 and _ID_NAME.fullmatch(fold_name(columns[0])):
-        values = _texts(columns[0], sample)
-        return columns[0] if len(set(values)) == len(values) else None
+    if len(rows.columns if rows.headerless else columns) < 2 or not columns:
+        return None
+    values = column_texts(columns[0], sample)
+    unnamed = rows.headerless and columns[0] == rows.columns[0] and all(CODE.fullmatch(value) for value in values)
+    is_id = unnamed or _ID_NAME.fullmatch(fold_name(columns[0]))
+    return columns[0] if is_id and len(set(values)) == len(values) else None
+
+
+def _guess_group(columns: Sequence[str], sample: Sample) -> str | None:
+    """A column called group, unless it sorts many rows into a few kinds, as a help desk's teams do."""
+    if not (column := find_column("group", columns)):
+        return None
+    values = column_texts(column, sample)
+    kinds = set(values)
+    if not kinds or len(kinds) > _FEW_KINDS or len(values) < max(_ROWS_OF_A_KIND * len(kinds), 30):
+        return column
+    # A file that is sorted by large groups also begins with few of them.
+    is_mixed = sum(1 for _ in groupby(values)) > 2 * len(kinds)
+    signs = is_mixed, column != "group", not any(map(str.isdigit, "".join(kinds)))
+    if sum(signs) < 2:
+        return column
+    flag = f"--group-column {shell_word(column)}"
+    logger.info("%s has few values, so it is no grouping. To keep each one's rows together: %s", quote(column), flag)
     return None
 
 
-def _guess_state(columns: Sequence[str], sample: Sample) -> dict[str, str]:
-    """Only columns that are plainly the text: any other might give the label away."""
-    columns = [column for column in columns if column not in LABEL_KEYS]
-    words = {column: _mean_words(column, sample) for column in columns}
-    prose = [column for column in columns if words[column] >= _PROSE_WORDS]
-    named = {name: column for name in _TEXT_NAMES if (column := find_column(name, columns))}
-    state = named.get("state")
-    if state and (state in prose or any(isinstance(row.get(state), dict | list) for row in sample)):
-        return {"state": state}
-    # Beside the text, "state" is a place or a status, and "ticket" is a number.
-    heading = {name: named[name] for name in _HEADINGS if name in named}
-    for names in (_BODIES, _FALLBACKS):
-        # A column that is blank in the first rows stays in, so that sorting the sheet does not change the guess.
-        body = {name: named[name] for name in names if name in named and words[named[name]] != 1}
-        if any(words[column] for column in body.values()) or (body and heading and set(prose) <= {*heading.values()}):
-            return heading | body
-    for fits in (list(dict.fromkeys([*heading.values(), *prose])), list(named.values()), columns):
-        # A "name" as long as a sentence means that the table has no header.
-        if len(fits) == 1 and len(fits[0].split()) <= _PROSE_WORDS:
-            return {"state": fits[0]}
-        if fits:
-            break
-    if not columns:
-        raise InputError("no column is left for the state. Add one with the text that the model should read.")
-    shown = ", ".join(quote(column, 30) for column in columns[:8]) + (", …" if len(columns) > 8 else "")
-    raise InputError(
-        f"cannot tell which column the model should read, among {shown}. "
-        "Name it with --state-column, or add a header row if there is none."
-    )
-
-
-def _texts(column: str, sample: Sample) -> list[str]:
-    return [text for row in sample if (text := cell_text(row.get(column))[:400].strip())]
-
-
-def _mean_words(column: str, sample: Sample) -> float:
-    # Chinese and Japanese put no spaces between words, and use about two characters for each.
-    counts = [len(text.split()) + sum(c >= "\u3040" for c in text) / 2 for text in _texts(column, sample)]
-    return sum(counts) / len(counts) if counts else 0.0
+def _refuse_repeated(layout: Layout, rows: Rows, options: DataOptions) -> None:
+    """Of several columns with one name, only a flag chooses."""
+    named = set(map(fold_name, options.named_columns))
+    for column in rows.titles:
+        if column in layout.used and fold_name(column) not in named:
+            twins = " or ".join(quote(each) for each, title in rows.titles.items() if title == rows.titles[column])
+            raise InputError(
+                f"two columns are called {quote(rows.titles[column])}. "
+                f"Rename one, or name {twins} with a flag such as --state-column or --label."
+            )

@@ -14,6 +14,7 @@ from decision.datasets.options import DataOptions, Origin
 from decision.datasets.sources import Source
 from decision.datasets.suites import is_partial, jevbench_tier
 from decision.support.errors import InputError, quote
+from decision.support.memory import collector_paused
 
 logger = logging.getLogger(__name__)
 
@@ -30,8 +31,10 @@ class Dataset:
     content_hash: str  # Of the states, images, questions, labels and groups. Ids, order and file format do not count.
     skipped: int  # Rows that the data set itself marks as excluded.
     origin: Origin | None = None
+    why_unlabelled: str | None = None  # With the remedy, where it has a column for labels and none in it.
 
 
+@collector_paused()
 def read_dataset(source: str, options: DataOptions) -> Dataset:
     """Read a path, ``-``, a suite's name or ``hf:OWNER/NAME``. One error lists the first faults."""
     found = Source(source, options)
@@ -65,7 +68,8 @@ def read_dataset(source: str, options: DataOptions) -> Dataset:
         logger.warning("%s: the row has a label but a blank state (%d in all).", blank[0], len(blank))
     suite = suites.pop() if len(suites) == 1 else None
     partial = is_partial(suite, found.name, len(cases) + skipped)
-    return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped, Origin.of(source, options))
+    why = None if any(case.gold for case in cases) else found.why_unlabelled()
+    return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped, Origin.of(source, options), why)
 
 
 def refusal(name: str, faults: list[InputError]) -> InputError:

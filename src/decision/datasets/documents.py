@@ -1,6 +1,7 @@
 """One JSON or YAML document, such as a questions file."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from decision.support.errors import InputError, LimitError, located, quote
 from decision.support.limits import MAX_NESTING, MAX_RECORD_BYTES, MAX_YAML_VALUES
 from decision.support.values import parse_json
 
+_HAND_WRITTEN = 1 << 16  # Characters.
 _WORDS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
@@ -67,7 +69,11 @@ def _read(source: str | Path, *, typed: bool) -> Any:
 
 def _parse_yaml(content: str, typed: bool) -> Any:
     try:
-        root = yaml.compose(content, yaml.BaseLoader)
+        # libyaml is ten times faster, but refuses {a:, b:}, which people write by hand.
+        is_large = len(content) > _HAND_WRITTEN
+        if is_large:
+            _check_size(yaml.parse(content, yaml.CBaseLoader))
+        root = yaml.compose(content, yaml.CBaseLoader if is_large else yaml.BaseLoader)
         return None if root is None else _Builder(typed).build(root, 0)
     except yaml.MarkedYAMLError as error:
         cause = ", ".join(filter(None, (error.context, error.problem)))
@@ -78,6 +84,22 @@ def _parse_yaml(content: str, typed: bool) -> Any:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}.") from None
     except RecursionError:
         raise LimitError(f"nested more than {MAX_NESTING} levels deep. Flatten it.") from None
+
+
+def _check_size(events: Iterable[yaml.Event]) -> None:
+    """Stops at the first value past a limit, before the rest is parsed."""
+    values = depth = 0
+    for event in events:
+        values += isinstance(event, yaml.NodeEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if values > 2 * MAX_YAML_VALUES:  # Each may have a key.
+            raise _too_many_values()
+        if depth > MAX_NESTING + 1:
+            raise RecursionError
+
+
+def _too_many_values() -> LimitError:
+    return LimitError(f"more than {MAX_YAML_VALUES:,} values, with its aliases written out. Split it.")
 
 
 class _Builder:
@@ -91,7 +113,7 @@ class _Builder:
     def build(self, node: yaml.Node, depth: int) -> Any:
         self._values += 1
         if self._values > MAX_YAML_VALUES:
-            raise LimitError(f"more than {MAX_YAML_VALUES:,} values, with its aliases written out. Split it.")
+            raise _too_many_values()
         if depth > MAX_NESTING:
             raise RecursionError
         if isinstance(node, yaml.SequenceNode):

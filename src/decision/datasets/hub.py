@@ -31,17 +31,40 @@ class HubSet:
         return cls(*found.groups())
 
 
-def read_hub_set(wanted: HubSet, name: str, data_dir: Path | None) -> Rows:
-    from decision.datasets.formats.arrow import read_batches
+class HubSplits:
+    """A data set, fetched or from ``data_dir``, and the split of it that is read."""
 
-    splits = _load(wanted, name, data_dir)
-    split = wanted.split or next((each for each in _SPLITS if each in splits), next(iter(splits)))
-    if split not in splits:
-        raise InputError(f"{name} has no split {quote(split)}. {suggest(split, map(str, splits))}")
-    if wanted.split is None and len(splits) > 1:
-        logger.info("%s: reading the split %s. Add :SPLIT to the name for another.", name, quote(str(split)))
-    table = splits[split].data.table
-    return read_batches(name, splits[split].features.arrow_schema, table.to_batches(max_chunksize=256))
+    def __init__(self, wanted: HubSet, name: str, data_dir: Path | None) -> None:
+        self._name = name
+        self._splits = {str(split): rows for split, rows in _load(wanted, name, data_dir).items()}
+        self.chosen = wanted.split or next(each for each in (*_SPLITS, *self._splits) if each in self._splits)
+        if self.chosen not in self._splits:
+            raise InputError(f"{name} has no split {quote(self.chosen)}. {suggest(self.chosen, self._splits)}")
+        if wanted.split is None and len(self._splits) > 1:
+            logger.info("%s: reading the split %s. Add :SPLIT to the name for another.", name, quote(self.chosen))
+
+    def rows(self) -> Rows:
+        import pyarrow as pa
+
+        from decision.datasets.formats.arrow import read_batches
+
+        split = self._splits[self.chosen]
+        table = split.data.table
+        for at, field in enumerate(table.schema):
+            if "label" in field.name and _is_withheld(table[at]) and self.labelled(field.name):
+                table = table.set_column(at, field, pa.nulls(len(table), field.type))
+        return read_batches(self._name, split.features.arrow_schema, table.to_batches(max_chunksize=256))
+
+    def labelled(self, column: str) -> list[str]:
+        """The splits that have labels in this column."""
+        tables = {name: split.data.table for name, split in self._splits.items() if column in split.column_names}
+        return [name for name, table in tables.items() if not _is_withheld(table[column])]
+
+
+def _is_withheld(column: Any) -> bool:
+    """A competition's test split has -1 or nothing for every label."""
+    cells = (cell for chunk in column.chunks for cell in chunk)
+    return all(cell.as_py() in (None, -1, "-1", "") for cell in cells)
 
 
 def hub_cache() -> Path:

@@ -8,6 +8,8 @@ from typing import Any, Self
 from decision.support.errors import InputError, quote
 
 ONLY_QUESTION = ""  # In ``labels``, stands for the name of a questions file's only question.
+NO_GROUP = "none"  # As ``group_column``.
+NO_HEADER = "none"  # As ``header_row``.
 _REPEATABLE = ("state_column", "image_column", "label")
 
 
@@ -19,8 +21,23 @@ class DataOptions:
     id_column: str | None = None
     group_column: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)  # Columns, by question name.
-    sheet: str | None = None
+    sheet: str | None = None  # In a workbook; or the key that holds the rows, in a JSON object.
+    header_row: int | str | None = None  # A line number from 1, or NO_HEADER.
+    encoding: str | None = None
+    first_level: int | None = None  # 0 or 1: the number that a table's labels give to a score's lowest level.
     data_dir: Path | None = None  # A local copy of a suite or a hub data set.
+
+    def __post_init__(self) -> None:
+        if self.header_row is not None:
+            object.__setattr__(self, "header_row", _header_row(self.header_row))
+        if self.first_level not in (None, 0, 1):
+            raise InputError(f"--first-level takes 0 or 1, not {quote(self.first_level)}.")
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Every column or dotted path that a flag names."""
+        optional = (name for name in (*self.image_columns, self.group_column) if name != "none")
+        return [name for name in (*self.state_columns, *optional, self.id_column, *self.labels.values()) if name]
 
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> Self:
@@ -56,6 +73,15 @@ def _labels(pairs: Sequence[str]) -> dict[str, str]:
     return labels
 
 
+def _header_row(given: int | str) -> int | str:
+    word = str(given).strip().lower()
+    if word == NO_HEADER:
+        return NO_HEADER
+    if word.isdecimal() and len(word) < 10 and int(word):
+        return int(word)
+    raise InputError(f"--header-row takes the header's line number, from 1, or none, not {quote(given)}.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Origin:
     """A file as it was named, with the options that decide what a model sees of it. Runs store this."""
@@ -65,6 +91,9 @@ class Origin:
     state_columns: tuple[str, ...] = ()
     image_columns: tuple[str, ...] = ()
     sheet: str | None = None
+    header_row: int | str | None = None
+    encoding: str | None = None
+    first_level: int | None = None
 
     @classmethod
     def of(cls, source: str, options: DataOptions) -> Self:
@@ -74,6 +103,9 @@ class Origin:
             state_columns=options.state_columns,
             image_columns=options.image_columns,
             sheet=options.sheet,
+            header_row=options.header_row,
+            encoding=options.encoding,
+            first_level=options.first_level,
         )
 
 

@@ -1,31 +1,29 @@
 """Answers that were made elsewhere: ``batch`` output, JevBench's ``{task_id, probs}``, or ``{id, pred}``."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from decision.core.questions import Question
-from decision.core.scores import Floats, sums_to_one
+from decision.core.scores import Floats
+from decision.datasets.answers import AnswerReader
 from decision.datasets.cases import POSITIONAL_ID, Case
 from decision.datasets.dataset import FAULTS_COUNTED, Dataset, refusal
 from decision.datasets.images import cell_images
-from decision.datasets.labels import Labels, fold
+from decision.datasets.labels import fold
 from decision.datasets.records import read_records
 from decision.datasets.rows import Record, cell_text
 from decision.datasets.text import source_name
 from decision.support.errors import InputError, quote
+from decision.support.memory import collector_paused
 
 logger = logging.getLogger(__name__)
 
 # By question name: probabilities in the options' order, floored and summing to about 1, or why there are none.
 Prediction: TypeAlias = Mapping[str, Floats | str]
 
-_FLOOR = float(np.finfo(np.float64).eps)  # As in scikit-learn's log loss.
-_ANSWER_KEYS = ("answers", "pred", "probs")
+_ANSWER_KEYS = frozenset({"answers", "pred", "probs", "error"})
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,7 @@ class Predictions:
     unmatched: tuple[str, ...]  # Ids that the data set does not have.
 
 
+@collector_paused()
 def read_predictions(source: str, dataset: Dataset) -> Predictions:
     """Match a file's rows to cases by id. An unusable answer is a failed one; an unusable row refuses the file."""
     name = source_name(source)
@@ -44,6 +43,7 @@ def read_predictions(source: str, dataset: Dataset) -> Predictions:
     models: dict[str, None] = {}
     faults: list[InputError] = []
     by_position_alone = False
+    answers = AnswerReader()
     for record in read_records(source):
         try:
             key = _case_id(record, places)
@@ -58,7 +58,7 @@ def read_predictions(source: str, dataset: Dataset) -> Predictions:
         if key in cases:
             if POSITIONAL_ID.fullmatch(key):
                 by_position_alone |= not _confirm_row(record, cases[key])
-            by_case[key] = _prediction(record.fields, cases[key].request.questions)
+            by_case[key] = answers.read(record.fields, cases[key].request.questions)
     if faults:
         raise refusal(name, faults)
     if not places:
@@ -68,6 +68,7 @@ def read_predictions(source: str, dataset: Dataset) -> Predictions:
             f"{name}: no id is in {dataset.name}. Its first is {quote(next(iter(places)))}, and the data's is "
             f"{quote(dataset.cases[0].id)}. Check that the files belong together, or name the ids with --id-column."
         )
+    answers.settle()
     if by_position_alone:
         logger.warning("%s has no ids, so its rows must be in the order in which they were answered.", dataset.name)
     model = " + ".join(sorted(models)[:4]) or name
@@ -78,7 +79,7 @@ def _confirm_row(record: Record, case: Case) -> bool:
     """Whether the line repeats a table's row, as ``batch`` does. If so, that must be the case's."""
     if not isinstance(row := record.fields.get("row"), dict):
         return False
-    cells, state = {fold(cell_text(cell)) for cell in row.values()}, case.request.state
+    cells, state = {fold(cell_text(cell)) for cell in _parts(row)}, case.request.state
     readings = [[state], list(state.values())] if isinstance(state, dict) else [[state]]  # One column, or several.
     if not any({fold(cell_text(part)) for part in parts} <= {"", *cells} for parts in readings):
         raise _out_of_place("text", record, case)
@@ -87,6 +88,14 @@ def _confirm_row(record: Record, case: Case) -> bool:
     if not all(any(_names(text, path) for text in named) for path in paths):
         raise _out_of_place("image", record, case)
     return len(paths) == len(case.request.images)  # The line need not repeat an image that the row itself holds.
+
+
+def _parts(row: Mapping[str, Any]) -> Iterator[object]:
+    """Its cells, and what is nested in them, which a dotted path may have made the state."""
+    for cell in row.values():
+        yield cell
+        for inner in cell if isinstance(cell, list) else [cell]:
+            yield from _parts(inner) if isinstance(inner, dict) else [inner]
 
 
 def _names(text: str, path: Path) -> bool:
@@ -117,75 +126,8 @@ def _case_id(record: Record, places: Mapping[str, str]) -> str:
         )
     if not (key := cell_text(row.get("task_id", row.get("id"))).strip()):
         raise InputError(f"{record.place}: the row has no 'id' or 'task_id'. Add the id of its case.")
-    if not any(each in row for each in (*_ANSWER_KEYS, "error")):
+    if _ANSWER_KEYS.isdisjoint(row):
         raise InputError(f"{record.place}: the row has no 'answers', 'pred', 'probs' or 'error'. Is it a prediction?")
     if key in places:
         raise InputError(f"{record.place}: the id {quote(key)} is also at {places[key]}. Keep one.")
     return key
-
-
-def _prediction(row: Mapping[str, Any], questions: Mapping[str, Question]) -> Prediction:
-    if error := row.get("error"):
-        message = error.get("message", error) if isinstance(error, dict) else error
-        return dict.fromkeys(questions, cell_text(message)[:500])
-    answers = row.get("answers") or row.get("pred")
-    if not answers and row.get("probs") is not None:
-        if len(questions) > 1:
-            return dict.fromkeys(questions, "'probs' answers one question, and the case has several.")
-        answers = {name: {"probabilities": row["probs"]} for name in questions}
-    if not isinstance(answers, dict):
-        return dict.fromkeys(questions, "the prediction holds no answers.")
-    if len(questions) == 1 and not answers.keys() & questions.keys():
-        answers = dict.fromkeys(questions, _only_answer(answers))
-    return {name: _answer(answers.get(name), name, question) for name, question in questions.items()}
-
-
-def _only_answer(answers: dict[str, Any]) -> object:
-    """The answer to a case's one question, given bare."""
-    return answers if answers.keys() & {"probabilities", "noul"} else None
-
-
-def _answer(wire: object, name: str, question: Question) -> Floats | str:
-    if not isinstance(wire, dict):
-        return f"the prediction has no answer to {quote(name)}."
-    if wire.get("type") not in (None, question.type):
-        return f"the answer to {quote(name)} is a {quote(wire['type'])}, and the question a {question.type}."
-    given = wire.get("probabilities")
-    if given is None and question.type == "noul" and wire.get("noul") is not None:
-        given = {"yes": (yes := _number(wire["noul"])), "no": 1 - yes}
-    if not isinstance(given, dict) or not given:
-        return f"the answer to {quote(name)} has no probabilities by option."
-    try:
-        return _distribution(given, name, question)
-    except InputError as error:
-        return str(error)
-
-
-def _number(value: object) -> float:
-    """NaN for anything that is no number. One in quotes counts."""
-    try:
-        return float(cell_text(value))
-    except ValueError:
-        return np.nan
-
-
-def _distribution(given: dict[str, Any], name: str, question: Question) -> Floats:
-    if set(map(type, given.values())) != {float}:
-        given = {option: _number(value) for option, value in given.items()}
-    p = np.array(list(given.values()))
-    if not 0 <= p.min() <= p.max() <= 1 + 1e-6:
-        raise InputError(f"a probability of {quote(name)} is not a number from 0 to 1.")
-    if not sums_to_one(p, len(question.options)):
-        raise InputError(f"the probabilities of {quote(name)} sum to {p.sum():.3g}, which rounding cannot explain.")
-    if (keys := tuple(given)) != (ids := question.option_ids):
-        known = len(keys) == len(ids) and given.keys() == set(ids)
-        p = np.array([given[option] for option in ids] if known else _by_label(given, name, question), np.float64)
-    return p.clip(min=_FLOOR)
-
-
-def _by_label(given: dict[str, Any], name: str, question: Question) -> list[float]:
-    """Keys as a label may be written, such as "true" or a level's text. An option that is left out has none."""
-    gold = Labels(name, question).gold(given)
-    assert gold  # The values were checked.
-    total = sum(given.values())
-    return [share * total for share in gold.distribution or ()]

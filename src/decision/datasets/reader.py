@@ -1,6 +1,7 @@
 """Turning a file's rows into cases."""
 
 import logging
+import math
 import re
 import sys
 import unicodedata
@@ -18,8 +19,8 @@ from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.columns import Layout, check_request_flags, choose_layout, point_out_labels
 from decision.datasets.images import NO_IMAGES, cell_images, holds_assets, is_picture_column
 from decision.datasets.labels import fold_name
-from decision.datasets.options import DataOptions
-from decision.datasets.rows import Record, Rows, cell_json, cell_text
+from decision.datasets.options import NO_GROUP, DataOptions
+from decision.datasets.rows import Record, Rows, cell_json, cell_text, with_paths
 from decision.datasets.shapes import Asked, Fields
 from decision.support.errors import InputError, located, quote
 from decision.support.limits import MAX_RECORD_BYTES
@@ -58,27 +59,27 @@ class CaseReader:
     ) -> None:
         self.rows = rows
         self.layout: Layout | None = None
-        self._asked = Asked.of(questions) if questions else None
+        self._asked = Asked.of(questions, options.first_level) if questions else None
         self._options = options
         self._labelled = labelled
         self._folder = Folder(folder, confined=not options.image_columns)
+        self._paths = [name for name in options.named_columns if "." in name]
         self._guessed_from: set[str] = set()
         self._pool = shapes.QuestionPool()
         self._ahead = self._read_ahead(_SAMPLE_ROWS if questions or rows.columns or options != DataOptions() else 1)
         if not self._ahead:
             raise InputError(f"{rows.name}: there are no rows{' below the header' if rows.columns else ''}.")
-        sample = [record.fields for record in self._ahead if not record.error]
+        sample = [with_paths(record.fields, self._paths) for record in self._ahead if not record.error]
         plain = [row for row in sample if not shapes.has_questions(row)]
-        if questions and (plain or (rows.columns and not sample)):
-            columns = rows.columns or tuple(dict.fromkeys(key for row in plain for key in row))
-            if rows.format == "jsonl" and "state" in columns and not options.state_columns:
+        if self._asked and (plain or (rows.columns and not sample)):
+            self._guessed_from = set(chain(rows.columns, *plain))
+            if rows.format == "jsonl" and "state" in self._guessed_from and not options.state_columns:
                 options = replace(options, state_columns=("state",))  # As in a request: no need to guess.
             with located(rows.name):
-                self.layout = choose_layout(columns, plain, questions, options)
-            self._guessed_from = set(columns)
+                self.layout = choose_layout(rows, plain, self._asked.labels, options)
             logger.info("%s: %s.", rows.name, self.layout)
-            if labelled and self._asked:
-                point_out_labels(self.layout, columns, plain, self._asked.labels)
+            if labelled:
+                point_out_labels(self.layout, plain, self._asked.labels)
         elif rows.columns and len(plain) == len(sample):
             raise InputError(f"{rows.name}: a table needs questions. Pass --questions with a JSON or YAML file.")
         elif sample and not plain:
@@ -99,9 +100,13 @@ class CaseReader:
         ahead, self._ahead = self._ahead, []
         for number, record in enumerate(chain(ahead, self.rows.records), 1):
             own = shapes.has_questions(record.fields)
-            given_id = self._given_id(record)
-            case = self._case(cell_text(given_id).strip() or f"row-{number}", record, own)
+            nested = replace(record, fields=with_paths(record.fields, self._paths)) if self._paths else record
+            given_id = self._given_id(nested)
+            case = self._case(cell_text(given_id).strip() or f"row-{number}", nested, own)
             yield Entry(record, case, given_id, not own and (bool(self.rows.columns) or "state" not in record.fields))
+        with located(self.rows.name):
+            for labels in self._asked.labels.values() if self._asked else ():
+                labels.check_numbering()
 
     def _case(self, name: str, record: Record, own: bool) -> Case | BadRow:
         if record.error:
@@ -127,7 +132,8 @@ class CaseReader:
             if question in asked.labels and (found := asked.labels[question].gold(row.get(column))):
                 gold[question] = found
         slices = _slices(row, {"family", "workflow", "tier"} & row.keys())
-        return Case(name, record.place, request, gold, _word(row.get(self._options.group_column or "group")), slices)
+        group = None if self._options.group_column == NO_GROUP else row.get(self._options.group_column or "group")
+        return Case(name, record.place, request, gold, _word(group), slices)
 
     def _table_case(self, name: str, record: Record) -> Case:
         row = record.fields
@@ -135,7 +141,7 @@ class CaseReader:
             raise InputError("the row has no 'questions'. Add them, or pass --questions with a JSON or YAML file.")
         # Where the first rows all had their own questions, there was nothing to guess by until now.
         if (layout := self.layout) is None:
-            layout = self.layout = choose_layout(list(row), [row], self._asked.questions, self._options)
+            layout = self.layout = choose_layout(self.rows, [row], self._asked.labels, self._options)
             self._guessed_from = set(row)
         request = Request(parse_state(self._table_state(row, layout)), self._asked.questions)
         request = self._with_images(request, row, self._image_columns(row, layout))
@@ -151,9 +157,12 @@ class CaseReader:
         if keyed := {key: row[key] for key in shapes.LABEL_KEYS if isinstance(row.get(key), dict)}:
             gold = shapes.named_gold({key: keyed[key] for key in keyed.keys() - layout.used}, self._asked)
         for question, labels in self._asked.labels.items():
-            if found := labels.gold(row.get(layout.labels.get(question, question))):
+            column = layout.labels.get(question, question)
+            if found := labels.in_cell(row.get(column), record.shown.get(column) if record.shown else None):
                 gold[question] = found
-        group = None if "group" in layout.used and not layout.group else _word(row.get(layout.group or "group"))
+        # A JSON row has no header, and may have a key that the first rows lacked.
+        is_new = not (self._options.group_column or "group" in self._guessed_from or "group" in self._asked.labels)
+        group = _word(row.get(layout.group or "group")) if layout.group or is_new else None
         return Case(name, record.place, request, gold, group, _slices(row, row.keys() - layout.used))
 
     def _with_images(self, request: Request, row: Fields, columns: tuple[str, ...]) -> Request:
@@ -189,7 +198,7 @@ class CaseReader:
 
     def _state_cell(self, value: Any) -> object:
         if not self.rows.columns:
-            return value
+            return None if isinstance(value, float) and math.isnan(value) else value
         if isinstance(value, dict | list):
             return cell_json(value)
         # Line ends, spaces and how an accent is encoded depend on the program that saved the table.

@@ -3,15 +3,17 @@
 import io
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
 from decision.datasets.formats.delimited import read_delimited
 from decision.datasets.formats.json_rows import read_json
+from decision.datasets.names import Expected
+from decision.datasets.options import DataOptions
 from decision.datasets.rows import Record, Rows
-from decision.datasets.text import Text, open_bytes, source_name
+from decision.datasets.text import Text, is_file, open_bytes, source_name
 from decision.support.errors import InputError
 
 _WORKBOOK, _PARQUET = b"PK\x03\x04", b"PAR1"
@@ -29,41 +31,42 @@ def read_records(source: str | Path) -> Iterator[Record]:
 
 
 @contextmanager
-def open_rows(source: str | Path, *, names: Collection[str] = ("id",), sheet: str | None = None) -> Iterator[Rows]:
-    """The content decides the format. ``names`` are the keys of likely columns, by which a header is found."""
-    name = source_name(source)
+def open_rows(
+    source: str | Path, expected: Expected | None = None, options: DataOptions | None = None
+) -> Iterator[Rows]:
+    """The content decides the format. The header, the sheet or a JSON object's rows are found by what is expected."""
+    name, expected, options = source_name(source), expected or Expected(), options or DataOptions()
     with ExitStack() as stack:
         stream = stack.enter_context(open_bytes(source))
         head = stream.peek()
-        if sheet is not None and not head.startswith(_WORKBOOK):
-            raise InputError(f"{name}: not a workbook, so it has no sheets. Leave out --sheet.")
         if head.startswith(_WORKBOOK):
             from decision.datasets.formats.workbooks import open_workbook
 
-            yield stack.enter_context(open_workbook(_seekable(stream, stack), name, names, sheet))
+            yield stack.enter_context(open_workbook(_seekable(stream, stack), name, expected, options))
         elif head.startswith(_PARQUET):
             from decision.datasets.formats.arrow import read_parquet
 
+            _refuse_unused(name, "Parquet", sheet=options.sheet, header_row=options.header_row)
             yield read_parquet(_seekable(stream, stack), name)
         else:
-            yield _read_text(stream, name, names)
+            yield _read_text(stream, name, expected, options)
 
 
 def _seekable(stream: io.BufferedReader, stack: ExitStack) -> IO[bytes]:
-    if stream.seekable() and getattr(stream, "name", None) != "<stdin>":  # On Windows, a pipe claims to be seekable.
+    if is_file(stream):
         return stream
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     shutil.copyfileobj(stream, copy)
     return copy
 
 
-def _read_text(stream: io.BufferedReader, name: str, names: Collection[str]) -> Rows:
+def _read_text(stream: io.BufferedReader, name: str, expected: Expected, options: DataOptions) -> Rows:
     if not (head := stream.peek()):
         raise InputError(f"{name}: the file is empty.")
     for mark, cause in _UNREAD.items():
         if head.startswith(mark):
             raise InputError(f"{name}: {cause}")
-    text = Text(stream, name)
+    text = Text(stream, name, options.encoding)
     start, suffix = text.head().lstrip(), Path(name).suffix.lower()
     if start.startswith("```"):
         raise InputError(f"{name}: it starts with a Markdown code fence. Remove the ``` lines.")
@@ -75,5 +78,13 @@ def _read_text(stream: io.BufferedReader, name: str, names: Collection[str]) -> 
     if suffix in (".json", ".jsonl", ".ndjson") or start.startswith(
         ('{"',) if suffix in (".csv", ".tsv") else ("{", "[")
     ):
-        return read_json(text)
-    return read_delimited(text, names)
+        _refuse_unused(name, "JSON", header_row=options.header_row)
+        return read_json(text, expected, options.sheet)
+    _refuse_unused(name, "text, not a workbook", sheet=options.sheet)
+    return read_delimited(text, expected, options.header_row)
+
+
+def _refuse_unused(name: str, kind: str, **options: object) -> None:
+    for option, value in options.items():
+        if value is not None:
+            raise InputError(f"{name}: it is {kind}. Leave out --{option.replace('_', '-')}.")

@@ -4,7 +4,7 @@ import datetime
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain
@@ -12,6 +12,7 @@ from typing import Any
 
 from decision.support.errors import InputError
 
+_ABSENT = object()
 _IMAGE_FILE = re.compile(
     rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|RIFF.{4}WEBP|II\*\0|MM\0\*|BM.{4}\0{4}|.{4}ftypavi", re.DOTALL
 )
@@ -23,6 +24,7 @@ class Record:
     fields: Mapping[str, Any]  # By key or column. For a row with an error, as much as could be read.
     error: InputError | None = None  # Led by the place.
     size: int = 0  # In bytes, roughly.
+    shown: Mapping[str, str] | None = None  # By column: a workbook's numbers that look otherwise, such as 50%.
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,13 @@ class Rows:
     delimiter: str | None = None  # This and the next two let a table be written back as it came.
     marked: bool = False  # Whether the text began with a byte-order mark.
     arrow_types: Mapping[str, Any] = field(default_factory=dict)  # By column.
+    header_row: int | None = None  # The header's line, where a grid has one.
+    titles: Mapping[str, str] = field(default_factory=dict)  # By column: a name that the header has several times.
+    sheet: str | None = None  # The one that was read, in a workbook.
+
+    @property
+    def headerless(self) -> bool:
+        return self.format in ("csv", "xlsx") and self.header_row is None
 
 
 def is_image_file(value: object) -> bool:
@@ -79,3 +88,37 @@ def cell_json(value: object) -> Any:
     if isinstance(value, list | tuple):
         return [cell_json(item) for item in value]
     return value if value is None or isinstance(value, str | int) else str(value)
+
+
+def with_paths(fields: Mapping[str, Any], paths: Iterable[str]) -> Mapping[str, Any]:
+    """The row, and under each dotted path that it has, such as ``fields.text``, the nested value there."""
+    found = {path: value for path in paths if (value := _at_path(fields, path)) is not _ABSENT}
+    return {**fields, **found} if found else fields
+
+
+def _at_path(value: object, path: str) -> object:
+    """A number picks one item of a list, and a key is looked up in every item. A key may itself hold dots."""
+    if isinstance(value, list):
+        step, _, rest = path.partition(".")
+        if not step.isdecimal():
+            return [found for item in value if (found := _at_path(item, path)) is not _ABSENT]
+        item = value[int(step)] if len(step) < 10 and int(step) < len(value) else _ABSENT
+        return _at_path(item, rest) if rest else item
+    if not isinstance(value, Mapping):
+        return _ABSENT
+    if path in value:
+        return value[path]
+    cuts = (at for at, character in enumerate(path) if character == "." and path[:at] in value)
+    return next((found for at in cuts if (found := _at_path(value[path[:at]], path[at + 1 :])) is not _ABSENT), _ABSENT)
+
+
+def leaves(value: object, path: str = "", depth: int = 6) -> Iterator[tuple[str, Any]]:
+    """Each plain value inside, with its dotted path."""
+    if isinstance(value, Mapping) and depth:
+        for key, item in value.items():
+            yield from leaves(item, f"{path}.{key}" if path else str(key), depth - 1)
+    elif isinstance(value, list) and value and depth:
+        for item in value:
+            yield from leaves(item, path, depth - 1)
+    else:
+        yield path, value

@@ -1,5 +1,6 @@
 """Rows that carry their own questions: our shape, JevBench's, Typed Decisions', StartLux's and basal's."""
 
+import marshal
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,19 +28,22 @@ class Asked:
     labels: Mapping[str, Labels]
 
     @classmethod
-    def of(cls, questions: Mapping[str, Question]) -> "Asked":
-        return cls(questions, {name: Labels(name, question) for name, question in questions.items()})
+    def of(cls, questions: Mapping[str, Question], first_level: int | None = None) -> "Asked":
+        return cls(questions, {name: Labels(name, question, first_level) for name, question in questions.items()})
 
 
 class QuestionPool:
     """Parses each distinct set of questions once, so that rows share the objects."""
 
     def __init__(self) -> None:
-        self._known: dict[str, Asked] = {}
+        self._known: dict[bytes, Asked] = {}
         self._size = 0
 
     def get(self, wire: object) -> Asked:
-        key = repr(wire)
+        try:
+            key = marshal.dumps(wire, 2)  # Equal for equal values in the same order, and much faster than repr.
+        except ValueError:  # Such as a date, from Parquet.
+            key = repr(wire).encode()
         if (asked := self._known.get(key)) is None:
             if self._size > MAX_RECORD_BYTES // 8:  # Every row may differ, and a batch job's memory must stay flat.
                 self._known.clear()
@@ -158,8 +162,9 @@ def named_gold(row: Fields, asked: Asked) -> dict[str, Gold]:
 def _gold(value: object, labels: Labels) -> Gold | None:
     if not isinstance(value, dict) or not _is_described(value, labels):
         return labels.numbered(value) if type(value) is int else labels.gold(value)
-    weights = value.get("probabilities")
-    gold = labels.gold(weights) or labels.gold(value.get("label"), by_index=True)
+    # The stated label need not be the distribution's first maximum, and accuracy is against it.
+    soft, hard = labels.gold(value.get("probabilities")), labels.gold(value.get("label"), by_index=True)
+    gold = replace(soft, option=hard.option) if soft and hard else soft or hard
     score = value.get("score")
     if gold is None or score is None:
         return gold

@@ -6,15 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from decision.datasets import suites
-from decision.datasets.columns import header_names
 from decision.datasets.documents import read_questions
-from decision.datasets.hub import HUB_PREFIX, HubSet, hub_cache, read_hub_set
+from decision.datasets.hub import HUB_PREFIX, HubSet, HubSplits, hub_cache
+from decision.datasets.names import Expected
 from decision.datasets.options import ONLY_QUESTION, DataOptions
 from decision.datasets.reader import CaseReader
 from decision.datasets.records import open_rows
+from decision.datasets.rows import Rows
 from decision.datasets.shapes import JEVBENCH
 from decision.datasets.text import STDIN, open_bytes, source_name
-from decision.support.errors import InputError
+from decision.support.errors import InputError, quote
 from decision.support.shell import shell_word
 
 
@@ -32,6 +33,8 @@ class Source:
         self._hub_set: HubSet | None = None
         self._options = _with_question_named(options, list(self.questions or ()))
         self._spooled = False
+        self._splits: HubSplits | None = None
+        self._label_columns: list[str] = []
         if source.startswith(HUB_PREFIX):
             self._hub_set = HubSet.parse(source)
         elif not Path(source).is_file() and (named := suites.parse_suite(source)):
@@ -65,14 +68,29 @@ class Source:
     def readers(self, *, labelled: bool = True) -> Iterator[CaseReader]:
         """One for each file, which stays open until the next is asked for."""
         if self._hub_set:
-            rows = read_hub_set(self._hub_set, self.name, self._options.data_dir)
-            folder = self._options.data_dir or hub_cache()
-            yield CaseReader(rows, self.questions, self._options, labelled=labelled, folder=folder)
-        names = header_names(self.questions or (), self._options)
+            self._splits = HubSplits(self._hub_set, self.name, self._options.data_dir)
+            yield self._reader(self._splits.rows(), labelled, self._options.data_dir or hub_cache())
+        expected = Expected.of(self.questions or {}, self._options)
         for file in self.files:
-            with open_rows(file, names=names, sheet=self._options.sheet) as rows:
-                folder = Path() if self._spooled or self.is_pipe else Path(file).parent
-                yield CaseReader(rows, self.questions, self._options, labelled=labelled, folder=folder)
+            with open_rows(file, expected, self._options) as rows:
+                yield self._reader(rows, labelled, Path() if self._spooled or self.is_pipe else Path(file).parent)
+
+    def why_unlabelled(self) -> str | None:
+        """For a source that was read and gave no label: the cause and the remedy, if it has a column for them."""
+        if not self._label_columns:
+            return None
+        column = self._label_columns[0]
+        if not self._splits:
+            return f"The column {quote(column)} is blank in every row. Fill it in, or pass --unlabelled."
+        address = self.name.removesuffix(f":{self._splits.chosen}")
+        others = " or ".join(f"{address}:{split}" for split in self._splits.labelled(column))
+        remedy = f"Read {others}, or pass --unlabelled." if others else "Pass --unlabelled."
+        return f"The labels of the split {quote(self._splits.chosen)} are withheld. {remedy}"
+
+    def _reader(self, rows: Rows, labelled: bool, folder: Path) -> CaseReader:
+        reader = CaseReader(rows, self.questions, self._options, labelled=labelled, folder=folder)
+        self._label_columns = list(reader.layout.labels.values()) if reader.layout else []
+        return reader
 
 
 def _with_question_named(options: DataOptions, questions: list[str]) -> DataOptions:

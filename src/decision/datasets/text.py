@@ -1,16 +1,16 @@
 """Opening a file or standard input, and reading its text in bounded pieces whatever its encoding."""
 
-import codecs
 import io
 import logging
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from decision.support.errors import InputError, LimitError
+from decision.datasets.encodings import REAL_CHARACTER, STRAY_BYTE, legacy_encoding, named_encoding, unicode_form
+from decision.support.errors import InputError, LimitError, quote
 from decision.support.limits import MAX_RECORD_BYTES
 
 logger = logging.getLogger(__name__)
@@ -18,18 +18,8 @@ logger = logging.getLogger(__name__)
 STDIN = "-"
 
 _PIECE = 1 << 16
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")  # How "surrogateescape" passes on a byte that is not UTF-8.
-_REAL_UTF8 = re.compile("[^\x00-\x7f\udc80-\udcff]")
-# Western text has few accented letters in a row. Cyrillic, Greek or Japanese read as Windows-1252 has little else.
-_ANOTHER_SCRIPT = re.compile("[\udc80-\udcff]{4}")
+_REMEDY = "save the file as UTF-8, or name a data file's encoding with --encoding."
+_WORD_BEYOND_ASCII = re.compile(r"\w{0,12}[^\x00-\x7f]\S{0,12}")
 
 
 def source_name(source: str | Path) -> str:
@@ -51,27 +41,21 @@ def open_bytes(source: str | Path) -> Iterator[io.BufferedReader]:
         yield file
 
 
-def detect_encoding(head: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows by the zero that goes with each ASCII character.
-    even, odd = head[0:256:2], head[1:256:2]
-    if odd.count(0) > len(odd) / 2 and even.count(0) < len(even) / 4:
-        return "utf-16-le"
-    if even.count(0) > len(even) / 2 and odd.count(0) < len(odd) / 4:
-        return "utf-16-be"
-    return "utf-8"
-
-
 class Text:
-    """A stream's text. Readers gather ``pieces`` into a ``Span`` for each row, and ``finish`` it."""
+    """A stream's text. Readers gather ``pieces`` into a ``Span`` for each row, and ``finish`` it.
 
-    def __init__(self, stream: io.BufferedReader, name: str) -> None:
+    Without an ``encoding`` it is detected. A byte-order mark wins over both.
+    """
+
+    def __init__(self, stream: io.BufferedReader, name: str, encoding: str | None = None) -> None:
         self.name = name
-        self.encoding = detect_encoding(stream.peek())
-        self._errors = "surrogateescape" if self.encoding.startswith("utf-8") else "strict"
         self._stream = stream
+        form = unicode_form(stream.peek())
+        self.marked = form is not None
+        self._given = encoding is not None
+        self._legacy = None if encoding or form not in (None, "utf-8-sig") else legacy_encoding(_look_ahead(stream))
+        whole = self._legacy.encoding if self._legacy and not (self._legacy.mixed or form) else "utf-8"
+        self.encoding = form or (named_encoding(encoding) if encoding else whole)
         self._warned = False
 
     def head(self) -> str:
@@ -80,8 +64,9 @@ class Text:
 
     def pieces(self) -> Iterator[str]:
         """Each line with its end, which is always a line feed. A long line comes in several pieces."""
+        errors = "strict" if self.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
         # Left unclosed, so that dropping it does not close standard input.
-        reader = _Unclosed(self._stream, self.encoding, self._errors)
+        reader = _Unclosed(self._stream, self.encoding, errors)
         try:
             while piece := reader.readline(_PIECE):
                 yield piece
@@ -89,24 +74,53 @@ class Text:
             raise InputError(f"{self.name}: its {self.encoding.upper()} text is damaged or cut short.") from None
 
     def finish(self, span: "Span") -> str:
-        """One row's text. Each row is UTF-8 or else Windows-1252, so one stray byte cannot garble the others."""
+        """One row's text. Bytes that cannot be decoded fail their own row, and garble no other."""
         text = span.text()
-        if text.isascii() or not _STRAY_BYTE.search(text):
+        if text.isascii():
             return text
-        try:
-            repaired = text.encode("utf-8", "surrogateescape").decode("cp1252")
-        except UnicodeError:
-            repaired = None
-        if repaired is None or _REAL_UTF8.search(text) or _ANOTHER_SCRIPT.search(text):
-            raise InputError("the text is neither UTF-8, UTF-16 nor Windows-1252. Save the file as UTF-8.")
-        if not self._warned:
+        if STRAY_BYTE.search(text):
+            text = self._in_legacy_encoding(text)
+        elif self.encoding.startswith("utf"):
+            return text
+        if self._legacy and not self._warned and (example := _WORD_BEYOND_ASCII.search(text)):
             self._warned = True
-            logger.warning(
-                "%s:%d: not UTF-8, so read as Windows-1252. If it is in another encoding, save it as UTF-8.",
-                self.name,
-                span.line,
-            )
-        return repaired
+            guess = f"not UTF-8, so read as {self._legacy.encoding}, as in {quote(example[0])}"
+            logger.warning("%s:%d: %s. If that is wrong, %s", self.name, span.line, guess, _REMEDY)
+        return text
+
+    def _in_legacy_encoding(self, text: str) -> str:
+        """A row that another program added to a UTF-8 file."""
+        if not self._given and self.encoding.startswith("utf-8") and not REAL_CHARACTER.search(text):
+            content = text.encode("utf-8", "surrogateescape")
+            self._legacy = self._legacy or legacy_encoding([content, self._stream.peek()])  # Late in a pipe.
+            with suppress(UnicodeError):
+                return content.decode(self._legacy.encoding if self._legacy else "utf-8")
+        raise InputError(f"the text is not valid {self.encoding.removesuffix('-sig').upper()}. Mend it, or {_REMEDY}")
+
+
+def _look_ahead(stream: io.BufferedReader) -> Iterable[bytes]:
+    """All of a file, or the whole lines that a pipe has ready. The stream stays where it was."""
+    if not is_file(stream):
+        head = stream.peek()
+        return [head[: head.rfind(b"\n") + 1]]
+    return _blocks(stream, stream.tell())
+
+
+def _blocks(stream: io.BufferedReader, start: int) -> Iterator[bytes]:
+    at = start
+    while True:
+        stream.seek(at)
+        block = stream.read(_PIECE) + stream.readline(_PIECE)
+        stream.seek(start)
+        if not block:
+            return
+        at += len(block)
+        yield block
+
+
+def is_file(stream: io.BufferedReader) -> bool:
+    """Whether it can be read twice. On Windows, standard input claims that even for a pipe."""
+    return stream.seekable() and getattr(stream, "name", None) != "<stdin>"
 
 
 class _Unclosed(io.TextIOWrapper):
@@ -117,25 +131,25 @@ class _Unclosed(io.TextIOWrapper):
 class Span:
     """The text of one row or document. Past the size limit it is counted but no longer kept."""
 
-    __slots__ = ("_parts", "line", "size")
+    __slots__ = ("line", "parts", "size")
 
     def __init__(self, line: int) -> None:
         self.line = line
         self.size = 0
-        self._parts: list[str] = []
+        self.parts: list[str] = []
 
     def add(self, piece: str) -> None:
         self.size += len(piece) if piece.isascii() else len(piece.encode("utf-8", "surrogateescape"))
         if self.size <= MAX_RECORD_BYTES:
-            self._parts.append(piece)
+            self.parts.append(piece)
 
     def beginning(self) -> str:
-        return "".join(self._parts[:20])[:2000]
+        return "".join(self.parts[:20])[:2000]
 
     def text(self) -> str:
         if self.size > MAX_RECORD_BYTES:
             raise too_large()
-        return "".join(self._parts)
+        return "".join(self.parts)
 
 
 def too_large() -> LimitError:

@@ -26,6 +26,7 @@ from decision.runs.blocks import Decision
 from decision.runs.folder import PROGRESS_FILE, is_run, read_info, require_free, start_run, write_run
 from decision.runs.run import Run, RunCase, RunInfo, Source
 from decision.support.errors import InputError, quote
+from decision.support.memory import collector_paused
 from decision.support.progress import Progress, resumable, silent
 from decision.support.storage import require_room
 
@@ -111,6 +112,7 @@ def evaluate_model(
     return run, folder
 
 
+@collector_paused()
 def evaluate_predictions(
     predictions: Predictions, selection: Selection, destination: Destination, options: ModelOptions
 ) -> tuple[Run, Path]:

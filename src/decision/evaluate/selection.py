@@ -67,6 +67,8 @@ def sampled(selection: Selection, limit: int | None) -> Selection:
 
 def _labelled(dataset: Dataset) -> list[Case]:
     cases = [case for case in dataset.cases if case.gold]
+    if not cases and dataset.why_unlabelled:
+        raise InputError(f"{dataset.name}: no row has a label. {dataset.why_unlabelled}")
     if not cases:
         name = next(iter(dataset.cases[0].request.questions))
         raise InputError(

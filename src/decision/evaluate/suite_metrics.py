@@ -1,4 +1,4 @@
-"""Soft-label metrics, and the benchmarks' own definitions under the names that their scorers use."""
+"""Soft-label metrics, and each benchmark's figures: JevBench's as its scorer defines them, and Typed Decisions'."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from decision.datasets.shapes import JEVBENCH, TYPED_DECISIONS
 from decision.runs.run import Run
 
 _JEVBENCH_SUM_TOLERANCE = 1e-3
-_KL_FLOOR = 1e-9  # Typed Decisions' own.
+_KL_FLOOR = 1e-9
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ def _paraphrases(run: Run, outcomes: Outcomes, answer: Indices) -> ParaphraseCon
 
 
 def _typed_decisions(run: Run, outcomes: Outcomes, log_p: Sequence[Floats]) -> TypedDecisionsMetrics:
-    # The reader has already made the hard label the soft one's argmax, with this suite's rule for ties.
+    """Accuracy is against ``gold.label``. The data set publishes no formulas, so the others are the usual ones."""
     common, soft = metrics_of(outcomes), soft_metrics(run, log_p)
     stated = joined([block.gold_score for block in run.blocks], np.float64)
     return TypedDecisionsMetrics(

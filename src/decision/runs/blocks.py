@@ -1,5 +1,6 @@
 """A run's decisions, one at a time and as arrays."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -83,17 +84,16 @@ class Block(DecisionRows):
         )
 
     def decisions(self) -> Iterator[Decision]:
-        for row, (case, error) in enumerate(zip(self.case.tolist(), self.errors, strict=True)):
+        columns = (each.tolist() for each in (self.case, self.gold, self.gold_score, self.unfamiliar, self.escalated))
+        for row, (error, case, option, score, *marks) in enumerate(zip(self.errors, *columns, strict=True)):
             result = _score_rows(self.scores, row) if error is None else error
-            marks = bool(self.unfamiliar[row]), bool(self.escalated[row])
-            yield Decision(case, self.name, self.question, result, self._gold(row), *marks)
+            yield Decision(case, self.name, self.question, result, self._gold(row, option, score), *marks)
 
-    def _gold(self, row: int) -> Gold | None:
-        if (option := int(self.gold[row])) == UNLABELLED:
+    def _gold(self, row: int, option: int, score: float) -> Gold | None:
+        if option == UNLABELLED:
             return None
-        soft = None if self.soft is None or np.isnan(self.soft[row, 0]) else tuple(self.soft[row].tolist())
-        score = float(self.gold_score[row])
-        return Gold(option, soft, None if np.isnan(score) else score)
+        soft = None if self.soft is None or math.isnan(self.soft[row, 0]) else tuple(self.soft[row].tolist())
+        return Gold(option, soft, None if math.isnan(score) else score)
 
 
 def _score_rows(scores: Scores, rows: Mask | Indices | int) -> Scores:

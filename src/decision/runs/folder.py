@@ -123,7 +123,7 @@ def _write_info(info: RunInfo, folder: Path) -> None:
 
 
 def _write_lines(path: Path, lines: Iterable[Mapping[str, object]]) -> None:
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with replacing(path) as scratch, scratch.open("wb", buffering=1 << 20) as file:
         for line in lines:  # pydantic writes numbers several times faster than json does.
             file.write(to_json({key: value for key, value in line.items() if value is not None}) + b"\n")
 

@@ -30,12 +30,14 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
+_NAN_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 
-def parse_json(text: str, *, strict: bool = True) -> Any:
+def parse_json(text: str, *, strict: bool = True, allow_nan: bool = False) -> Any:
     """Parse JSON, and if ``strict`` refuse the repeated keys and NaN that ``json.loads`` lets through."""
     try:
-        return _DECODER.decode(text) if strict else json.loads(text)
+        return (_NAN_DECODER if allow_nan else _DECODER).decode(text) if strict else json.loads(text)
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text.rstrip() else ""
         raise InputError(f"not valid JSON: {error.msg.removesuffix(' at')} at {line}column {error.colno}.") from None
@@ -98,4 +100,4 @@ def is_blank(value: Json) -> bool:
 
 def digest(value: object) -> str:
     """A stable 128-bit hash of a JSON value. Key order counts, because a model sees it."""
-    return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()[:32]
+    return hashlib.sha256(_COMPACT.encode(value).encode()).hexdigest()[:32]

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from decision.support.errors import InputError, located, quote, suggest
-from decision.support.limits import MAX_RECORD_BYTES
 
 
 @dataclass(frozen=True)
@@ -77,17 +76,12 @@ def parse_rules(values: Mapping[str, Any]) -> Rules:
 def read_rules(path: Path) -> Rules:
     import tomllib
 
-    from decision.datasets.text import detect_encoding, open_bytes, too_large
+    from decision.datasets.documents import read_text
 
-    with open_bytes(path) as file:
-        content = file.read(MAX_RECORD_BYTES + 1)
+    content = read_text(path)
     with located(str(path)):
-        if len(content) > MAX_RECORD_BYTES:
-            raise too_large()
         try:
-            stored = tomllib.loads(content.decode(detect_encoding(content)).removeprefix("\ufeff"))
-        except UnicodeDecodeError:
-            raise InputError("not UTF-8 text. Save it as UTF-8.") from None
+            stored = tomllib.loads(content)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"not valid TOML: {error}.") from None
         tables = stored.pop("rule", [])

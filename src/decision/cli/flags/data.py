@@ -9,12 +9,15 @@ from decision.datasets.options import DataOptions
 _flag = partial(flag, rich_help_panel="Data options")
 DATA_FLAGS = [
     _flag("questions", str, "FILE", "JSON or YAML questions, for the rows that carry none of their own."),
-    _flag("state_column", list[str], "COLUMN", "The column that the model reads. Repeat it to send several."),
+    _flag("state_column", list[str], "COLUMN", "The column, or dotted path, that the model reads. Repeatable."),
     _flag("image_column", list[str], "COLUMN", "A column of image paths, from the file's folder, or none. Repeatable."),
     _flag("id_column", str, "COLUMN", "The column that names each row."),
-    _flag("group_column", str, "COLUMN", "Rows that share a value here stay together in splits and intervals."),
+    _flag("group_column", str, "COLUMN", "Rows that share a value here stay together in splits; or none."),
     _flag("label", list[str], "[QUESTION=]COLUMN", "A question's labels. Default: the column named after it."),
-    _flag("sheet", str, "NAME", "The sheet of a workbook."),
+    _flag("sheet", str, "NAME", "The sheet of a workbook, or the key that holds a JSON object's rows."),
+    _flag("header_row", str, "N|none", "The line of a table's header. Default: detected."),
+    _flag("encoding", str, "NAME", "The data file's encoding, such as cp1250. Default: detected."),
+    _flag("first_level", int, "0|1", "The number that a table's labels give to a score's lowest level."),
     _flag("data_dir", Path, "DIR", "A local copy of the suite or hub data set."),
 ]
 

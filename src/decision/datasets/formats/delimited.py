@@ -3,12 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from decision.datasets.formats.grid import GridRow, find_header, read_grid, take_top
+from decision.datasets.formats.grid import read_grid
+from decision.datasets.formats.header import GridRow, likeliest_header, take_top
+from decision.datasets.formats.quoting import RowSplitter
+from decision.datasets.names import Expected
 from decision.datasets.rows import Rows, cell_text
 from decision.datasets.text import Span, Text
-from decision.support.errors import InputError, LimitError
 from decision.support.limits import MAX_RECORD_BYTES
 
 _DELIMITERS = ",;\t|"
@@ -17,84 +20,44 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*(\d[eE][-+]?\d+)?%?\s*")
 
 
-def read_delimited(text: Text, names: Collection[str]) -> Rows:
+def read_delimited(text: Text, expected: Expected, header_row: int | str | None) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    head = text.head()
-    declared = _DECLARED.match(head)
-    delimiter = declared[1] if declared else _guess_delimiter(head, names, text.name.lower().endswith(".tsv"))
-    rows = (_row(text, span, delimiter, closed) for span, closed in _spans(text.pieces(), delimiter))
+    head = io.StringIO(text.head(), newline=None).readlines()
+    declared = _DECLARED.match(head[0]) if head else None
+    head = head[header_row - 1 :] or head if isinstance(header_row, int) else head[bool(declared) :]
+    candidates = declared[1] if declared else "\t" * text.name.lower().endswith(".tsv") + _DELIMITERS
+    delimiter, width = _guess_delimiter(head, candidates, expected)
+    splitter = RowSplitter(text.name, text.pieces(), text.finish, delimiter, width)
+    splitter.backslashes = _has_backslashes(head, delimiter, width)
+    rows = iter(splitter)
     if declared:
         next(rows)
-    columns, records = read_grid(text.name, rows, names, delimited=True)
-    return Rows(text.name, "csv", records, columns, delimiter, marked=text.encoding != "utf-8")
+    return replace(read_grid(text.name, "csv", rows, expected, header_row), delimiter=delimiter, marked=text.marked)
 
 
-def _guess_delimiter(head: str, names: Collection[str], tabs_first: bool) -> str:
-    """The one that gives a header with likely names, and then the most rows as wide as that header."""
-
-    def merit(delimiter: str) -> tuple[int, float]:
-        lines = csv.reader(io.StringIO(head, newline=None), delimiter=delimiter, skipinitialspace=True)
-        if not (top := take_top(GridRow(0, cells) for cells in lines)):
-            return 0, 0.0
-        at = find_header(top, names)
+def _guess_delimiter(head: Sequence[str], candidates: str, expected: Expected) -> tuple[str, int]:
+    """The one that gives a header with likely names, and then the most rows as wide as that header; and that width."""
+    readings = []
+    for delimiter in candidates:
+        lines = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+        top = take_top(GridRow(0, cells) for cells in lines) or [GridRow(0, [""])]
+        at = likeliest_header(top, expected)
         width = len(top[at].cells)
-        return top[at].matches(names), (width > 1) * sum(len(row.cells) == width for row in top[at:]) / len(top)
-
-    return max("\t" + _DELIMITERS if tabs_first else _DELIMITERS, key=merit)
-
-
-def _spans(pieces: Iterable[str], delimiter: str) -> Iterator[tuple[Span, bool]]:
-    """Each row's text, and whether its quotes were closed.
-
-    ``csv.reader`` could split rows too, but it would either hold a giant one whole or lose its place after it.
-    """
-    span, line = Span(1), 1
-    quoted, before = False, "\n"  # The last character so far that is not a space.
-    just_closed = False
-    for piece in pieces:
-        span.add(piece)
-        for index, part in enumerate(piece.split('"')):
-            if index:  # A quote opens only at the start of a cell, or right after another, as the second of a pair.
-                quoted, just_closed = not quoted and (just_closed or before in (delimiter, "\n")), quoted
-                before = '"'
-            if part:
-                before, just_closed = part.rstrip(" ")[-1:] or before, False
-        if piece[-1] == "\n":
-            line += 1
-            if not quoted:
-                yield span, True
-                span = Span(line)
-    yield span, not quoted
+        even = (width > 1) * sum(len(row.cells) == width for row in top[at:]) / len(top)
+        all_tabs = delimiter == "\t" and even == 1  # Text has commas far more often than tabs.
+        readings.append(
+            ((top[at].matches(expected.sure_names), all_tabs, top[at].matches(expected.names), even), width)
+        )
+    best = max(range(len(candidates)), key=lambda at: readings[at][0])
+    return candidates[best], readings[best][1]
 
 
-def _row(text: Text, span: Span, delimiter: str, closed: bool) -> GridRow:
-    try:
-        content = text.finish(span)
-    except InputError as error:
-        if isinstance(error, LimitError):
-            # What lies before the giant cell, such as the id, still tells the user which row this was.
-            cells = _cells(span.beginning(), delimiter, strict=False)[:-1]
-            cause = "" if closed else " A quote on this line is never closed, so the rest of the file is in this row."
-            return GridRow(span.line, cells, LimitError(error.message + cause))
-        return GridRow(span.line, _cells(span.text(), delimiter, strict=False), error)
-    try:
-        return GridRow(span.line, _cells(content, delimiter, strict=True), size=span.size)
-    except csv.Error:
-        content = content.removesuffix("\n")
-        lines = content.count("\n")
-        if delimiter == "\t" and not lines:  # Many programs write TSV with no quoting at all.
-            return GridRow(span.line, content.split("\t"), size=span.size)
-        cause = "text follows a closing quote" if closed else "a quote is never closed"
-        extent = f", so lines {span.line} to {span.line + lines} ran together" if lines else ""
-        fault = InputError(f'{cause}{extent}. Put the whole cell in quotes, and write a quote inside it as "".')
-        return GridRow(span.line, _cells(content, delimiter, strict=False), fault, span.size)
-
-
-def _cells(content: str, delimiter: str, *, strict: bool) -> list[str]:
-    if '"' not in content:
-        return content.removesuffix("\n").split(delimiter)
-    spaced = f'{delimiter} "' in content or f'{delimiter}  "' in content or content[0] == " "
-    return next(csv.reader([content], delimiter=delimiter, strict=strict, skipinitialspace=spaced), [])
+def _has_backslashes(head: Sequence[str], delimiter: str, width: int) -> bool:
+    """Whether the first lines escape quotes so, which also decides what an earlier row means by two backslashes."""
+    if not any('\\"' in line for line in head):
+        return False
+    trial = RowSplitter(None, iter(head), Span.text, delimiter, width)
+    return any(trial.backslashes for _ in trial)
 
 
 def encode_rows(rows: Iterable[Sequence[object]], delimiter: str) -> bytes:

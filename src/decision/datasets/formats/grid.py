@@ -1,111 +1,103 @@
-"""A grid of cells as people lay it out: finding its header, and naming each row's cells."""
+"""A grid of cells as people lay it out: naming its columns, and each row's cells."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, count, dropwhile
 
-from decision.datasets.labels import fold_name
-from decision.datasets.rows import Record, cell_text
-from decision.support.errors import InputError, quote
-from decision.support.limits import MAX_RECORD_BYTES
+from decision.datasets.formats.header import GridRow, find_header, second_headers, take_top, without_blanks
+from decision.datasets.names import Expected
+from decision.datasets.options import NO_HEADER
+from decision.datasets.rows import Record, Rows, cell_text
+from decision.support.errors import InputError, located, quote
 
 logger = logging.getLogger(__name__)
 
-_TOP_ROWS = 50
 
-
-@dataclass(frozen=True, slots=True)
-class GridRow:
-    line: int
-    cells: Sequence[Any]
-    error: InputError | None = None
-    size: int = 0
-
-    @property
-    def words(self) -> list[str]:
-        return [cell_text(cell).strip().lstrip("\ufeff") for cell in self.cells]
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.words))
-
-    def matches(self, names: Collection[str]) -> int:
-        """How many of its cells are among the names that a header is likely to have."""
-        return len({key for word in self.words if len(word) < 200 and (key := fold_name(word)) in names})
-
-
-def without_blanks(rows: Iterator[GridRow]) -> Iterator[GridRow]:
-    return (row for row in rows if row.error or any(cell_text(cell).strip("\x1a").strip() for cell in row.cells))
-
-
-def take_top(rows: Iterator[GridRow]) -> list[GridRow]:
-    """The rows among which to look for the header."""
-    top, size = [], 0
-    for row in without_blanks(rows):
-        top.append(row)
-        size += row.size
-        if len(top) == _TOP_ROWS or size > MAX_RECORD_BYTES:
-            break
-    return top
-
-
-def find_header(top: Sequence[GridRow], names: Collection[str]) -> int:
-    """The header's index. Rows above it are a title or notes, which have fewer cells or no likely name."""
-    filled = [row.filled for row in top]
-    width = sorted(filled)[len(filled) // 2]
-    for index, row in enumerate(top):
-        matches = row.matches(names)
-        widest_yet = all(above < filled[index] for above in filled[:index])
-        if matches > 1 or (matches and widest_yet and filled[index] > width / 2):
-            return index
-    if filled[0] == top[0].matches(names) == 1:  # One column, whose text has the delimiter in it.
-        return 0
-    return next((index for index, count in enumerate(filled) if count > width / 2), 0)
-
-
-def read_grid(
-    name: str, rows: Iterator[GridRow], names: Collection[str], *, delimited: bool
-) -> tuple[tuple[str, ...], Iterator[Record]]:
-    """The column names and the rows. In ``delimited`` text, a cell past the header means a stray delimiter."""
-    if not (top := take_top(rows)):
+def read_grid(name: str, kind: str, rows: Iterator[GridRow], expected: Expected, header_row: int | str | None) -> Rows:
+    """``kind`` is "csv", where a cell past the header means a stray delimiter, or "xlsx"."""
+    if isinstance(header_row, int):
+        rows = dropwhile(lambda row: row.line < header_row, rows)
+    top = take_top(rows)
+    if isinstance(header_row, int) and (not top or top[0].line != header_row):
+        raise InputError(f"{name}: --header-row: line {header_row} is blank, inside a cell, or past the end.")
+    if not top:
         raise InputError(f"{name}: the file is empty.")
-    at = find_header(top, names)
-    for row in top[: at + 1]:
-        if row.error:
-            raise row.error.at(f"{name}:{row.line}")
+    header, below = _split_top(name, top, expected, header_row)
+    words = header.words if header else []
+    in_use = {index for row in below if not row.error for index, word in enumerate(row.words) if word}
+    if kind == "xlsx":
+        width = max(len(words), max(in_use, default=0) + 1)
+    elif header:
+        width = max(index + 1 for index, word in enumerate(words) if word or not index)
+    else:
+        width = Counter(len(row.cells) for row in below).most_common(1)[0][0]
+    titles = {index: words[index] if index < len(words) else "" for index in range(width)}
+    titles = {index: title or f"column {index + 1}" for index, title in titles.items() if title or index in in_use}
+    columns = _distinct(titles) or {"column 1": 0}
+    times = Counter(titles.values())
+    repeated = {column: titles[index] for column, index in columns.items() if times[titles.get(index, "")] > 1}
+    records = _records(name, header, columns, chain(below, without_blanks(rows)), kind == "csv")
+    return Rows(name, kind, records, tuple(columns), header_row=header.line if header else None, titles=repeated)
+
+
+def _split_top(
+    name: str, top: Sequence[GridRow], expected: Expected, header_row: int | str | None
+) -> tuple[GridRow | None, Sequence[GridRow]]:
+    """The header, and the rows of data."""
+    if header_row == NO_HEADER:
+        return None, top
+    with located(name):
+        at = 0 if header_row else find_header(top, expected)
+    if at is None:
+        logger.info("%s: line %d is data, so there is no header. --header-row N names one.", name, top[0].line)
+        return None, top
     header, below = top[at], top[at + 1 :]
+    if header.error:
+        raise header.error.at(f"{name}:{header.line}")
+    for row in top[:at]:
+        if row.error and row.filled >= header.filled:
+            raise row.error.at(f"{name}:{row.line}")
     if at:
         logger.info("%s: the header is on line %d. What is above it is left out.", name, header.line)
-    words = header.words
-    in_use = {index for row in below for index, word in enumerate(row.words) if word}
+    with located(name):
+        further = second_headers(header, below, guessed=header_row is None)
+    if further:
+        lines = " and ".join(f"line {row.line}" for row in below[:further])
+        logger.info("%s: left out as more of the header: %s.", name, lines)
+    return header, below[further:]
+
+
+def _distinct(titles: dict[int, str]) -> dict[str, int]:
+    """Each column's position by its name. The second that is called Sprint becomes "Sprint (2)"."""
     columns: dict[str, int] = {}
-    for index in range(len(words) if delimited else max(len(row.cells) for row in top[at:])):
-        word = words[index] if index < len(words) else ""
-        if word in columns:
-            raise InputError(f"{name}:{header.line}: two columns are called {quote(word)}. Rename one.")
-        if word or (index in in_use and not (delimited and not any(words[index:]))):
-            columns[word or f"column {index + 1}"] = index
-    return tuple(columns), _records(name, header, columns, chain(below, without_blanks(rows)), delimited)
+    taken = set(titles.values())
+    numbers: dict[str, Iterator[int]] = {}
+    for index, title in titles.items():
+        if title in columns:
+            free = (f"{title} ({number})" for number in numbers.setdefault(title, count(2)))
+            title = next(each for each in free if each not in taken)
+        columns[title] = index
+    return columns
 
 
 def _records(
-    name: str, header: GridRow, columns: dict[str, int], rows: Iterator[GridRow], delimited: bool
+    name: str, header: GridRow | None, columns: dict[str, int], rows: Iterator[GridRow], delimited: bool
 ) -> Iterator[Record]:
-    last, header_words = list(columns)[-1], header.words
+    last, header_words = list(columns)[-1], header.words if header else []
     width = columns[last] + 1
     gaps = sorted(set(range(width)) - set(columns.values()))
     for row in rows:
-        if len(columns) > 1 and row.cells[-1:] == header.cells[-1:] and row.words == header_words:
+        if header and len(columns) > 1 and row.cells[-1:] == header.cells[-1:] and row.words == header_words:
             continue  # Joined exports repeat their header.
         place, error = f"{name}:{row.line}", row.error
         fields = {column: row.cells[index] if index < len(row.cells) else None for column, index in columns.items()}
         unnamed = chain(gaps, range(width, len(row.cells)))
         if stray := [at for at in unnamed if at < len(row.cells) and cell_text(row.cells[at]).strip()]:
             remedy = "Put text that holds the delimiter in quotes, or name the column." if delimited else "Name it."
-            shown = quote(cell_text(row.cells[stray[0]]))
-            error = error or InputError(f"{shown} is in column {stray[0] + 1}, which has no header. {remedy}")
+            cell = quote(cell_text(row.cells[stray[0]]))
+            error = error or InputError(f"{cell} is in column {stray[0] + 1}, which has no header. {remedy}")
             # The row goes back to its owner with all of its text.
             fields[last] = " | ".join(map(cell_text, (fields[last], *(row.cells[at] for at in stray))))
-        yield Record(place, fields, error.at(place) if error else None, row.size)
+        shown = {column: row.shown[at] for column, at in columns.items() if at in row.shown} if row.shown else None
+        yield Record(place, fields, error.at(place) if error else None, row.size, shown)

@@ -1,26 +1,39 @@
 """JSON Lines and JSON arrays, read one row at a time."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
+from jiter import from_json
+
+from decision.datasets.formats.json_tables import unwrapped
+from decision.datasets.names import Expected
 from decision.datasets.rows import Record, Rows
 from decision.datasets.text import Span, Text
 from decision.support.errors import InputError, quote
+from decision.support.limits import MAX_NESTING, MAX_RECORD_BYTES
 from decision.support.values import parse_json
 
 _PADDING = " \t\n\ufeff\x1a"  # Joined files have a byte-order mark inside, and DOS ends a file with Ctrl-Z.
 _MARK = re.compile(r'[\[\]{},"]')
 _STRING_REST = re.compile(r'[^"\\]*+(?:\\.[^"\\]*+)*+', re.DOTALL)
-_SPREAD_OUT = re.compile(r"\{[ \t]*[\r\n]")
+_SPREAD_OUT = re.compile(r"\{([^\r\n]*\[)?[ \t]*[\r\n]")  # The first line ends on an opening bracket.
 
 
-def read_json(text: Text) -> Rows:
-    """The content decides between lines and an array, since files are often named for the other."""
+def read_json(text: Text, expected: Expected, key: str | None) -> Rows:
+    """The content decides between lines and an array, since files are often named for the other.
+
+    ``key`` says where the rows are, in a file of one object that wraps them.
+    """
     start = text.head().lstrip()
     if start.startswith("["):
+        if key is not None:
+            raise InputError(f"{text.name}: it is a list of rows, with no keys to choose from. Leave out --sheet.")
         return Rows(text.name, "json", _records(text, _Splitter(text, in_array=True).spans()))
     spans = _Splitter(text, in_array=False).spans() if _SPREAD_OUT.match(start) else _lines(text)
-    return Rows(text.name, "jsonl", _records(text, spans))
+    return Rows(text.name, "jsonl", unwrapped(text.name, _records(text, spans), expected, key))
 
 
 def _records(text: Text, spans: Iterator[Span]) -> Iterator[Record]:
@@ -29,13 +42,35 @@ def _records(text: Text, spans: Iterator[Span]) -> Iterator[Record]:
         try:
             if not (content := text.finish(span).strip(_PADDING)):
                 continue
-            fields = parse_json(content)
+            fields = _parse(content)
             if not isinstance(fields, dict):
                 raise InputError(f"a row is a JSON object, not {quote(fields)}.")
         except InputError as error:
-            yield Record(place, {}, error.at(place))
+            yield Record(place, _salvaged(span), error.at(place))
         else:
             yield Record(place, fields, size=span.size)
+
+
+def _parse(content: str) -> Any:
+    """NaN is allowed, since Python writes it for a gap in a table."""
+    try:
+        return from_json(content.encode(), allow_inf_nan=True, catch_duplicate_keys=True, cache_mode="keys")
+    except ValueError:  # This words the fault as for any other JSON, and passes half an emoji in an unused column.
+        return parse_json(content, allow_nan=True)
+
+
+def _salvaged(span: Span) -> dict[str, Any]:
+    """A bad row's keys and values up to its fault, so that it can still be told by its id."""
+    content = (span.beginning() if span.size > MAX_RECORD_BYTES else span.text()).strip(_PADDING)
+    fields = None
+    with suppress(ValueError, RecursionError):
+        try:
+            fields = json.loads(content, strict=False)
+        except json.JSONDecodeError as error:
+            fields = from_json(content[: error.pos].encode(errors="replace"), partial_mode=True)
+        if content.count("[") + content.count("{") > MAX_NESTING and isinstance(fields, dict):
+            fields = {key: value for key, value in fields.items() if not isinstance(value, dict | list)}
+    return fields if isinstance(fields, dict) else {}
 
 
 def _lines(text: Text) -> Iterator[Span]:

@@ -4,15 +4,20 @@ import logging
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from typing import IO, Any
 
 import openpyxl
+from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils import range_boundaries
+from openpyxl.worksheet._reader import WorkSheetParser
 
-from decision.datasets.formats.grid import GridRow, find_header, read_grid, take_top
+from decision.datasets.formats.grid import read_grid
+from decision.datasets.formats.header import GridRow, likeliest_header, take_top
+from decision.datasets.names import Expected
+from decision.datasets.options import DataOptions
 from decision.datasets.rows import Rows, cell_text
 from decision.datasets.text import too_large
 from decision.support.errors import InputError, LimitError, quote, suggest
@@ -24,11 +29,15 @@ logger = logging.getLogger(__name__)
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, IndexError, SyntaxError, TypeError, ValueError)
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
+# In a number format: "text", an escaped character, [$€-407], and what only pads or colours.
+_LITERAL = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].')
+_AROUND = rf'(?:{_LITERAL.pattern}|[^"\\\[_*#0?])*+'
+_NUMBER_FORMAT = re.compile(rf"(?P<before>{_AROUND})[#0?][#0?,]*(?:\.(?P<decimals>[#0?]*))?(?P<after>{_AROUND})")
 _ESCAPE = re.compile("_x(00[01][0-9A-F]|FFF[EF])_")  # How a workbook holds a character that XML cannot.
 
 
 @contextmanager
-def open_workbook(stream: IO[bytes], name: str, names: Collection[str], sheet: str | None) -> Iterator[Rows]:
+def open_workbook(stream: IO[bytes], name: str, expected: Expected, options: DataOptions) -> Iterator[Rows]:
     with ExitStack() as stack:
 
         def load(*, results: bool) -> Any:
@@ -38,13 +47,14 @@ def open_workbook(stream: IO[bytes], name: str, names: Collection[str], sheet: s
         with _readable(name):
             if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > MAX_WORKBOOK_BYTES:
                 raise LimitError(f"{name}: unpacks to over {MAX_WORKBOOK_BYTES >> 20} MiB. Save the sheet as CSV.")
-            chosen = _choose_sheet(load(results=True), name, names, sheet)
+            chosen = _choose_sheet(load(results=True), name, expected, options.sheet)
             merged, uncalculated = _scan(chosen)
             rows = _rows(chosen, name)
             if uncalculated:
                 rows = _with_formulas(chosen, load(results=False)[chosen.title], name)
-        columns, records = read_grid(name, _unmerged(rows, merged), names, delimited=False)
-        yield Rows(name, "xlsx", records, columns)
+        yield replace(
+            read_grid(name, "xlsx", _unmerged(rows, merged), expected, options.header_row), sheet=chosen.title
+        )
 
 
 @contextmanager
@@ -57,14 +67,14 @@ def _readable(name: str) -> Iterator[None]:
         raise InputError(f"{name}: damaged, or not an XLSX workbook. Save it again as XLSX or CSV.") from None
 
 
-def _choose_sheet(book: Any, name: str, names: Collection[str], wanted: str | None) -> Any:
+def _choose_sheet(book: Any, name: str, expected: Expected, wanted: str | None) -> Any:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if wanted is not None:
         if wanted not in sheets:
             raise InputError(f"{name}: there is no sheet {quote(wanted)}. {suggest(wanted, sheets)}")
         return sheets[wanted]
     tops = {title: take_top(_rows(sheet, name)) for title, sheet in sheets.items() if sheet.sheet_state == "visible"}
-    merits = {title: top[find_header(top, names)].matches(names) for title, top in tops.items() if top}
+    merits = {title: top[likeliest_header(top, expected)].matches(expected.names) for title, top in tops.items() if top}
     if not merits:
         raise InputError(f"{name}: the workbook is empty.")
     best = [title for title, merit in merits.items() if merit == max(merits.values())]
@@ -87,36 +97,55 @@ def _scan(sheet: Any) -> tuple[set[bytes], bool]:
     return merged, uncalculated
 
 
-def _cells(sheet: Any, name: str) -> Iterator[Sequence[Any]]:
-    sheet.reset_dimensions()  # Some programs state too few rows, and the rest would be dropped.
-    with _readable(name):
-        yield from sheet.iter_rows()
+def _cells(sheet: Any, name: str) -> Iterator[tuple[int, list[Any]]]:
+    """Each stored row's number and cells. ``iter_rows`` would make up all those before one far, coloured cell."""
+    book = sheet.parent
+    formats = {"date_formats": book._date_formats, "timedelta_formats": book._timedelta_formats}
+    with _readable(name), sheet._get_source() as xml:
+        parser = WorkSheetParser(xml, sheet._shared_strings, data_only=book.data_only, epoch=book.epoch, **formats)
+        for line, cells in parser.parse():
+            yield line, [ReadOnlyCell(sheet, **cell) for cell in cells]
 
 
 def _rows(sheet: Any, name: str) -> Iterator[GridRow]:
-    return (_row(line, [_value(cell) for cell in cells]) for line, cells in enumerate(_cells(sheet, name), 1))
+    with _readable(name):
+        yield from (_row(line, cells) for line, cells in _cells(sheet, name))
 
 
 def _with_formulas(results: Any, formulas: Any, name: str) -> Iterator[GridRow]:
     """A formula that was never calculated is read as its text, where it would otherwise pass for a blank."""
     warned = False
-    for line, pairs in enumerate(zip(_cells(results, name), _cells(formulas, name), strict=True), 1):
-        values = [_value(cell) for cell in pairs[0]]
-        for index, (result, formula) in enumerate(zip(*pairs, strict=True)):
+    for (line, cells), (_, written) in zip(_cells(results, name), _cells(formulas, name), strict=True):
+        for index, (result, formula) in enumerate(zip(cells, written, strict=True)):
             if result.value is None and result.data_type != "str" and formula.data_type == "f":
-                values[index] = getattr(formula.value, "text", formula.value)
+                text = getattr(formula.value, "text", formula.value)
+                cells[index] = ReadOnlyCell(results, line, result.column, text)
                 if not warned:
                     warned = True
                     remedy = "For its result, open and save the workbook in a spreadsheet program."
                     logger.warning("%s:%d: a formula was never calculated, so it is text. %s", name, line, remedy)
-        yield _row(line, values)
+        with _readable(name):
+            yield _row(line, cells)
 
 
-def _row(line: int, values: list[Any]) -> GridRow:
+def _row(line: int, cells: list[Any]) -> GridRow:
+    filled = {cell.column - 1: cell for cell in cells if cell.value is not None}
+    values = [_value(filled[at]) if at in filled else None for at in range(max(filled, default=-1) + 1)]
     size = sum(len(value) for value in values if isinstance(value, str))
     if size > MAX_RECORD_BYTES:
         return GridRow(line, [value if len(cell_text(value)) < 1000 else None for value in values], too_large())
-    return GridRow(line, values, size=size)
+    shown = {at: text for at, cell in filled.items() if type(values[at]) in (int, float) and (text := _shown(cell))}
+    return GridRow(line, values, size=size, shown=shown or None)
+
+
+def _shown(cell: Any) -> str | None:
+    """A number with the sign or word that its format adds, as in 50%, $5 or 3 stars. None where it adds none."""
+    if not (found := _NUMBER_FORMAT.fullmatch(cell.number_format.partition(";")[0])) or not abs(cell.value) < 1e15:
+        return None
+    before, after = (_LITERAL.sub(r"\1\2\3", part) for part in (found["before"], found["after"]))
+    is_percent = "%" in _LITERAL.sub("", found["before"] + found["after"])
+    number = round(float(cell.value * (100 if is_percent else 1)), len(found["decimals"] or ""))
+    return f"{before}{cell_text(number)}{after}".strip() if (before + after).strip() else None
 
 
 def _value(cell: Any) -> object:

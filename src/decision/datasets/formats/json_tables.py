@@ -1,0 +1,108 @@
+"""A file of one JSON object that is no row, but wraps a table: an API's reply, or a data frame by columns."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from decision.datasets import shapes
+from decision.datasets.labels import fold_name
+from decision.datasets.names import HEADINGS, PROSE_WORDS, Expected, count_words
+from decision.datasets.rows import Record, cell_size, leaves
+from decision.support.errors import InputError, quote, suggest
+
+logger = logging.getLogger(__name__)
+
+_ROW_KEYS = frozenset({"state", "answers", "pred", "probs"})
+_EXPORT_KEYS = frozenset({"id", "description", "message", "query", *HEADINGS})  # These may describe the whole export.
+_DEEPEST = 3
+
+Table = list[Any]
+
+
+def unwrapped(name: str, records: Iterator[Record], expected: Expected, key: str | None) -> Iterator[Record]:
+    """The ``records``, or the rows inside the only one. ``key`` is the dotted path to them, if the user gave it."""
+    if (first := next(records, None)) is None:
+        return
+    tables = _tables(first.fields) if key is not None or not _is_row(first, expected) else {}
+    second = next(records, None) if tables else None  # Only then, since a pipe's second row may be long in coming.
+    if key is not None and (second or key not in tables):
+        remedy = suggest(key, tables) if tables and not second else "Leave out --sheet."
+        raise first.error or InputError(f"{name}: not one object with a list of rows under {quote(key)}. {remedy}")
+    if tables and not second and key is None:
+        key = _choose(name, first.fields, tables, expected)
+    if key is None:
+        yield from filter(None, (first, second))
+        yield from records
+        return
+    for index, row in enumerate(tables[key]):
+        place = f"{name}:{key}[{index}]"
+        if isinstance(row, dict):
+            yield Record(place, row, size=cell_size(row))
+        else:
+            yield Record(place, {}, InputError(f"{place}: a row is a JSON object, not {quote(row)}."))
+
+
+def _is_row(record: Record, expected: Expected) -> bool:
+    plain = {key: None for key, value in record.fields.items() if not isinstance(value, dict | list)}
+    is_named = _merit(plain, expected.names - _EXPORT_KEYS)
+    return bool(record.error or is_named or _ROW_KEYS & record.fields.keys()) or shapes.has_questions(record.fields)
+
+
+def _tables(fields: Mapping[str, Any], path: str = "") -> dict[str, Table]:
+    """Each table in the object, by its dotted path."""
+    if whole := _as_table(fields):
+        return {path: whole}
+    found = {}
+    for key, value in fields.items():
+        inner = f"{path}.{key}" if path else key
+        if isinstance(value, list) and value and isinstance(value[0], dict) and "role" not in value[0]:  # No chat.
+            found[inner] = value
+        elif isinstance(value, dict) and inner.count(".") < _DEEPEST:
+            found |= _tables(value, inner)
+    return found
+
+
+def _as_table(fields: Mapping[str, Any]) -> Table | None:
+    """The rows of an object in one of the forms that pandas' ``to_json`` and ``to_dict`` give."""
+    values = list(fields.values())
+    columns, data = fields.get("columns"), fields.get("data")
+    if isinstance(columns, list) and isinstance(data, list) and len(set(map(str, columns))) == len(columns):
+        if all(isinstance(row, list) and len(row) == len(columns) for row in data):
+            return [dict(zip(map(str, columns), row, strict=True)) for row in data]
+    elif len(values) > 1 and all(isinstance(each, list) and len(each) == len(values[0]) > 1 for each in values):
+        if not any(isinstance(each[0], dict) for each in values):
+            return [dict(zip(fields, row, strict=True)) for row in zip(*values, strict=True)]
+    elif values and all(isinstance(each, dict) and each and each.keys() == values[0].keys() for each in values):
+        if all(label.isdecimal() for label in values[0]):
+            return [{column: cells[label] for column, cells in fields.items()} for label in values[0]]
+        if len(values) > 1 and all(any(map(str.isdigit, label)) for label in fields):  # Keyed by id.
+            return [{"id": label, **row} for label, row in fields.items()]
+    return None
+
+
+def _choose(name: str, fields: Mapping[str, Any], tables: dict[str, Table], expected: Expected) -> str | None:
+    """The path of the table with the most expected names, or None where the object has as many itself."""
+    if "" in tables:
+        return ""
+    merits = {path: _merit(rows[0], expected.names) for path, rows in tables.items()}
+    plain = {key: None for key in fields if not any(path.partition(".")[0] == key for path in tables)}
+    own = _merit(plain, expected.names)
+    if _merit(fields, expected.sure_names) > _merit(plain, expected.sure_names) or 0 < own >= max(merits.values()):
+        return None
+    best = [
+        path for path, merit in merits.items() if merit == max(merits.values()) and (merit or _has_prose(tables[path]))
+    ]
+    if not best:
+        return None
+    if len(best) > 1:
+        raise InputError(f"{name}: the rows could be under {' or '.join(map(quote, best[:8]))}. Choose with --sheet.")
+    logger.info("%s: reading the rows under %s.", name, quote(best[0]))
+    return best[0]
+
+
+def _has_prose(rows: Table) -> bool:
+    return any(isinstance(value, str) and count_words(value[:400]) >= PROSE_WORDS for _, value in leaves(rows[:20]))
+
+
+def _merit(row: Mapping[str, Any], names: frozenset[str]) -> int:
+    return sum(fold_name(key[:200]) in names for key in row)

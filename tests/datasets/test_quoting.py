@@ -1,0 +1,98 @@
+"""No row is lost in another, and none is made of a piece of one, whatever the writer did with quotes."""
+
+import csv
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from decision.datasets.options import DataOptions
+from decision.datasets.records import open_rows
+from tests.support.tables import csv_text, save
+
+HEADER = ["id", "text", "team"]
+# A sentence by which the encoding can be told, for each that is detected.
+SENTENCES = {
+    **dict.fromkeys(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"], "Zażółć 表 😀"),
+    "cp1252": "Très déçu, où est ma commande",
+    "cp1250": "Prosím o vrácení peněz, děkuji předem",
+    "cp1251": "С меня дважды списали деньги",
+    "cp932": "ソフトの表示がおかしいです",
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("quoting")
+
+
+def cells_in(path, **options):
+    """Each row's cells, and for a bad row "bad" after them."""
+    with open_rows(path, options=DataOptions(**options)) as rows:
+        return [[*record.fields.values(), *["bad"] * bool(record.error)] for record in rows.records]
+
+
+def tables(alphabet):
+    cells = st.text(alphabet, max_size=8)
+    rows = st.lists(st.tuples(cells, cells), min_size=1, max_size=5)
+    return rows.map(lambda rows: [[f"t{index}", *row] for index, row in enumerate(rows)])
+
+
+@settings(max_examples=300)
+@given(
+    table=tables("ab ,;|\t\n\"'\\"),
+    delimiter=st.sampled_from(",;|\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    ending=st.sampled_from(["\n", "\r\n"]),
+    encoding=st.sampled_from(list(SENTENCES)),
+    named=st.booleans(),
+)
+def test_any_dialect_and_encoding_comes_back_cell_for_cell(folder, table, delimiter, quoting, ending, encoding, named):
+    table = [*table, ["t9", SENTENCES[encoding], "billing"]]
+    text = csv_text([HEADER, *table], delimiter=delimiter, quoting=quoting, lineterminator=ending)
+    assert cells_in(save(folder / "t.csv", text.encode(encoding)), encoding=encoding if named else None) == table
+
+
+@settings(max_examples=300)
+@given(table=tables('ab ,\n"\\'), delimiter=st.sampled_from(",;\t"))
+def test_backslash_escapes_come_back_cell_for_cell(folder, table, delimiter):
+    table = [["t8", "C:\\\\share", ""], ["t9", 'a "b" c', "billing"], *table]
+    dialect = {"delimiter": delimiter, "quoting": csv.QUOTE_ALL, "doublequote": False, "escapechar": "\\"}
+    assert cells_in(save(folder / "t.csv", csv_text([HEADER, *table], **dialect))) == table
+
+
+@settings(max_examples=300)
+@given(texts=st.lists(st.from_regex(r'"?a[ab ,"]{0,6}', fullmatch=True), min_size=1, max_size=6))
+def test_tsv_with_no_quoting_comes_back_cell_for_cell(folder, texts):
+    # A cell that is quoted as a whole cannot be told from a quoting writer's.
+    table = [[f"t{at}", text + "b" * (text[0] == text[-1] == '"'), "billing"] for at, text in enumerate(texts)]
+    assert cells_in(save(folder / "t.tsv", "".join("\t".join(row) + "\n" for row in [HEADER, *table]))) == table
+
+
+@pytest.mark.parametrize(
+    ("lines", "rows"),
+    [
+        ('t1,"Late,a\nt2,Twice,b\nt3,In 27",c', [["t1", '"Late', "a"], ["t2", "Twice", "b"], ["t3", 'In 27"', "c"]]),
+        ('1,"Hi Bob,\nit broke, again",a', [["1", "Hi Bob,\nit broke, again", "a"]]),
+        ('1,"Open,a\n2,b,c\n3,"x,\ny",d', [["1", '"Open', "a", "bad"], ["2", "b", "c"], ["3", "x,\ny", "d"]]),
+        ('1,"Said "hi", then left",a\n2,b,c', [["1", 'Said "hi', ' then left" | a', "bad"], ["2", "b", "c"]]),
+        ('1,"Said "hi" to\n\nall",a\n2,b,c', [["1", 'Said "hi" to\n\nall', "a", "bad"], ["2", "b", "c"]]),
+        ('1,"C:\\",a\n2,"D:\\",b', [["1", "C:\\", "a"], ["2", "D:\\", "b"]]),
+        ('1,"In 27\\"",a\n2,"C:\\temp",b', [["1", 'In 27"', "a"], ["2", "C:\\temp", "b"]]),
+    ],
+    ids=["paired strays", "two lines", "never closed", "bare quote", "bare in two lines", "paths", "escaped last"],
+)
+def test_a_stray_quote_costs_at_most_its_own_row(tmp_path, lines, rows):
+    assert cells_in(save(tmp_path / "t.csv", f"id,text,team\n{lines}\n")) == rows
+
+
+def test_backslash_escapes_may_begin_far_down(tmp_path):
+    text = "id,text,team\n" + "1,plain words here,a\n" * 4000 + '2,"say \\"hi\\",\nplease",b\n'
+    assert cells_in(save(tmp_path / "t.csv", text))[4000:] == [["2", 'say "hi",\nplease', "b"]]
+
+
+def test_a_quote_that_stays_open_past_the_size_limit_loses_no_row(tmp_path, monkeypatch):
+    for module in ("text", "formats.quoting"):
+        monkeypatch.setattr(f"decision.datasets.{module}.MAX_RECORD_BYTES", 1000)
+    table = [["t0", '"Open', "a"], *([f"t{at}", "plain words", "b"] for at in range(1, 200))]
+    assert cells_in(save(tmp_path / "t.tsv", "".join("\t".join(row) + "\n" for row in [HEADER, *table]))) == table
