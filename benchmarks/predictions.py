@@ -1,6 +1,6 @@
 """Time and peak memory of ``decision eval --predictions``, from start to reports, at growing sizes.
 
-The target is 100,000 predictions of 77 options in under 10 s and 1 GB, growing linearly. Exits with 1 when it is missed.
+The target is 100,000 predictions of 77 options in under 10 s and 1 GB. Exits with 1 when it is missed.
 """
 
 import argparse

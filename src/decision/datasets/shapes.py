@@ -39,7 +39,7 @@ class QuestionPool:
         self._known: dict[bytes, Asked] = {}
         self._size = 0
 
-    def get(self, wire: object) -> Asked:
+    def get(self, wire: Any) -> Asked:
         try:
             key = marshal.dumps(wire, 2)  # Equal for equal values in the same order, and much faster than repr.
         except ValueError:  # Such as a date, from Parquet.
