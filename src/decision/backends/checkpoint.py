@@ -24,6 +24,11 @@ class Checkpoint:
     trust_remote_code: bool = False
     bidirectional: bool = False  # StartLux "Instant": its full-attention layers see the whole prompt.
     encoder: bool = False  # Julia, which keeps its config and its tokenizer in folders of their own.
+    listed: frozenset[str] = frozenset()  # The paths in its hub repository, of which the folder may hold only some.
+
+    def has(self, name: str) -> bool:
+        """Whether the file is in the folder, or can be downloaded into it."""
+        return name in self.listed or (self.folder / name).is_file()
 
     @property
     def config_folder(self) -> Path:

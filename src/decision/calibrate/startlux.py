@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from decision.core.calibration import Calibration
-from decision.loading.checkpoints.startlux import DECISION_CONFIG
+from decision.loading.checkpoints.startlux import DECISION_CONFIG, is_foreign
 from decision.support.errors import InputError
 from decision.support.storage import read_object, write_text
 
@@ -45,7 +45,7 @@ def write_config(path: Path, calibration: Calibration) -> Path:
 
 def _read(path: Path) -> dict[str, Any]:
     config = read_object(path)
-    is_startlux = path.name == DECISION_CONFIG or "letter_token_ids" in config
+    is_startlux = (path.name == DECISION_CONFIG and not is_foreign(config)) or "letter_token_ids" in config
     if not is_startlux or not isinstance(config.get("temperature_by_type", {}), dict):
         raise InputError(f"{path} is not a StartLux {DECISION_CONFIG}. Name that file, or the folder that holds it.")
     return config

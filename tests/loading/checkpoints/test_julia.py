@@ -1,8 +1,5 @@
 import json
-import shutil
-from fnmatch import fnmatch
 
-import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -17,6 +14,7 @@ from decision.loading.engines import local as local_engine
 from decision.loading.options import ModelOptions
 from decision.support.errors import LimitError
 from tests.support.checkpoints import copied, julia_network, tiny_julia
+from tests.support.hub import fake_hub
 from tests.support.mixes import all_probabilities, largest_gap, request_mix
 from tests.support.models import edit_json
 
@@ -219,24 +217,12 @@ def test_options_for_letter_readers_are_refused(options):
 
 
 def test_a_hub_id_fetches_its_folders_and_nothing_else(tmp_path, monkeypatch):
-    repository, snapshot = copied(tiny_julia(), tmp_path), tmp_path / ("c" * 40)
+    repository = copied(tiny_julia(), tmp_path)
     (repository / "model.onnx").write_text("large")
-
-    def download(model, name, revision):
-        (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(repository / name, snapshot / name)
-
-    def download_small_files(model, revision, allow_patterns, ignore_patterns):
-        for name in (str(path.relative_to(repository)) for path in repository.rglob("*.*")):
-            if any(fnmatch(name, each) for each in allow_patterns) and not fnmatch(name, ignore_patterns):
-                download(model, name, revision)
-        return snapshot
-
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download_small_files)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    fetched = fake_hub(monkeypatch, tmp_path / "hub", {"owner/julia": repository})
     differences = exact().scorer.provenance.differences(exact("owner/julia").scorer.provenance)
     assert [(each.field, each.after) for each in differences] == [("commit", "c" * 40)]
-    assert not (snapshot / "model.onnx").exists()
+    assert "model.onnx" not in [name for *_, name in fetched]
 
 
 def test_check_names_it(cli):

@@ -21,9 +21,9 @@ class Family:
     published_calibration: str | None = None  # A file of the publisher's, which applies behind a server too.
     reads_letters = True  # Only then can MLX or a server run it, and LoRA train it.
 
-    def matches(self, folder: Path, config: Mapping[str, Any]) -> bool:
-        """``config`` is the folder's config.json, and empty where it has none."""
-        return self.marker is None or (folder / self.marker).is_file()
+    def matches(self, found: Checkpoint) -> bool:
+        """By files and keys, never by name. Only small files are there yet, and ``config`` may be empty."""
+        return self.marker is None or found.has(self.marker)
 
     def open(self, found: Checkpoint) -> Checkpoint:
         """Check the small files of the folder that was ``found``, and add what they say."""

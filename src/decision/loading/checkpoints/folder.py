@@ -8,17 +8,25 @@ from decision.loading.checkpoints.basal import BasalFamily
 from decision.loading.checkpoints.family import Family
 from decision.loading.checkpoints.files import read_config, refuse_pointer, with_weights
 from decision.loading.checkpoints.julia import JuliaFamily
+from decision.loading.checkpoints.refused import JOINT_READERS, OTHER_READOUTS
 from decision.loading.checkpoints.startlux import StartLuxFamily
 from decision.loading.options import ModelOptions
 from decision.support.errors import MissingModelError
 from decision.support.paths import user_path
 
 # A folder belongs to the first that matches it.
-FAMILIES = [JuliaFamily(), BasalFamily(), StartLuxFamily(), Family()]
+FAMILIES = [
+    JuliaFamily(),
+    BasalFamily(),
+    *JOINT_READERS,
+    *OTHER_READOUTS,
+    StartLuxFamily(),
+    Family(),
+]
 
 
 def family_of(checkpoint: Checkpoint) -> Family:
-    return next(family for family in FAMILIES if family.matches(checkpoint.folder, checkpoint.config))
+    return next(family for family in FAMILIES if family.matches(checkpoint))
 
 
 def open_checkpoint(options: ModelOptions) -> Checkpoint:
@@ -34,7 +42,8 @@ def find_checkpoint(name: str, options: ModelOptions) -> Checkpoint:
         if path.suffix in (".json", ".model", ".jinja"):
             refuse_pointer(path)
     config = read_config(folder) if (folder / "config.json").is_file() else {}
-    return Checkpoint(name, folder, config, (), commit, options.trust_remote_code)
+    listed = hub.listed_files(name, commit) if commit else frozenset()
+    return Checkpoint(name, folder, config, (), commit, options.trust_remote_code, listed=listed)
 
 
 def _find_folder(name: str, options: ModelOptions) -> tuple[Path, str | None]:

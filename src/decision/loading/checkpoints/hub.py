@@ -21,6 +21,17 @@ def fetch_settings(model: str, revision: str | None, *, with_code: bool) -> Path
         return Path(snapshot_download(model, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
 
 
+def listed_files(model: str, commit: str) -> frozenset[str]:
+    """The repository's paths, as ``fetch_settings`` left them in the cache. An old cache, used offline, has none."""
+    from huggingface_hub import get_cached_repo_tree
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
+
+    try:
+        return frozenset(each.path for each in get_cached_repo_tree(model, revision=commit))
+    except CachedRepoTreeNotFoundError:
+        return frozenset()
+
+
 def fetch_files(model: str, commit: str, names: Sequence[str]) -> bool:
     """Put the files into that commit's folder. False when the repository lacks one. Cached files need no network."""
     from huggingface_hub import hf_hub_download

@@ -1,5 +1,6 @@
 """StartLux-Decision: chat models that were trained on one prompt, and bring their own temperatures."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,15 @@ from decision.support.storage import read_settings
 DECISION_CONFIG = "decision_config.json"
 
 _FIRST_RELEASE = "StartLux-Decision-v1"
+_FOREIGN_KEYS = (
+    *("format_version", "format_id", "prompt", "prompt_format", "prompt_version"),
+    *("codes", "token_ids", "temperature", "attention_mode", "pooling"),
+)
+
+
+def is_foreign(settings: Mapping[str, Any]) -> bool:
+    """Whether a decision_config.json is another family's. Several use that name."""
+    return "letter_token_ids" not in settings and any(key in settings for key in _FOREIGN_KEYS)
 
 
 class _Config(BaseModel):

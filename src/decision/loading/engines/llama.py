@@ -1,17 +1,21 @@
 """``llama:NAME``: a llama-server that is running already. A name that is a path leads to the model's settings."""
 
-from pathlib import PureWindowsPath
+import os
+from pathlib import Path, PureWindowsPath
 
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.llama_cpp.backend import LlamaBackend
 from decision.backends.llama_cpp.tokenizer import ServerTokenizer
-from decision.backends.remote.service import Service
+from decision.backends.remote.service import Service, is_loopback
+from decision.core.formats import FORMATS
 from decision.core.seams import Scorer
 from decision.loading.checkpoints.letters import TrainedReading
 from decision.loading.engines.endpoints import Host
 from decision.loading.engines.provider import SERVER_OPTIONS, TOKENS_ONLY, ProviderPlan, served_reading
 from decision.scorers.letters import LetterScorer
+from decision.support.errors import InputError
 from decision.support.paths import user_path
+from decision.support.shell import shell_line
 from decision.support.values import digest
 
 
@@ -32,7 +36,18 @@ class Plan(ProviderPlan):
         tokenizer = ServerTokenizer(service, self.name)
         file = PureWindowsPath(tokenizer.properties.model_path).name or self.name  # Splits at either kind of slash.
         name = self.name or file
+        if self._trained.file is None and is_loopback(self.endpoint.url):
+            self._check_served_folder(Path(tokenizer.properties.model_path))
         label_ids, readout = self._trained.for_tokenizer(name, tokenizer, self.options)
         provenance = self.provenance(file, template=digest(tokenizer.template.source))
         backend = LlamaBackend(service, tokenizer, label_ids, self.name)
         return LetterScorer(f"llama:{name}", backend, readout, self._trained.temperatures, lambda: provenance)
+
+    def _check_served_folder(self, file: Path) -> None:
+        """A server on this machine names its file, whose folder may say that it is no stock model."""
+        if not (file.is_absolute() and os.access(file, os.R_OK)):
+            return
+        trained, _ = served_reading(Checkpoint(str(file), file.parent, {}, ()))
+        if self.options.prompt == "auto" and trained.format not in (None, FORMATS["startlux"]):
+            flag = shell_line(["--model", f"llama:{file}"])
+            raise InputError(f"the server's model has a {trained.file} beside it, and needs its prompt. Pass {flag}")

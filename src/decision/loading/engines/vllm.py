@@ -11,7 +11,7 @@ from decision.loading.checkpoints.folder import find_checkpoint
 from decision.loading.engines.endpoints import Host
 from decision.loading.engines.provider import SERVER_OPTIONS, TOKENS_ONLY, ProviderPlan, served_reading
 from decision.scorers.letters import LetterScorer
-from decision.support.errors import DecisionError, InputError
+from decision.support.errors import DecisionError, InputError, UnsupportedModelError
 from decision.support.values import digest
 
 
@@ -29,6 +29,8 @@ class Plan(ProviderPlan):
             self._checkpoint = find_checkpoint(source, self.options)
             self._trained, self.calibrations = served_reading(self._checkpoint)
             self._context = context_of(self._checkpoint.parsed_config())
+        except UnsupportedModelError:
+            raise
         except DecisionError as error:
             fault = "vLLM takes tokens, so its model's tokenizer is needed here"
             remedy = "After 'vllm:', give the hub id or a local folder of the model that it serves"
