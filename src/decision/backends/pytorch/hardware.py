@@ -54,7 +54,7 @@ def has_native_bf16(device: torch.device) -> bool:
 
 
 def has_onednn(device: torch.device) -> bool:
-    """Its prepacked float32 and int8 products are used on x86 alone."""
+    """Its prepacked float32, bf16 and int8 products are used on x86 alone."""
     x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     return device.type == "cpu" and x86 and torch.backends.mkldnn.is_available()
 

@@ -51,7 +51,7 @@ class PackedLinear(Linear):
 
 def float_linear(weight: Tensor, bias: Tensor | None) -> Linear:
     """The fastest exact product for these weights' device and type."""
-    if weight.dtype == torch.float32 and has_onednn(weight.device):
+    if has_onednn(weight.device) and (weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()):
         return PackedLinear(weight, bias)
     return PlainLinear(weight, bias)
 
