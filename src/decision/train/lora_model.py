@@ -43,12 +43,8 @@ class LoraModel:
         self._network = _load_network(model, placement, images=images)
         vision = model.tokenizer.vision
         self._tower = Tower(Weights(model.checkpoint, placement), vision) if images and vision else None
-        # Only plain attention takes a mask that shapes a batch as a tree.
-        self._shares_prefixes = (
-            not (model.config.is_encoder_decoder or images)
-            and unsupported_feature(model.checkpoint, model.config) is None
-            and not describe(model.config).recurrent
-        )
+        causal = not (model.config.is_encoder_decoder or images or unsupported_feature(model.checkpoint, model.config))
+        self._architecture = describe(model.config) if causal else None
         settings = peft.LoraConfig(
             r=RANK,
             lora_alpha=2 * RANK,
@@ -121,7 +117,8 @@ class LoraModel:
 
     def label_logits(self, sequences: Sequence[list[int]]) -> Tensor:
         """[sequences, labels] in float32, with gradients."""
-        if self._shares_prefixes:
+        # One mask shapes a batch as a tree only where every layer is plain attention at these lengths.
+        if self._architecture and self._architecture.is_plain_up_to(max(map(len, sequences))):
             arguments = {name: each.to(self._device) for name, each in _as_tree(sequences).items()}
             logits: Tensor = self._network(**arguments, use_cache=False).logits[0]
             return logits[:, self._label_ids].float()

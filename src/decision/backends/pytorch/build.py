@@ -33,7 +33,8 @@ from decision.support.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_TOWER = re.compile(r"\.(visual|vision_model|connector)\.")
+_TOWER = re.compile(r"(^|\.)(visual|vision_model|connector|(vision|audio)_tower)\.")
+_VOCABULARY_MATRICES = ("embed_tokens.weight", "embed_tokens_per_layer.weight", "lm_head.weight")
 
 
 @dataclass(frozen=True)
@@ -136,11 +137,7 @@ class EnginePlan:
     def _itemsize(self, weights: Weights, name: str) -> int:
         """The causal fast path never widens its vocabulary's matrices."""
         size = self.placement.dtype.itemsize
-        if (
-            self.fast
-            and not self.config.is_encoder_decoder
-            and name.endswith(("embed_tokens.weight", "lm_head.weight"))
-        ):
+        if self.fast and not self.config.is_encoder_decoder and name.endswith(_VOCABULARY_MATRICES):
             return min(size, weights.stored(name).itemsize)
         return size
 

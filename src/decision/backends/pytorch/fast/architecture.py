@@ -5,7 +5,7 @@ from typing import Any
 
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.pytorch.fast.models import llama, qwen, qwen3_5
-from decision.backends.pytorch.fast.specs import Architecture, UnsupportedFeatureError
+from decision.backends.pytorch.fast.specs import ACTIVATIONS, Architecture, UnsupportedFeatureError
 
 # Each with its ``model_type`` names: the text model's, and those of models that wrap it beside a tower.
 ARCHITECTURES: dict[Callable[[Any], Architecture], tuple[str, ...]] = {
@@ -33,8 +33,7 @@ def unsupported_feature(checkpoint: Checkpoint, config: Any) -> str | None:
         "the model's own code": checkpoint.trust_remote_code and "auto_map" in checkpoint.config,
         "another tool's quantised weights": "quantization_config" in checkpoint.config,
         "weights that are not safetensors": any(path.suffix != ".safetensors" for path in checkpoint.weight_files),
-        **{f"the activation '{layer.mlp.activation}'": layer.mlp.activation != "silu" for layer in layers},
-        "sliding_attention layers": any(getattr(layer.mixer, "window", None) for layer in layers),
+        **{f"the activation '{layer.mlp.activation}'": layer.mlp.activation not in ACTIVATIONS for layer in layers},
     }
     return next((feature for feature, present in faults.items() if present), None)
 

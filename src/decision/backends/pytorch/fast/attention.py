@@ -13,35 +13,59 @@ from decision.support.errors import ModelError
 
 class Attention:
     def __init__(self, weights: Weights, prefix: str, spec: AttentionSpec, norm: NormSpec, index: int, *, last: bool):
-        """``index`` is the layer's place in the model. The ``last`` layer asks only at answers."""
-        self._spec, self._index = spec, index
-        query, key, value = (f"{prefix}.{part}_proj" for part in "qkv")
-        # The outputs are cut apart by the config's sizes, so with other sizes they would be misread, not refused.
-        for name, heads in {query: spec.heads * (1 + spec.gated), key: spec.kv_heads}.items():
-            expected = heads * spec.head_width
-            if f"{name}.weight" in weights and (found := weights.shape(f"{name}.weight")[0]) != expected:
-                sizes = f"{name} has {found} outputs, and its config.json means {expected}"
-                raise ModelError(f"{weights.checkpoint.name}: {sizes}. Use the config that came with the weights.")
-        self._answers_query = weights.linear([query], bias=spec.qkv_bias) if last else None
-        self._inputs = weights.linear([key, value] if last else [query, key, value], bias=spec.qkv_bias)
+        """``index`` is the place in the model of the layer whose keys it reads: its own, unless it borrows them.
+
+        The ``last`` layer with keys of its own asks only at answers. Those that borrow are given only those rows.
+        """
+        self._spec, self._index, self._answers_only = spec, index, last or spec.borrows_keys
+        _require_sizes(weights, prefix, spec)
+        names = [f"{prefix}.{part}_proj" for part in spec.projections]
+        self._answers_query = weights.linear([names.pop(0)], bias=spec.qkv_bias) if last and len(names) > 1 else None
+        self._inputs = weights.linear(names, bias=spec.qkv_bias)
         self.output = weights.linear([f"{prefix}.o_proj"], bias=spec.output_bias)
-        self._norms = {part: RmsNorm(weights, f"{prefix}.{part}_norm", norm) for part in "qk" if spec.qk_norm}
+        normed = ("q" if spec.borrows_keys else "qk") if spec.qk_norm else ""
+        self._norms = {part: RmsNorm(weights, f"{prefix}.{part}_norm", norm) for part in normed}
+        self._value_norm = RmsNorm(weights, None, norm) if spec.value_norm else None
 
     def mix(self, x: Tensor, run: Pass, rotations: Callable[[RotarySpec], Tensor]) -> Tensor:
         """[rows, width] to [rows or answers, heads * head width], ready for ``output``."""
-        spec, width, rotation = self._spec, self._spec.head_width, rotations(self._spec.rotary)
-        query, key_value = self._inputs.forward(x).tensor_split([-2 * spec.kv_heads * width], dim=1)
-        key_value = key_value.unflatten(1, (2, spec.kv_heads, width))
-        self._place_(key_value[:, 0], "k", rotation)
-        run.store(self._index, key_value)
-        if self._answers_query is not None:
-            if not len(run.answer_rows):
+        spec, query, rotation = self._spec, self._inputs.forward(x), rotations(self._spec.rotary)
+        rows = run.answer_rows if self._answers_only else slice(None)
+        if not spec.borrows_keys:
+            query = self._store_keys(query, run, rotation)
+            if self._answers_only and not len(run.answer_rows):
                 return x[:0]
-            query, rotation = self._answers_query.forward(x[run.answer_rows]), rotation[:, run.answer_rows]
-        query, gate = query.unflatten(1, (spec.heads, -1)).tensor_split([width], dim=2)
-        self._place_(query, "q", rotation)
-        mixed = run.attend(self._index, query, answers_only=self._answers_query is not None)
+            query = query[rows] if self._answers_query is None else self._answers_query.forward(x[rows])
+        query, gate = query.unflatten(1, (spec.heads, -1)).tensor_split([spec.head_width], dim=2)
+        self._place_(query, "q", rotation[:, rows])
+        if spec.query_growth:
+            rate, period = spec.query_growth
+            query.mul_((run.positions[rows, None, None] // period).float().log1p_().mul_(rate).add_(1))
+        mixed = run.attend(self._index, query, spec, answers_only=self._answers_only)
         return (mixed.mul_(gate.sigmoid()) if spec.gated else mixed).flatten(1)
+
+    def _store_keys(self, projected: Tensor, run: Pass, rotation: Tensor) -> Tensor:
+        """Gives the columns before those of the keys and values."""
+        spec, parts = self._spec, 1 if self._spec.projections == ("q", "k") else 2
+        query, key_value = projected.tensor_split([-parts * spec.kv_heads * spec.head_width], dim=1)
+        key_value = key_value.unflatten(1, (parts, spec.kv_heads, spec.head_width))
+        if parts == 1:
+            key_value = key_value.repeat(1, 2, 1, 1)
+        self._place_(key_value[:, 0], "k", rotation)
+        if self._value_norm:
+            key_value[:, 1] = self._value_norm(key_value[:, 1])
+        run.store(self._index, key_value, spec)
+        return query
 
     def _place_(self, x: Tensor, part: str, rotation: Tensor) -> None:
         rotate_(x.copy_(self._norms[part](x)) if part in self._norms else x, *rotation)
+
+
+def _require_sizes(weights: Weights, prefix: str, spec: AttentionSpec) -> None:
+    """The outputs are cut apart by the config's sizes, so with other sizes they would be misread, not refused."""
+    heads = {"q": spec.heads * (1 + spec.gated), "k": spec.kv_heads, "v": spec.kv_heads}
+    for parts in spec.projections:
+        name, expected = f"{prefix}.{parts}_proj", sum(heads[part] for part in parts) * spec.head_width
+        if f"{name}.weight" in weights and (found := weights.shape(f"{name}.weight")[0]) != expected:
+            sizes = f"{name} has {found} outputs, and its config.json means {expected}"
+            raise ModelError(f"{weights.checkpoint.name}: {sizes}. Use the config that came with the weights.")

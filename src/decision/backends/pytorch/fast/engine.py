@@ -15,7 +15,8 @@ from decision.backends.pytorch.fast.architecture import describe
 from decision.backends.pytorch.fast.decoder import Decoder
 from decision.backends.pytorch.fast.fan_pass import FanPass
 from decision.backends.pytorch.fast.graphs import CudaRecorder, Graphs
-from decision.backends.pytorch.fast.pictures import pictures_in, tree_keys
+from decision.backends.pytorch.fast.passes import LONG_PROMPT
+from decision.backends.pytorch.fast.pictures import image_spans, images_in, pictures_in, tree_keys
 from decision.backends.pytorch.fast.scan import fused_kernels
 from decision.backends.pytorch.fast.tree import Node, PrefixTree
 from decision.backends.pytorch.fast.tree_pass import TreePass
@@ -28,6 +29,7 @@ from decision.backends.pytorch.weights import Weights
 from decision.backends.vision import Pictured, Vision
 from decision.core.seams import Runtime
 
+_HEADS = ("lm_head.weight", "language_model.lm_head.weight")
 _HEAD_ROWS = 8192  # Of the output matrix, converted to float32 at a time.
 _TRIM_TOKENS = 16_384  # Evicted nodes leave holes in the heap, which would otherwise grow as large as the cache.
 
@@ -47,13 +49,15 @@ class FastEngine:
         self._weights = weights
         self._bidirectional = weights.checkpoint.bidirectional
         self.tower = Tower(weights, vision) if vision else None
-        architecture = describe(config)
-        experts, recurrent = any(layer.mlp.experts for layer in architecture.layers), architecture.recurrent
-        self._tuning = tuning = Tuning.of(placement, experts=experts, deterministic=deterministic)
+        self._architecture = architecture = describe(config)
+        self._tuning = tuning = Tuning.of(placement, architecture, deterministic=deterministic)
+        recurrent = architecture.recurrent
+        self._images_look_ahead = any(each.image_sight != "behind" for each in architecture.attentions)
         fused = fused_kernels(device, allow_slow=allow_slow) if recurrent else None
         self._decoder = Decoder(weights, architecture, fused)
         tied = config.tie_word_embeddings or config.get_text_config().tie_word_embeddings
-        self._head_name = self._decoder.table_name if tied and "lm_head.weight" not in weights else "lm_head.weight"
+        fallback = self._decoder.table_name if tied else _HEADS[0]
+        self._head_name = next((name for name in _HEADS if name in weights), fallback)
         # Float32, because bf16 rounding can tie close options.
         self._label_rows = weights.stored(self._head_name)[list(label_ids)].to(device, torch.float32)
         self.depth = len(architecture.layers)
@@ -72,7 +76,8 @@ class FastEngine:
                 self.label_logits(probe)
 
     def label_logits(self, sequences: Sequence[list[int]]) -> Logits:
-        graphs = None if any(isinstance(sequence, Pictured) for sequence in sequences) else self.graphs
+        plain = not any(isinstance(sequence, Pictured) or self._is_long(sequence) for sequence in sequences)
+        graphs = self.graphs if plain else None
         with self._running():
             return (graphs.label_logits if graphs else self._eager_logits)(sequences).numpy()
 
@@ -80,7 +85,7 @@ class FastEngine:
         head = self._weights.stored(self._head_name)  # Only checks ask for this, so it is not kept loaded.
         with self._running():
             hidden = self._hidden(sequences, [self.depth])[:, 0].cpu()
-            return torch.cat([hidden @ rows.float().T for rows in head.split(_HEAD_ROWS)], dim=1).numpy()
+            return torch.cat([self._logits(hidden, rows.float()) for rows in head.split(_HEAD_ROWS)], dim=1).numpy()
 
     def hidden_states(self, sequences: Sequence[list[int]], layers: Sequence[int]) -> Logits:
         """[sequences, layers, width] at each last token, numbered as transformers numbers them: 1 to ``depth``.
@@ -97,24 +102,36 @@ class FastEngine:
             yield
 
     def _fixed_logits(self, run: FanPass) -> Tensor:
-        return self._decoder.forward(run, [self.depth])[:, 0] @ self._label_rows.T
+        return self._logits(self._decoder.forward(run, [self.depth])[:, 0], self._label_rows)
 
     def _eager_logits(self, sequences: Sequence[list[int]]) -> Tensor:
-        return (self._hidden(sequences, [self.depth])[:, 0] @ self._label_rows.T).cpu()
+        return self._logits(self._hidden(sequences, [self.depth])[:, 0], self._label_rows).cpu()
+
+    def _logits(self, hidden: Tensor, head_rows: Tensor) -> Tensor:
+        logits, cap = hidden @ head_rows.T, self._architecture.logit_cap
+        return logits if cap is None else (logits / cap).tanh() * cap
+
+    def _is_long(self, sequence: list[int]) -> bool:
+        return len(sequence) > (self._architecture.long_after or len(sequence))
+
+    def _end_of(self, sequence: list[int], tree: PrefixTree | None) -> Node:
+        keys = [token + LONG_PROMPT for token in sequence] if self._is_long(sequence) else tree_keys(sequence)
+        if tree is None:
+            return Node(np.array(keys, np.int64), 0, None)
+        return tree.add(keys, image_spans(sequence) if self._images_look_ahead else ())
 
     def _hidden(self, sequences: Sequence[list[int]], layers: Sequence[int]) -> Tensor:
         # First, so that a damaged image leaves the cache as it was.
         sights = [self.tower.look(each) if self.tower and isinstance(each, Pictured) else None for each in sequences]
-        keys = [tree_keys(sequence) for sequence in sequences]
         before, tree = self.tokens_computed, None if self._bidirectional else self.trees[max(layers)]
         placement, hidden = self._weights.placement, dict[Node, Tensor]()
         try:
-            ends = [tree.add(each) if tree else Node(np.array(each, np.int64), 0, None) for each in keys]
+            ends = [self._end_of(sequence, tree) for sequence in sequences]
             waiting = Counter(ends)
             # Prompts that share a node agree on all images and positions up to its end, so any one's sight will do.
             seen = {node: sight for end, sight in zip(ends, sights, strict=True) if sight for node in end.path()}
             for nodes in self._passes(tree.pending(waiting) if tree else ends):
-                run = (TreePass if tree else WholePass)(nodes, waiting, placement, self._tuning)
+                run = (TreePass if tree else WholePass)(nodes, waiting, placement, self._tuning, images_in(nodes, seen))
                 found = self._decoder.forward(run, layers, pictures_in(nodes, seen, placement.device))
                 hidden.update(zip(run.answered, found, strict=True))
                 self.tokens_computed += len(run.tokens)

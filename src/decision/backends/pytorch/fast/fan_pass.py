@@ -5,6 +5,7 @@ Everything that varies between requests is in one tensor on the device, and noth
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from decision.backends.local import shared_length
 from decision.backends.pytorch.fast.scan import Scan
+from decision.backends.pytorch.fast.specs import AttentionSpec
 from decision.backends.pytorch.fast.visibility import additive_mask
 
 _TRUNKS = (64, 128, 192, 256, 320, 384, 512, 768, 1024, 1536, 2048, 3072, 4096)
@@ -56,24 +58,39 @@ class FanPass:
         self.answer_rows = fan[:: bucket.branch] + self._branch_lengths - 1
         self._in_trunk = trunk < self._trunk_length
         own = (owner[:, None] == owner) & (step[:, None] >= step)
-        visible = torch.cat([self._in_trunk.expand(len(fan), -1), own], dim=1)
-        self._mask = additive_mask(visible, packed.new_empty(0, dtype=dtype))  # [branch rows, rows]
+        self._related = torch.cat([self._in_trunk.expand(len(fan), -1), own], dim=1)  # [branch rows, rows]
+        self._like = packed.new_empty(0, dtype=dtype)
+        # Both by window. Only the latest keys are held, which are also the ones that a later layer may borrow.
+        self._masks: dict[int | None, tuple[Tensor | None, Tensor]] = {}
+        self._keys_values: dict[int | None, Tensor] = {}
 
-    def store(self, layer: int, key_value: Tensor) -> None:
-        self._keys, self._values = key_value.permute(1, 2, 0, 3)[:, None]
+    def store(self, layer: int, key_value: Tensor, spec: AttentionSpec) -> None:
+        self._keys_values[spec.window] = key_value.permute(1, 2, 0, 3)[:, None]
 
-    def attend(self, layer: int, query: Tensor, *, answers_only: bool) -> Tensor:
-        trunk, keys, values = self._bucket.trunk, self._keys, self._values
+    def attend(self, layer: int, query: Tensor, spec: AttentionSpec, *, answers_only: bool) -> Tensor:
+        trunk, (keys, values) = self._bucket.trunk, self._keys_values[spec.window]
+        if spec.window not in self._masks:
+            self._masks[spec.window] = self._masks_for(spec.window)
+        trunk_mask, mask = self._masks[spec.window]
         query = query.transpose(0, 1)[None]
+        attend = partial(scaled_dot_product_attention, scale=spec.scale, enable_gqa=True)
         if answers_only:
-            mask = self._mask[self.answer_rows - trunk]
-            return scaled_dot_product_attention(query, keys, values, mask, enable_gqa=True)[0].transpose(0, 1)
+            return attend(query, keys, values, mask[self.answer_rows - trunk])[0].transpose(0, 1)
         first = [each[:, :, :trunk] for each in (query, keys, values)]
         parts = (
-            scaled_dot_product_attention(first[0], first[1], first[2], is_causal=True, enable_gqa=True),
-            scaled_dot_product_attention(query[:, :, trunk:], keys, values, self._mask, enable_gqa=True),
+            attend(first[0], first[1], first[2], trunk_mask, is_causal=trunk_mask is None),
+            attend(query[:, :, trunk:], keys, values, mask),
         )
         return torch.cat([part[0].transpose(0, 1) for part in parts])
+
+    def _masks_for(self, window: int | None) -> tuple[Tensor | None, Tensor]:
+        """For the trunk, which needs none while it fits the window, and for the branches."""
+        if window is None:
+            return None, additive_mask(self._related, self._like)
+        trunk = self._bucket.trunk
+        near = self.positions > self.positions[:, None] - window  # [rows, rows]
+        trunk_mask = additive_mask(near[:trunk, :trunk].tril(), self._like) if trunk > window else None
+        return trunk_mask, additive_mask(self._related & near[trunk:], self._like)
 
     def recur(self, layer: int, scan: Scan, inputs: Tensor, rates: Tensor) -> Tensor:
         trunk, prompts = self._bucket.trunk, self._bucket.prompts

@@ -1,18 +1,27 @@
-"""A layer's feed-forward half: one gated MLP, or a mixture of experts."""
+"""A layer's feed-forward half: one gated MLP, a mixture of experts, or both."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from decision.backends.pytorch.fast.specs import MlpSpec
+from decision.backends.pytorch.fast.norms import RmsNorm
+from decision.backends.pytorch.fast.specs import ExpertSpec, MlpSpec, NormSpec
 from decision.backends.pytorch.weights import Weights
+
+
+def activate_(x: Tensor, activation: str) -> Tensor:
+    """In place, by one of the specs' ``ACTIVATIONS``."""
+    if activation == "silu":
+        return functional.silu(x, inplace=True)
+    activated: Tensor = torch.ops.aten.gelu_(x, approximate="tanh")
+    return activated
 
 
 class GatedMlp:
     def __init__(self, weights: Weights, prefix: str, spec: MlpSpec) -> None:
-        self._gate, self._up, self._down = (
-            weights.linear([f"{prefix}.{part}_proj"], bias=spec.bias) for part in ("gate", "up", "down")
-        )
+        self._activation = spec.activation
+        parts = ("gate_up", "down") if spec.fused else ("gate", "up", "down")
+        *self._inputs, self._down = (weights.linear([f"{prefix}.{part}_proj"], bias=spec.bias) for part in parts)
 
     def forward(self, x: Tensor) -> Tensor:
         return self._down.forward(self._inner(x))
@@ -21,31 +30,79 @@ class GatedMlp:
         return self._down.plus(self._inner(x), residual)
 
     def _inner(self, x: Tensor) -> Tensor:
-        return functional.silu(self._gate.forward(x), inplace=True).mul_(self._up.forward(x))
+        first = self._inputs[0].forward(x)
+        if len(self._inputs) == 2:
+            return activate_(first, self._activation).mul_(self._inputs[1].forward(x))
+        gate, up = first.chunk(2, dim=1)
+        return activate_(gate, self._activation) * up
 
 
 class Experts:
     """Rows are sorted by expert for two grouped products. No shape depends on the routing."""
 
-    def __init__(self, weights: Weights, prefix: str, spec: MlpSpec) -> None:
-        self._chosen = spec.experts_per_token
-        self._router = weights.tensor(f"{prefix}.gate.weight")
-        self._shared = GatedMlp(weights, f"{prefix}.shared_expert", spec)
-        self._shared_gate = weights.tensor(f"{prefix}.shared_expert_gate.weight")
-        self._gate_up = _stacked(weights, f"{prefix}.experts", ("gate", "up"), spec.experts).mT
-        self._down = _stacked(weights, f"{prefix}.experts", ("down",), spec.experts).mT
+    def __init__(self, weights: Weights, prefix: str, activation: str, spec: ExpertSpec) -> None:
+        self._activation, self._spec = activation, spec
+        self._gate_up = _stacked(weights, prefix, ("gate", "up"), spec.count).mT
+        self._down = _stacked(weights, prefix, ("down",), spec.count).mT
 
-    def plus(self, x: Tensor, residual: Tensor) -> Tensor:
-        logits, experts = functional.linear(x, self._router).float().topk(self._chosen, dim=1)
-        experts, order = experts.flatten().sort(stable=True)
+    def choose(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """From a router's logits, each row's weights in float32 and its experts, both [rows, chosen]."""
+        if self._spec.renormalised:
+            best, experts = logits.float().topk(self._spec.per_token, dim=1)
+            return best.softmax(1), experts
+        return logits.float().softmax(1).topk(self._spec.per_token, dim=1)
+
+    def forward(self, x: Tensor, shares: Tensor, chosen: Tensor) -> Tensor:
+        experts, order = chosen.flatten().sort(stable=True)
         ends = torch.searchsorted(experts, torch.arange(len(self._down), device=x.device), right=True, out_int32=True)
         # grouped_mm asks for a row beyond its last group.
-        rows = x[functional.pad(order // self._chosen, (0, 1))]
+        rows = x[functional.pad(order // self._spec.per_token, (0, 1))]
         gate, up = functional.grouped_mm(rows, self._gate_up, offs=ends).chunk(2, dim=1)
-        routed = functional.grouped_mm(functional.silu(gate) * up, self._down, offs=ends)
-        routed = routed[order.argsort()].unflatten(0, (-1, self._chosen))  # [rows, chosen, width]
-        total: Tensor = (routed * logits.softmax(1).to(x.dtype)[..., None]).sum(1)
-        return total.addcmul_(self._shared.forward(x), functional.linear(x, self._shared_gate).sigmoid()).add_(residual)
+        routed = functional.grouped_mm(activate_(gate, self._activation) * up, self._down, offs=ends)
+        routed = routed[order.argsort()].unflatten(0, chosen.shape)  # [rows, chosen, width]
+        total: Tensor = (routed * shares.to(x.dtype)[..., None]).sum(1)
+        return total
+
+
+class SparseMlp:
+    """Experts in the MLP's place, with or without one more that every token uses."""
+
+    def __init__(self, weights: Weights, prefix: str, spec: MlpSpec, experts: ExpertSpec) -> None:
+        self._router = weights.tensor(f"{prefix}.gate.weight")
+        self._experts = Experts(weights, f"{prefix}.experts", spec.activation, experts)
+        self._shared = None
+        if experts.beside == "shared expert":
+            self._shared = GatedMlp(weights, f"{prefix}.shared_expert", spec)
+            self._shared_gate = weights.tensor(f"{prefix}.shared_expert_gate.weight")
+
+    def forward(self, x: Tensor) -> Tensor:
+        total = self._experts.forward(x, *self._experts.choose(functional.linear(x, self._router)))
+        if self._shared:
+            total.addcmul_(self._shared.forward(x), functional.linear(x, self._shared_gate).sigmoid())
+        return total
+
+    def plus(self, x: Tensor, residual: Tensor) -> Tensor:
+        return self.forward(x).add_(residual)
+
+
+class ExpertsBesideDense:
+    """Experts that read the stream through norms of their own, and whose result is added to the dense MLP's."""
+
+    def __init__(self, weights: Weights, layer: str, activation: str, spec: ExpertSpec, norm: NormSpec) -> None:
+        self._experts = Experts(weights, f"{layer}.experts", activation, spec)
+        self._router_norm, self._router = RmsNorm(weights, None, norm), weights.tensor(f"{layer}.router.proj.weight")
+        self._router_scale = weights.tensor(f"{layer}.router.scale")
+        self._expert_scales = weights.tensor(f"{layer}.router.per_expert_scale")
+        self._before, self._after, self._after_dense = (
+            RmsNorm(weights, f"{layer}.{when}_feedforward_layernorm_{branch}", norm)
+            for when, branch in (("pre", 2), ("post", 2), ("post", 1))
+        )
+
+    def join(self, dense: Tensor, stream: Tensor) -> Tensor:
+        routed_by = self._router_norm(stream).mul_(self._router_scale).mul_(stream.shape[1] ** -0.5)
+        shares, chosen = self._experts.choose(functional.linear(routed_by, self._router))
+        sparse = self._experts.forward(self._before(stream), shares * self._expert_scales[chosen], chosen)
+        return self._after_dense(dense).add_(self._after(sparse))
 
 
 def _stacked(weights: Weights, prefix: str, parts: tuple[str, ...], count: int) -> Tensor:

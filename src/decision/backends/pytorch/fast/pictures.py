@@ -23,6 +23,20 @@ def tree_keys(sequence: list[int]) -> list[int]:
     return keys
 
 
+def image_spans(sequence: list[int]) -> list[range]:
+    return [range(span.start, span.stop) for span in sequence.spans] if isinstance(sequence, Pictured) else []
+
+
+def images_in(nodes: Sequence[Node], sights: Mapping[Node, Sight]) -> dict[Node, list[range]]:
+    """For each node in which an image starts, the positions of those images."""
+    found: dict[Node, list[range]] = {}
+    for node in nodes:
+        for span, _ in sights[node].features if node in sights else ():
+            if node.start <= span.start < node.stop:
+                found.setdefault(node, []).append(range(span.start, span.stop))
+    return found
+
+
 @dataclass(frozen=True)
 class PassPictures:
     patches: list[tuple[int, Tensor]]  # A first row of the pass, and the features [rows, width] from there on.
@@ -36,7 +50,7 @@ def pictures_in(nodes: Sequence[Node], sights: Mapping[Node, Sight], device: tor
     patches, positions, row = [], [], 0
     on_grids = False
     for node in nodes:
-        start, stop, sight = node.start, node.start + len(node), sights.get(node)
+        start, stop, sight = node.start, node.stop, sights.get(node)
         for span, features in sight.features if sight else ():
             if (first := max(start, span.start)) < (last := min(stop, span.stop)):
                 patches.append((row + first - start, features[first - span.start : last - span.start]))

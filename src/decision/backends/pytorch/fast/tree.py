@@ -44,6 +44,10 @@ class Node:
     def __len__(self) -> int:
         return len(self.tokens)
 
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.tokens)
+
     def path(self) -> list["Node"]:
         """From the prompt's first node to this one."""
         nodes = [self]
@@ -65,12 +69,17 @@ class PrefixTree:
         self._first: dict[int, Node] = {}
         self._idle: OrderedDict[Node, None] = OrderedDict()  # Children come before their parents.
 
-    def add(self, sequence: Sequence[int]) -> Node:
-        """The node that ends with the sequence's last token. Its path stays in the tree until ``release``."""
+    def add(self, sequence: Sequence[int], unbroken: Sequence[range] = ()) -> Node:
+        """The node that ends with the sequence's last token. Its path stays in the tree until ``release``.
+
+        No node is cut for its length inside one of the ``unbroken`` spans, whose tokens must be computed together.
+        """
         tokens = np.array(sequence, np.int64)
         node, at = None, 0
         while at < len(tokens):
-            node = self._step(node, tokens[at : at + self._longest_node], at)
+            stop = at + self._longest_node
+            stop = next((span.stop for span in unbroken if span.start < stop < span.stop), stop)
+            node = self._step(node, tokens[at:stop], at)
             at += len(node)
         assert node is not None
         if node.memory is not None and len(node) > 1:

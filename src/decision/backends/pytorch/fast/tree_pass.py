@@ -1,8 +1,8 @@
 """A pass over some nodes of the prefix tree: their tokens as unpadded rows, and the memory written for them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from functools import cached_property
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import accumulate
 
 import numpy as np
@@ -13,9 +13,10 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 
 from decision.backends.pytorch.fast.scan import Scan, States
+from decision.backends.pytorch.fast.specs import AttentionSpec
 from decision.backends.pytorch.fast.tree import Memory, Node
 from decision.backends.pytorch.fast.tuning import Tuning
-from decision.backends.pytorch.fast.visibility import Group, plan_attention
+from decision.backends.pytorch.fast.visibility import Group, Reach, plan_attention
 from decision.backends.pytorch.hardware import Placement
 
 # As scaled_dot_product_attention on a CPU, but it also returns each query's log-sum-exp.
@@ -23,56 +24,72 @@ _attention_and_weight = torch.ops.aten._scaled_dot_product_flash_attention_for_c
 
 
 class TreePass:
-    def __init__(self, nodes: Sequence[Node], ends: Collection[Node], placement: Placement, tuning: Tuning) -> None:
-        """``nodes`` are in depth-first order, and an answer is read at the last token of those in ``ends``."""
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        ends: Collection[Node],
+        placement: Placement,
+        tuning: Tuning,
+        images: Mapping[Node, Sequence[range]],
+    ) -> None:
+        """``nodes`` are in depth-first order, and an answer is read at the last token of those in ``ends``.
+
+        ``images`` has the positions of the images in each node that has any.
+        """
         device = placement.device
         stops = accumulate(map(len, nodes))
         self._rows = {node: slice(stop - len(node), stop) for node, stop in zip(nodes, stops, strict=True)}
         self.tokens = torch.from_numpy(np.concatenate([node.tokens for node in nodes])).to(device)
-        self.positions = torch.cat([torch.arange(node.start, node.start + len(node)) for node in nodes]).to(device)
+        self.positions = torch.cat([torch.arange(node.start, node.stop) for node in nodes]).to(device)
         self.answered = [node for node in nodes if node in ends]
         last_rows = [self._rows[node].stop - 1 for node in self.answered]
         self.answer_rows = torch.tensor(last_rows, dtype=torch.long, device=device)
 
-        self._tuning = tuning
+        self._tuning, self._images = tuning, images
+        self._longest = max(node.stop for node in nodes)
+        self._plans: dict[tuple[Reach, bool], list[Group]] = {}
         self._like = torch.empty(0, dtype=placement.dtype, device=device)
         # A state is megabytes a layer, and no prompt is likely to continue from where another ends.
         self.memories = {node: Memory({}, {} if node.children else None) for node in nodes}
 
-    def store(self, layer: int, key_value: Tensor) -> None:
+    def store(self, layer: int, key_value: Tensor, spec: AttentionSpec) -> None:
         by_head = key_value.permute(1, 2, 0, 3)
         for node, rows in self._rows.items():
             self.memories[node].keys_values[layer] = by_head[:, :, rows].clone(memory_format=torch.contiguous_format)
 
-    def attend(self, layer: int, query: Tensor, *, answers_only: bool) -> Tensor:
-        groups = self._answer_groups if answers_only else self._all_groups
+    def attend(self, layer: int, query: Tensor, spec: AttentionSpec, *, answers_only: bool) -> Tensor:
+        groups = self._groups(spec, answers_only)
         out = torch.empty_like(query, memory_format=torch.contiguous_format)
         sizes = [group.rows for group in groups]
         for group, asks, gets in zip(groups, query.split(sizes), out.split(sizes), strict=True):
-            self._attend(layer, group, asks.transpose(0, 1)[None], gets.transpose(0, 1)[None])
+            self._attend(layer, group, asks.transpose(0, 1)[None], gets.transpose(0, 1)[None], spec.scale)
         return out
 
-    def _attend(self, layer: int, group: Group, query: Tensor, out: Tensor) -> None:
+    def _attend(self, layer: int, group: Group, query: Tensor, out: Tensor, scale: float | None) -> None:
         """``query`` and ``out`` are [1, heads, rows, width]."""
         near = torch.cat([self._memory(node).keys_values[layer] for node in group.columns], dim=2)[:, None]
-        weights = []
+        weights, attend = [], partial(scaled_dot_product_attention, scale=scale, enable_gqa=True)
         for block in group.blocks:
-            asks, (keys, values) = query[:, :, block.rows], near[:, :, :, : block.keys]
+            asks, (keys, values) = query[:, :, block.rows], near[:, :, :, block.keys]
             if group.far:
-                out[:, :, block.rows], weight = _attention_and_weight(asks, keys, values, attn_mask=block.mask)
+                out[:, :, block.rows], weight = _attention_and_weight(
+                    asks, keys, values, attn_mask=block.mask, scale=scale
+                )
                 weights.append(weight)
             else:
-                mask = causal_lower_right(asks.shape[2], block.keys) if block.mask is None else block.mask
-                out[:, :, block.rows] = scaled_dot_product_attention(asks, keys, values, mask, enable_gqa=True)
+                mask = causal_lower_right(asks.shape[2], keys.shape[2]) if block.mask is None else block.mask
+                out[:, :, block.rows] = attend(asks, keys, values, mask)
         if group.far:
-            out.copy_(self._with_far(layer, group.far, query, out.float(), torch.cat(weights, dim=2)))
+            out.copy_(self._with_far(layer, group.far, query, out.float(), torch.cat(weights, dim=2), scale))
 
-    def _with_far(self, layer: int, far: list[Node], query: Tensor, out: Tensor, weight: Tensor) -> Tensor:
+    def _with_far(
+        self, layer: int, far: list[Node], query: Tensor, out: Tensor, weight: Tensor, scale: float | None
+    ) -> Tensor:
         """Attention over two sets of keys is the mean of the two attentions, weighted by their sums of exponentials."""
         # With no mask, the heads that share keys can ask as one tall matrix, which the kernel tiles better.
         tall = query.reshape(1, self._memory(far[0]).keys_values[layer].shape[1], -1, query.shape[3])
         for node in far:
-            part, its_weight = _attention_and_weight(tall, *self._memory(node).keys_values[layer][:, None])
+            part, its_weight = _attention_and_weight(tall, *self._memory(node).keys_values[layer][:, None], scale=scale)
             its_weight = its_weight.reshape(weight.shape)
             out.lerp_(part.reshape(out.shape).float(), (its_weight - weight).sigmoid_()[..., None])
             weight = torch.logaddexp(weight, its_weight)
@@ -108,13 +125,14 @@ class TreePass:
         ordered = [(wave * 2)[: 1 << (len(wave) - 1).bit_length()] for _, wave in sorted(waves.items())]
         return [(wave, self.tokens.new_tensor([len(node) for node in wave])) for wave in ordered]
 
-    @cached_property
-    def _all_groups(self) -> list[Group]:
-        return plan_attention([(node, len(node)) for node in self._rows], self._tuning, self._is_far, self._like)
-
-    @cached_property
-    def _answer_groups(self) -> list[Group]:
-        return plan_attention([(node, 1) for node in self.answered], self._tuning, self._is_far, self._like)
+    def _groups(self, spec: AttentionSpec, answers_only: bool) -> list[Group]:
+        """Planned once for all the layers that see alike in this pass."""
+        window = spec.window if spec.window and spec.window < self._longest else None
+        reach = Reach(window, spec.image_sight if self._images else "behind", self._images)
+        if (reach, answers_only) not in self._plans:
+            queries = [(n, 1) for n in self.answered] if answers_only else [(n, len(n)) for n in self._rows]
+            self._plans[reach, answers_only] = plan_attention(queries, self._tuning, self._is_far, self._like, reach)
+        return self._plans[reach, answers_only]
 
     def _is_far(self, node: Node) -> bool:
         shortest = self._tuning.far_tokens

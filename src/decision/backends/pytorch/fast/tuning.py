@@ -4,7 +4,11 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from decision.backends.pytorch.fast.specs import Architecture
 from decision.backends.pytorch.hardware import Placement
+
+_NO_LAYERS = Architecture(())
+_FLASH_HEAD_WIDTH = 256  # The widest that CUDA's flash kernel takes. Without it, a call holds all of its scores.
 
 
 @dataclass(frozen=True)
@@ -22,14 +26,18 @@ class Tuning:
     graphs: bool = False
 
     @classmethod
-    def of(cls, placement: Placement, *, experts: bool = False, deterministic: bool = False) -> "Tuning":
+    def of(
+        cls, placement: Placement, architecture: Architecture = _NO_LAYERS, *, deterministic: bool = False
+    ) -> "Tuning":
         tuning, device, bf16 = cls(), placement.device, placement.precision == "bf16"
         if device.type != "cpu":
             tuning = cls(block_rows=1024, group_waste=2**19, far_tokens=None, pad_waves=True)
         if device.type == "cuda":
+            experts = any(layer.mlp.experts for layer in architecture.layers)
+            flash = bf16 and all(each.head_width <= _FLASH_HEAD_WIDTH for each in architecture.attentions)
             # Anywhere else, grouped_mm reads its offsets back to the host, which no graph can record.
             graphs = not experts or (bf16 and torch.cuda.get_device_capability(device)[0] in (9, 10))
             tuning = replace(tuning, pass_tokens=4096, pass_nodes=64, cache_bytes=2 * 2**30)
-            tuning = replace(tuning, unmasked_lines=bf16, graphs=graphs)
+            tuning = replace(tuning, unmasked_lines=flash, graphs=graphs)
         # Both make the order of a sum depend on earlier requests.
         return replace(tuning, cache_bytes=0, graphs=False) if deterministic else tuning

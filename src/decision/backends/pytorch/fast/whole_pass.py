@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from decision.backends.pytorch.fast.specs import AttentionSpec
 from decision.backends.pytorch.fast.tree_pass import TreePass
 
 _BLOCK_ROWS = 1024  # Queries in one call, for the kernels that hold all of a call's scores.
@@ -12,10 +13,10 @@ _BLOCK_ROWS = 1024  # Queries in one call, for the kernels that hold all of a ca
 class WholePass(TreePass):
     """Each node is a whole prompt. Linear layers stay causal, and run as in any other pass."""
 
-    def store(self, layer: int, key_value: Tensor) -> None:
+    def store(self, layer: int, key_value: Tensor, spec: AttentionSpec) -> None:
         self._latest = key_value.permute(1, 2, 0, 3)[:, None]  # [2, 1, kv heads, rows, width]
 
-    def attend(self, layer: int, query: Tensor, *, answers_only: bool) -> Tensor:
+    def attend(self, layer: int, query: Tensor, spec: AttentionSpec, *, answers_only: bool) -> Tensor:
         parts = []
         for index, rows in enumerate(self._rows.values()):
             keys, values = self._latest[:, :, :, rows].contiguous()
