@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from decision.backends.checkpoint import Checkpoint
-from decision.backends.pytorch.fast.models import llama, mistral, phi3, qwen, qwen3_5
+from decision.backends.pytorch.fast.models import llama, mistral, phi3, qwen, qwen3_5, qwen3_moe
 from decision.backends.pytorch.fast.specs import ACTIVATIONS, Architecture, UnsupportedFeatureError
 
 # Each with its ``model_type`` names: the text model's, and those of models that wrap it beside a tower.
@@ -12,6 +12,7 @@ ARCHITECTURES: dict[Callable[[Any], Architecture], tuple[str, ...]] = {
     llama.describe: ("llama", "idefics3"),
     qwen.describe: ("qwen2", "qwen3"),
     qwen3_5.describe: ("qwen3_5_text", "qwen3_5_moe_text", "qwen3_5", "qwen3_5_moe"),
+    qwen3_moe.describe: ("qwen3_moe",),
     mistral.describe: ("mistral", "ministral", "ministral3", "mistral3"),
     phi3.describe: ("phi3",),
 }
