@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from decision.backends.checkpoint import Checkpoint
-from decision.backends.pytorch.fast.models import gemma3, llama, mistral, phi3, qwen, qwen3_5, qwen3_moe
+from decision.backends.pytorch.fast.models import gemma3, gemma4, llama, mistral, phi3, qwen, qwen3_5, qwen3_moe
 from decision.backends.pytorch.fast.specs import ACTIVATIONS, Architecture, UnsupportedFeatureError
 
 # Each with its ``model_type`` names: the text model's, and those of models that wrap it beside a tower.
@@ -16,6 +16,7 @@ ARCHITECTURES: dict[Callable[[Any], Architecture], tuple[str, ...]] = {
     mistral.describe: ("mistral", "ministral", "ministral3", "mistral3"),
     phi3.describe: ("phi3",),
     gemma3.describe: ("gemma3_text", "gemma3"),
+    gemma4.describe: ("gemma4_text", "gemma4_unified_text", "gemma4", "gemma4_unified"),
 }
 
 
