@@ -18,15 +18,18 @@ def plain(model, device="cpu", dtype=torch.float32):
     local = local_engine.Plan(options).model
     network = AutoModelForCausalLM.from_pretrained(local.checkpoint.folder, dtype=dtype).to(device).eval()
     letters, layout = network.lm_head.weight[local.label_ids].float(), local.readout.format
+    # Told that only the last position counts, Gemma 4 runs its last layers there alone. That needs padding on the left.
+    trims = bool(getattr(network.config.get_text_config(), "num_kv_shared_layers", 0))
+    side, more = ("left", {"logits_to_keep": 1}) if trims else ("right", {})
 
     @torch.inference_mode()
     def decide(state, questions):
         asked, evidence = parse_questions(questions).values(), layout.render_state(state)
         texts = [local.tokenizer.text(layout.render(evidence, question, question.options)) for question in asked]
-        batch = local.tokenizer.raw(texts, padding=True, padding_side="right", return_tensors="pt").to(device)
+        batch = local.tokenizer.raw(texts, padding=True, padding_side=side, return_tensors="pt").to(device)
         ids, mask = batch["input_ids"], batch["attention_mask"]
-        hidden = network.model(input_ids=ids, attention_mask=mask, use_cache=False).last_hidden_state
-        logits = hidden[torch.arange(len(ids)), mask.sum(1) - 1].float() @ letters.T
+        hidden = network.model(input_ids=ids, attention_mask=mask, use_cache=False, **more).last_hidden_state
+        logits = hidden[torch.arange(len(ids)), -1 if trims else mask.sum(1) - 1].float() @ letters.T
         return [row[: len(question.options)].softmax(0).tolist() for row, question in zip(logits, asked, strict=True)]
 
     return decide

@@ -17,7 +17,7 @@ import transformers
 
 from benchmarks import rivals, workloads
 from decision import load
-from decision.backends.pytorch.hardware import describe_device
+from decision.backends.pytorch.hardware import describe_device, has_native_bf16
 from decision.backends.pytorch.linear import float_linear
 from tests.support.models import SMOL
 
@@ -106,6 +106,19 @@ def hybrid(arguments):
     describe_sharing(decider, next(states), questions)
 
 
+def gemma(arguments):
+    """In float32, and in bf16 too where that is native."""
+    state, questions = request = workloads.three_questions(arguments.request)
+    precisions = {"float32": torch.float32} | ({"bf16": torch.bfloat16} if has_native_bf16(torch.device("cpu")) else {})
+    for size in workloads.GEMMA_SIZES:
+        folder, states = workloads.random_gemma(size, arguments.models, request), workloads.fresh_states(state)
+        for name, dtype in precisions.items():
+            with ours(folder, precision=name) as decider:
+                runners = {f"decision {name}": decider.decide, f"plain {name}": rivals.plain(folder, "cpu", dtype)}
+                race(f"Three questions, {size}, random weights", runners, states, questions, arguments.rounds, "Hello.")
+                describe_sharing(decider, next(states), questions)
+
+
 def file(arguments):
     """One question over many short rows: ``decide_batch`` with question-first, against plain a row at a time."""
     texts, questions = [ticket["state"] for ticket in workloads.TICKETS], {"team": workloads.QUESTIONS["team"]}
@@ -153,7 +166,7 @@ def gpu(arguments):
 
 
 def main():
-    cases = {case.__name__: case for case in (three, one, long, hybrid, file, products, gpu)}
+    cases = {case.__name__: case for case in (three, one, long, hybrid, gemma, file, products, gpu)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"Any of {', '.join(cases)}. Default: all but gpu.")
     parser.add_argument("--request", help="A request file with three questions.")
