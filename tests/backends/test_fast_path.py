@@ -202,7 +202,7 @@ def test_bf16_stays_near_float32(fast, family):
         ("gpt2", {}, "the architecture 'gpt2'"),
         ("llama", {"hidden_act": "gelu"}, "the activation 'gelu'"),
         ("llama", {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 2.0}}, "'dynamic' rotary"),
-        ("qwen2", {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}, "sliding_attention"),
+        ("gemma3_text", {"final_logit_softcapping": 3.0}, "a cap on Gemma 3's logits"),
     ],
 )
 def test_a_feature_that_is_not_implemented_goes_to_the_reference(family, settings, feature):

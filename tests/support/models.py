@@ -4,8 +4,11 @@ import json
 import shutil
 import string
 import tempfile
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
+
+from tests.support.architectures import GEMMA4_MARKUP, TEXT_SETTINGS, TOWERS, gemma4_processor
 
 CAUSAL_FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_5_text", "qwen3_5")
 _QWEN_MARKUP = ("<|image_pad|>", "<|vision_start|>", "<|vision_end|>")
@@ -15,6 +18,7 @@ _IMAGE_TOKENS = {
     "idefics3": ("<image>", "<fake_token_around_image>", "<global-img>"),
 }
 VISION_FAMILIES = tuple(_IMAGE_TOKENS)
+GEMMA4_FAMILIES = ("gemma4", "gemma4_unified")  # They read images and audio.
 SMOL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -29,13 +33,17 @@ _CORPUS = [
     "Evidence: Question: Options: Answer: system user assistant yes no Which team should take this ticket?",
     " ".join(["", *string.ascii_uppercase]),
 ]
+# Stored numbers that are not parameters, and start out changing nothing.
+_BUFFERS = {"layer_scalar": (0.6, 1.2), "std_bias": (-1, 1), "std_scale": (0.5, 2)}
+_BUFFERS |= {"input_min": (-3, -2), "input_max": (2, 3), "output_min": (-3, -2), "output_max": (2, 3)}
 _ROOT = tempfile.TemporaryDirectory(prefix="tiny-models-")
 
 
 def tiny_model(family="llama", *, seed=0, **settings):
     """The folder of a model, built once and shared between tests: use ``copy_model`` to change its files.
 
-    ``family`` is one of CAUSAL_FAMILIES, "qwen3_5_moe", "qwen3_5_moe_text", "idefics3", "t5" or "gpt2" (which only
+    ``family`` is one of CAUSAL_FAMILIES, "qwen3_5_moe", "qwen3_5_moe_text", "idefics3", a key of TEXT_SETTINGS,
+    "t5" or "gpt2" (which only
     the reference runs). ``settings`` go to its config. Those in VISION_FAMILIES read images.
     """
     return _build(family, seed, json.dumps(settings, sort_keys=True))
@@ -56,18 +64,25 @@ def _build(family, seed, settings):
 
     transformers.logging.disable_progress_bar()
     tokenizer = unigram_tokenizer() if family == "t5" else byte_tokenizer(None if family == "gpt2" else CHAT_TEMPLATE)
-    tokenizer.add_tokens(list(_IMAGE_TOKENS.get(family, ())), special_tokens=True)
+    tokenizer.add_tokens(
+        list(GEMMA4_MARKUP if family in GEMMA4_FAMILIES else _IMAGE_TOKENS.get(family, ())), special_tokens=True
+    )
     torch.manual_seed(seed)
     model = _model(family, len(tokenizer), json.loads(settings))
     if family != "t5":  # T5's own initialisation is already large.
         with torch.no_grad():
             for name, parameter in model.named_parameters():
                 _randomise(name, parameter)
+            for name, buffer in model.named_buffers():
+                if bounds := _BUFFERS.get(name.rpartition(".")[2]):
+                    buffer.uniform_(*bounds)
     folder = Path(tempfile.mkdtemp(prefix=f"{family}-", dir=_ROOT.name))
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     if family in VISION_FAMILIES:
         edit_json(folder / "preprocessor_config.json", image_mean=[0.5] * 3, image_std=[0.5] * 3, **_pixels(family))
+    if family in GEMMA4_FAMILIES:
+        edit_json(folder / "processor_config.json", **gemma4_processor(family))
     return folder
 
 
@@ -123,6 +138,11 @@ def _model(family, vocabulary, settings):
         del sizes["intermediate_size"]
         sizes |= {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
         sizes |= {"shared_expert_intermediate_size": 48}
+    sizes |= deepcopy(TEXT_SETTINGS.get(family, {}))
+    if family in TOWERS:
+        ids = {"image_token_id": vocabulary - 5, "audio_token_id": vocabulary - 2} if family in GEMMA4_FAMILIES else {}
+        config = hf.AutoConfig.for_model(family, text_config={**sizes, **settings}, **deepcopy(TOWERS[family]), **ids)
+        return hf.AutoModelForImageTextToText.from_config(config)
     if family not in VISION_FAMILIES:
         return hf.AutoModelForCausalLM.from_config(hf.AutoConfig.for_model(family, **{**sizes, **settings}))
     vision = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 64}

@@ -26,8 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 LEVEL = {"type": "score", "instructions": "How much?", "criteria": ["none", "some", "all"]}
 
 
-def local_model(family):
-    options = ModelOptions(model=str(tiny_model(family)))
+def local_model(family, **settings):
+    options = ModelOptions(model=str(tiny_model(family, **settings)))
     return local_engine.Plan(options).model
 
 
@@ -67,6 +67,9 @@ def assert_answers_like(unmerged, model, adapter):
         ("llama", lambda: peft.LoraConfig(target_modules="all-linear", use_dora=True)),
         ("llama", lambda: peft.IA3Config(target_modules=["k_proj", "down_proj"], feedforward_modules=["down_proj"])),
         ("qwen3_5_text", lambda: peft.LoraConfig(target_modules="all-linear", use_rslora=True)),
+        ("phi3", lambda: peft.LoraConfig(target_modules="all-linear")),
+        ("gemma4", lambda: peft.LoraConfig(target_modules=r".*language_model.*(q|down)_proj")),
+        ("gemma3", lambda: peft.LoraConfig(target_modules=r".*language_model.*(q|down)_proj")),
         ("t5", lambda: peft.LoraConfig(target_modules=["q", "v"])),
     ],
 )
@@ -135,16 +138,25 @@ def test_a_scores_levels_stay_in_sequence():
     assert (lesson.letters, lesson.answers) == (5, [1, 3])
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen3_5", "t5", "gpt2"])
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        *((family, {}) for family in ("llama", "qwen3_5", "t5", "gpt2", "mistral", "phi3", "gemma4")),
+        ("gemma4", {"sliding_window": 512}),  # Wide enough for the tree's one mask.
+        ("gemma3", {"sliding_window": 512}),
+        ("mistral3", {}),
+        ("qwen3_moe", {}),
+    ],
+)
 @pytest.mark.native_bf16(False)
-def test_training_reads_the_logits_that_inference_reads_and_lowers_their_loss(family):
-    model, random = local_model(family), np.random.default_rng(0)
+def test_training_reads_the_logits_that_inference_reads_and_lowers_their_loss(family, settings):
+    model, random = local_model(family, **settings), np.random.default_rng(0)
     question = Choice(criteria=TEAM["criteria"])
     examples = [Example("x", Request(text, {}), question, 0) for text in ("BUG", "refund charge")]
     lessons = [shuffled(model, example, 4, random) for example in examples]
     sequences = [ids for lesson in lessons for ids in lesson.sequences]
     lora = LoraModel(model, choose_placement("cpu", "float32"), 0)
-    engine = load(tiny_model(family), backend="reference").scorer.backend.engine
+    engine = load(tiny_model(family, **settings), backend="reference").scorer.backend.engine
     np.testing.assert_allclose(lora.label_logits(sequences).detach(), engine.label_logits(sequences), atol=2e-4)
     assert lora.learn(lessons, 1e-4)[0] > lora.validate(lessons)[0]
 
