@@ -111,7 +111,7 @@ def test_a_head_learns_from_images_alone(cli, model):
     assert [decider.decide("", QUESTIONS, images=each).answers["colour"].choice for each in unseen] == ["red", "blue"]
 
 
-@pytest.mark.parametrize("family", ["qwen3_5", "idefics3"])
+@pytest.mark.parametrize("family", ["qwen3_5", "idefics3", "gemma4"])
 @pytest.mark.native_bf16(False)
 def test_lora_sees_images_as_the_engine_does_and_its_adapter_keeps_the_tower(cli, model, family):
     from decision.backends.pytorch.hardware import choose_placement

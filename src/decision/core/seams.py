@@ -25,7 +25,7 @@ TEXT_ONLY = "reads text only"
 
 
 def no_images(model: str, obstacle: str) -> InputError:
-    remedy = "Leave them out, or use a Qwen3.5, StartLux-Decision or SmolVLM checkpoint in PyTorch."
+    remedy = "Leave them out, or use a Qwen3.5, StartLux-Decision, Gemma 4 or SmolVLM checkpoint in PyTorch."
     return InputError(f"{model} {obstacle}, so it cannot be asked about images. {remedy}", ("images",))
 
 

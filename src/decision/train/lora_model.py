@@ -31,6 +31,7 @@ from decision.train.lessons import Lesson
 RANK = 16
 
 _PASS_TOKENS = 2048  # Before sharing. Bounds the activations that a backward pass keeps.
+_TOWER = re.compile("vis|audio")
 _LAYER = re.compile(r"(.*?)\.(\d+)\.")
 
 
@@ -41,8 +42,10 @@ class LoraModel:
         self._device = placement.device
         self._label_ids = model.label_ids
         self._network = _load_network(model, placement, images=images)
-        vision = model.tokenizer.vision
-        self._tower = Tower(Weights(model.checkpoint, placement), vision) if images and vision else None
+        self._vision = vision = model.tokenizer.vision if images else None
+        self._tower = (
+            Tower(Weights(model.checkpoint, placement), vision) if vision and vision.features_suffice else None
+        )
         causal = not (model.config.is_encoder_decoder or images or unsupported_feature(model.checkpoint, model.config))
         self._architecture = describe(model.config) if causal else None
         settings = peft.LoraConfig(
@@ -124,8 +127,11 @@ class LoraModel:
             return logits[:, self._label_ids].float()
         # An example's orders nearly always have one length, so batches by length need no padding.
         rows: dict[int, Tensor] = {}
-        for length in sorted(set(map(len, sequences))):
-            batch = [index for index, ids in enumerate(sequences) if len(ids) == length]
+        lengths = sorted(set(map(len, sequences)))
+        batches = [[index for index, ids in enumerate(sequences) if len(ids) == length] for length in lengths]
+        if self._vision and not self._tower:  # The network runs its own tower, a prompt at a time.
+            batches = [[index] for index in range(len(sequences))]
+        for batch in batches:
             rest = answer_arguments(self._network, len(batch))
             logits = self._network(**self._inputs([sequences[index] for index in batch]), **rest).logits
             rows.update(zip(batch, logits[:, -1, self._label_ids].float(), strict=True))
@@ -135,6 +141,8 @@ class LoraModel:
         """For sequences of one length. The tower is not trained, so an image's features serve every order and step."""
         tokens = torch.tensor(sequences, device=self._device)
         if self._tower is None:
+            if self._vision and isinstance(sequences[0], Pictured):
+                return {name: each.to(self._device) for name, each in self._vision.whole_inputs(sequences[0]).items()}
             return {"input_ids": tokens}
         embedded = self._network.get_input_embeddings()(tokens).detach()
         positions = torch.arange(tokens.shape[1]).repeat(3, len(tokens), 1)  # [axes, sequences, tokens]
@@ -154,9 +162,10 @@ def _load_network(model: LetterModel, placement: Placement, *, images: bool) -> 
     vision = model.tokenizer.vision
     if not vision or not (images or vision.has_tower(Weights(model.checkpoint, placement))):
         return load_model(model.checkpoint, model.config, placement)
-    # The whole model's names make the adapter merge into one that still reads images. Its own tower is never run.
+    # The whole model's names make the adapter merge into one that still reads images.
     network = load_model(model.checkpoint, model.config, placement, AutoModelForImageTextToText)
-    network.set_submodule(vision.tower_prefix.rstrip("."), nn.Identity())
+    if vision.features_suffice:  # Its own tower is then never run.
+        network.set_submodule(vision.tower_prefix.rstrip("."), nn.Identity())
     return network
 
 
@@ -165,7 +174,7 @@ def _upper_layers(network: Any) -> list[str]:
     found = [
         (match[1], int(match[2]), name)
         for name, module in network.named_modules()
-        if isinstance(module, nn.Linear | Conv1D) and (match := _LAYER.match(name)) and "vis" not in match[1]
+        if isinstance(module, nn.Linear | Conv1D) and (match := _LAYER.match(name)) and not _TOWER.search(match[1])
     ]
     if not found:
         raise ModelError(f"{type(network).__name__} has no stack of linear layers for LoRA. Use --method head.")

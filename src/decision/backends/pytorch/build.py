@@ -33,7 +33,7 @@ from decision.support.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_TOWER = re.compile(r"(^|\.)(visual|vision_model|connector|(vision|audio)_tower)\.")
+_TOWER = re.compile(r"(^|\.)(visual|vision_model|connector|vision_embedder|(vision|audio)_tower)\.")
 _VOCABULARY_MATRICES = ("embed_tokens.weight", "embed_tokens_per_layer.weight", "lm_head.weight")
 
 
@@ -101,7 +101,10 @@ class EnginePlan:
 
     @property
     def _loads_text_part(self) -> bool:
-        return auto_class(self.checkpoint, self.config) is transformers.AutoModelForCausalLM
+        """Whether transformers' causal class for a model that reads images leaves its tower out."""
+        if not self.vision or auto_class(self.checkpoint, self.config) is not transformers.AutoModelForCausalLM:
+            return False
+        return transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(self.config)].config_class is not type(self.config)
 
     def image_obstacle(self) -> str | None:
         """Why this engine would not read images."""

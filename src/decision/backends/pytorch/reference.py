@@ -9,7 +9,7 @@ from decision.backends.local import Logits
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.kernels import inference
 from decision.backends.pytorch.pretrained import answer_arguments, layers_of, mean_direction
-from decision.backends.vision import Pictured, QwenVision, Vision
+from decision.backends.vision import Pictured, Vision
 from decision.core.seams import Runtime
 
 
@@ -64,9 +64,7 @@ class ReferenceEngine:
     def _forward(self, ids: list[int], **more: bool) -> Any:
         inputs = {"input_ids": torch.tensor([ids])}
         if self._vision and isinstance(ids, Pictured):
-            inputs |= self._vision.inputs([span.image for span in ids.spans])
-            if isinstance(self._vision, QwenVision):
-                inputs["mm_token_type_ids"] = (inputs["input_ids"] == self._vision.token_id).int()
+            inputs = self._vision.whole_inputs(ids)
             if self._with_tower:
                 with torch.inference_mode(False):
                     self.model, self._with_tower = self._with_tower(), None

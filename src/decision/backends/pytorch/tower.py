@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from decision.backends.pytorch.weights import Weights
-from decision.backends.vision import Pictured, QwenVision, Span, Vision
+from decision.backends.vision import Pictured, Span, Vision
 from decision.core.images import Image
 from decision.support.errors import ModelError
 
@@ -64,14 +64,13 @@ class Tower:
         """One image at a time, so that its features do not depend on its company."""
         placement = self._weights.placement
         inputs = self._vision.inputs([image])
-        pixels = inputs["pixel_values"].to(placement.device, placement.dtype)
+        inputs = {
+            name: each.to(placement.device, placement.dtype if each.is_floating_point() else None)
+            for name, each in inputs.items()
+        }
         network = self._network
         self.images_computed += 1
-        if not isinstance(self._vision, QwenVision):
-            return Features(network.connector(network.vision_model(pixels[0]).last_hidden_state)[0], None)
-        grid = inputs["image_grid_thw"]  # [1, 3], in patches
-        rows = network.visual(pixels, grid_thw=grid.to(placement.device)).pooler_output
-        return Features(rows, int(grid[0, 2]) // self._vision.config.vision_config.spatial_merge_size)
+        return Features(self._vision.features(network, inputs), self._vision.grid_columns(inputs))
 
     @cached_property
     def _network(self) -> Any:
@@ -80,26 +79,19 @@ class Tower:
 
         weights = self._weights
         with weights.checkpoint.loading("vision tower"), torch.inference_mode(False), no_init_weights():
-            network = _modules(self._vision)
+            network = nn.ModuleDict(self._vision.modules())
             for name, module in list(network.named_modules()):
-                if type(module) is nn.Linear:
+                # A recipe converts only layers that are stored under their modules' names, and of those few here.
+                if type(module) is nn.Linear and self._stored(name) == f"model.{name}":
                     network.set_submodule(name, weights.linear([f"model.{name}"], bias=module.bias is not None))
-            network.load_state_dict(
-                {name: weights.tensor(f"model.{name}") for name in network.state_dict()}, assign=True
-            )
+            tensors = {name: weights.tensor(self._stored(name)) for name in network.state_dict()}
+            network.load_state_dict(tensors, assign=True)
             return network.to(weights.placement.device).eval()
 
-
-def _modules(vision: Vision) -> nn.Module:
-    """Under their names in the checkpoint."""
-    from transformers import AutoModel
-
-    tower = AutoModel.from_config(vision.config.vision_config, dtype=torch.float32)
-    if isinstance(vision, QwenVision):
-        return nn.ModuleDict({"visual": tower})
-    from transformers.models.idefics3.modeling_idefics3 import Idefics3Connector
-
-    return nn.ModuleDict({"vision_model": tower, "connector": Idefics3Connector(vision.config)})
+    def _stored(self, name: str) -> str:
+        for start, stored in self._vision.stored_names.items():
+            name = name.replace(start, stored)
+        return f"model.{name}"
 
 
 def _grid_positions(length: int, grids: list[tuple[Span, int]]) -> NDArray[np.int64]:
