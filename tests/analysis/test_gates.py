@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from decision import Choice, InputError
+from decision.analysis.compare.comparison import compare_runs
 from decision.analysis.gates.latency import StoredLatency
 from decision.analysis.gates.measures import Evidence
 from decision.analysis.gates.rules import Rule, Rules, parse_rules, read_rules
@@ -127,7 +128,7 @@ def test_automating_nothing_shows_no_error_rate():
 
 def test_latency_comes_from_reports_or_else_from_the_runs():
     def timed(ms):
-        return run(timings=Timings(seconds=1, requests=1, decisions=1, input_tokens=1, latencies_ms=(ms,)))
+        return run(timings=Timings(seconds=1, requests=1, decisions=1, input_tokens=1, latencies_ms=(ms,) * 20))
 
     rules = parse_rules({"max_p95_ms": 100, "max_slowdown": 1.2})
     reports = StoredLatency(p95_ms=110), StoredLatency(p95_ms=100)
@@ -203,3 +204,73 @@ def test_latencies_from_two_machines_are_flagged():
     rules = parse_rules({"max_slowdown": 1})
     assert gate_run(Evidence(run(), None, here, here), rules).warnings == ()
     assert "different machines" in gate_run(Evidence(run(), None, here, there), rules).warnings[0]
+
+
+def changed(made, rows, **fields):
+    """With ids of its own, and other ``fields`` in the first ``rows`` cases."""
+    cases = [replace(case, id=f"T{at}", **(fields if at < rows else {})) for at, case in enumerate(made.cases)]
+    return replace(made, cases=tuple(cases))
+
+
+def relabelled_to_suit(made):
+    """Labels that follow the answers which ``worse`` turned."""
+    made.blocks[0].gold[:400] = made.blocks[0].scores.logits[:400].argmax(axis=1)
+    return made
+
+
+@pytest.mark.parametrize(
+    ("judged", "baseline", "reason"),
+    [
+        (worse(300), run(failed=range(800)), "800 of 800 decisions failed in the baseline"),
+        (worse(40), run(failed=range(40, 100)), "could hide a drop"),
+        (run(failed=range(1, 800)), run(failed=range(1, 800)), "799 of 800 decisions failed"),
+        (relabelled_to_suit(worse(300)), run(), "300 of 800 decisions have another label"),
+        (relabelled_to_suit(worse(40)), run(), "could hide a drop"),
+        (changed(run(), 400, state_hash="edited"), changed(run(), 0), "400 of 800 decisions have another state"),
+        (worse(0), run(rows=5), "the baseline has only 5 of the run's 800"),
+    ],
+)
+def test_no_drop_is_shown_by_pairs_that_failed_changed_or_are_few(judged, baseline, reason):
+    result = gate(judged, baseline, max_accuracy_drop=0.01)
+    assert result.status == "inconclusive"
+    assert reason in result.verdicts[0].reason
+    assert result.warnings == compare_runs(baseline, judged).warnings != ()
+
+
+def test_a_few_failures_corrections_and_new_rows_still_pass():
+    assert gate(run(failed=[3]), run(failed=[3]), max_accuracy_drop=0, min_agreement=1).status == "passed"
+    assert gate(run(wrong=75), run(), max_accuracy_drop=0, min_agreement=1).status == "passed"
+    assert gate(run(), run(rows=700, failed=[3]), max_accuracy_drop=0).status == "passed"
+
+
+def test_two_failures_are_no_agreement():
+    judged, baseline = worse(10), run(failed=range(400, 800))
+    judged.blocks[0].failed[400:] = True
+    (verdict,) = gate(judged, baseline, min_agreement=0.9).verdicts
+    assert (verdict.status, verdict.measure.value, verdict.measure.n) == ("inconclusive", 0.975, 400)
+    assert compare_runs(baseline, judged).agreement.share == 0.975
+    assert gate(judged, baseline, min_agreement=0, slice="half=unsure").verdicts[0].measure.value is None
+
+
+def test_a_slice_in_which_the_baseline_failed_is_undecided_by_itself():
+    verdicts = gate(run(), run(failed=range(400, 470)), max_accuracy_drop=0.5, slice="half").verdicts
+    assert [each.status for each in verdicts] == ["passed", "inconclusive"]
+
+
+@pytest.mark.parametrize("rule", ["min_accuracy", "min_automated", "max_automated_error", "max_p95_ms"])
+def test_a_run_that_mostly_failed_passes_no_rule(rule):
+    timings = Timings(seconds=1, requests=1, decisions=1, input_tokens=1, latencies_ms=(0.01,) * 20)
+    judged = run(failed=range(300, 800), thresholds=certified(0.9), timings=timings)
+    assert gate(judged, max_error=0.05, **{rule: 0.05}).status == "inconclusive"
+
+
+def test_a_handful_of_automated_or_timed_requests_shows_no_rate():
+    timings = Timings(seconds=1, requests=1, decisions=1, input_tokens=1, latencies_ms=(1, 2))
+    judged = run(thresholds=certified(0.995), timings=timings)
+    judged.blocks[0].scores.logits[:3, 0] = 5
+    verdicts = gate(judged, max_automated_error=0.05, max_p95_ms=10).verdicts
+    assert [(each.status, each.measure.n) for each in verdicts] == [("inconclusive", 3), ("inconclusive", None)]
+
+
+def test_a_pass_on_very_few_decisions_is_pointed_out():
+    assert "fewer than 10 decisions" in gate(run(rows=403), min_accuracy=0.9, slice="half").warnings[0]

@@ -46,11 +46,28 @@ def test_a_probability_of_one_is_in_the_last_bin():
     assert [(each.low, each.count, each.accuracy) for each in reliability(probability, correct)] == [(0.9, 2, 0.5)]
 
 
+def noise_floor(probability, groups=None, gold=0):
+    run = run_from_logits(
+        np.log([probability, 1 - probability + 1e-15]).T, np.resize(gold, len(probability)), groups=groups
+    )
+    return ece_noise_floor(run, outcomes_of(run))
+
+
+def test_rows_that_are_present_three_times_have_the_noise_floor_of_once():
+    probability, rows = np.linspace(0.5, 0.99, 300), np.arange(900) // 3
+    assert noise_floor(probability[rows], rows).p95 == pytest.approx(noise_floor(probability).p95)
+
+
+def test_a_few_large_groups_of_unlike_rows_hide_no_miscalibration():
+    probability = np.linspace(0.5, 0.99, 300)
+    assert noise_floor(probability, np.arange(300) // 100, gold=[0, 0, 1]) == noise_floor(probability)
+
+
 def test_the_noise_floor_is_the_ece_of_a_calibrated_model():
     random = np.random.default_rng(1)
-    probability = 0.4 + 0.6 * random.beta(3, 0.6, 400)
+    probability = 0.5 + 0.5 * random.beta(3, 0.6, 400)
     seen = [ece(probability, random.random(400) < probability) for _ in range(500)]
-    floor = ece_noise_floor(probability)
+    floor = noise_floor(probability)
     assert (floor.mean, floor.p95) == pytest.approx((np.mean(seen), np.quantile(seen, 0.95)), rel=0.08)
 
 

@@ -4,6 +4,7 @@ from decision.core.decider import Decider
 from decision.core.requests import make_request
 from decision.datasets.cases import Case, Gold
 from decision.evaluate.job import evaluate_cases
+from decision.jobs.journal import open_journal
 from decision.runs.run import Source
 from tests.support.scorers import KeywordScorer
 
@@ -24,3 +25,29 @@ def test_every_case_is_scored_once_and_stays_in_its_place():
     found = metrics_of(outcomes_of(run))
     assert (run.complete, run.size, found.n, found.correct, found.failed) == (True, 200, 100, 66, 1)
     assert (run.info.timings.requests, len(run.info.timings.latencies_ms)) == (99, 5)
+
+
+def test_a_resumed_evaluation_keeps_its_latencies_until_its_scores_are_forgotten(tmp_path):
+    cases = cases_of([f"sales {at}" for at in range(40)])
+
+    def latencies():
+        return evaluate_cases(
+            Decider(KeywordScorer()), cases, SOURCE, journal=journal, timed=5
+        ).info.timings.latencies_ms
+
+    with open_journal(tmp_path / "progress") as journal:
+        journal.bind(KeywordScorer().provenance, "", "")
+        first = latencies()
+        assert len(first) == 5
+        assert latencies() == first
+        journal.forget_scores()
+        assert latencies() != first
+
+
+def test_copies_and_rows_scored_before_give_way_to_requests_that_can_be_timed(tmp_path):
+    cases = cases_of(["sales"] * 90 + [f"sales {at}" for at in range(10)])
+    with open_journal(tmp_path / "progress") as journal:
+        journal.bind(KeywordScorer().provenance, "", "")
+        evaluate_cases(Decider(KeywordScorer()), cases[:92], SOURCE, journal=journal)
+        run = evaluate_cases(Decider(KeywordScorer()), cases, SOURCE, journal=journal, timed=5)
+    assert len(run.info.timings.latencies_ms) == 5

@@ -98,7 +98,7 @@ def test_a_restarted_run_does_not_show_the_earlier_decisions(run, folder):
         ("decisions.jsonl", '"case":1', '"case":2', "has no case 2"),
         ("decisions.jsonl", '"case":1', '"case":0', "repeats an earlier decision"),
         ("questions.json", "Angry?", "Sad?", "does not match its fingerprint"),
-        ("run.json", '"format": 1', '"format": 2', "Upgrade decision"),
+        ("run.json", '"format": 2', '"format": 3', "Upgrade decision"),
         ("run.json", '"expected": 5', '"expected": 4', "holds 5 decisions where 4"),
     ],
 )

@@ -1,5 +1,6 @@
 """The metrics that mean the same for all data: hard gold, ties to the first option, 10 bins."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from decision.analysis.outcomes import Outcomes
 from decision.core.scores import Floats, Indices
 from decision.runs.blocks import Mask
+from decision.runs.run import Run
 
 BINS = 10
 _RISK_POINTS = 100
@@ -83,15 +85,28 @@ def ece(probability: Floats, correct: Mask) -> float | None:
     return float(np.abs(np.bincount(bin_of(probability), correct - probability)).sum() / len(probability))
 
 
-def ece_noise_floor(probability: Floats) -> NoiseFloor | None:
-    """Simulated, by drawing each answer right with its own probability."""
-    if not len(probability):
+def ece_noise_floor(run: Run, judged: Outcomes) -> NoiseFloor | None:
+    """Simulated, by drawing each answer right with its own probability. Rows that move as one share a draw."""
+    if not len(judged):
         return None
-    index, random = bin_of(probability), np.random.default_rng(0)
+    draw, probability = _draws(run, judged), judged.probability
+    index, random, draws = bin_of(probability), np.random.default_rng(0), int(draw.max()) + 1
     trials = min(1000, max(100, 2_000_000 // len(probability)))
-    gaps = [np.bincount(index, (random.random(len(index)) < probability) - probability) for _ in range(trials)]
+    gaps = [np.bincount(index, (random.random(draws)[draw] < probability) - probability) for _ in range(trials)]
     simulated = np.abs(gaps).sum(axis=1) / len(index)
     return NoiseFloor(float(simulated.mean()), float(np.quantile(simulated, 0.95)))
+
+
+def _draws(run: Run, judged: Outcomes) -> Indices:
+    """[rows]: a number for each question and group. Where its labels differ, only a group's copies move as one."""
+    rows = zip(judged.block.tolist(), judged.group.tolist(), strict=True)
+    keys = [(run.blocks[block].name, group) for block, group in rows]
+    labels = set(zip(keys, judged.gold.tolist(), strict=True))
+    kinds = Counter(key for key, _ in labels)
+    cases = (run.cases[case] for case in judged.case.tolist())
+    numbers: dict[object, int] = {}
+    units = ((key, kinds[key] > 1 and (c.likeness or c.state_hash)) for key, c in zip(keys, cases, strict=True))
+    return np.array([numbers.setdefault(unit, len(numbers)) for unit in units])
 
 
 def reliability(probability: Floats, correct: Mask) -> tuple[ReliabilityBin, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from decision.analysis.metrics import Metrics, NoiseFloor, ReliabilityBin, ece_noise_floor, metrics_of, reliability
 from decision.analysis.outcomes import outcomes_of
-from decision.calibrate.certificates import Certificate, certify_questions
+from decision.calibrate.certificates import Certificate, certify_questions, label_warnings
 from decision.calibrate.labelled import LabelledDecisions, labelled_rows
 from decision.calibrate.temperatures import FOLDS, HIGHEST, LOWEST, SHARED, fit_type, loss_curves
 from decision.core.calibration import Calibration, QuestionTemperature, Threshold
@@ -55,6 +55,7 @@ class Calibrated:
     before: Quality
     after: Quality  # Each row under temperatures that were fitted and chosen without its fold.
     certificates: tuple[Certificate, ...]
+    warnings: tuple[str, ...]  # About the labels.
 
 
 def check_levels(max_errors: Sequence[float]) -> None:
@@ -103,7 +104,11 @@ def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *,
         questions=own,
         fitted_on=tuple(sorted({run.cases[case].state_hash for case in rows.outcomes.case.tolist()})),
     )
-    found = certify_questions(rows, outcomes_of(run, _under(run, calibration.in_force)), sorted(set(max_errors)))
+    outcomes = outcomes_of(run, _under(run, calibration.in_force))
+    warnings = tuple(label_warnings(rows, outcomes))
+    for warning in warnings:
+        logger.warning("%s", warning)
+    found = certify_questions(rows, outcomes, sorted(set(max_errors)))
     # A pool's error rate says nothing of any one question in it, so its threshold is only reported.
     thresholds = tuple(
         Threshold(max_error=c.max_error, questions=c.questions, min_probability=None if c.pooled else c.min_probability)
@@ -119,6 +124,7 @@ def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *,
         before=_quality(run, _under(run, start), targets),
         after=_quality(run, out_of_fold, targets),
         certificates=found,
+        warnings=warnings,
     )
 
 
@@ -204,4 +210,4 @@ def _quality(run: Run, log_p: Sequence[Floats], targets: Sequence[Floats]) -> Qu
     judged = outcomes.take(outcomes.judged)
     losses = np.concatenate([-(target * each).sum(axis=1) for target, each in zip(targets, log_p, strict=True)])
     bins = reliability(judged.probability, judged.correct)
-    return Quality(metrics_of(outcomes), float(np.nanmean(losses)), ece_noise_floor(judged.probability), bins)
+    return Quality(metrics_of(outcomes), float(np.nanmean(losses)), ece_noise_floor(run, judged), bins)

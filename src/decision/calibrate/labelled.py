@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision.analysis.outcomes import Outcomes, outcomes_of
+from decision.calibrate.echoes import REMEDY
 from decision.core.scores import Indices
 from decision.runs.blocks import Block
 from decision.runs.run import Run
-from decision.support.errors import InputError
+from decision.support.errors import InputError, quote
 
 logger = logging.getLogger(__name__)
 
@@ -37,11 +38,13 @@ class LabelledDecisions:
     question: Indices  # Into ``recurring``, or ONE_OFF.
     type: NDArray[np.str_]
     # Both follow the states' hashes. They shuffle the rows without labels, and the same way in any order of the file.
-    rank: Indices
+    rank: Indices  # The same for copies of a state.
     group: Indices
+    warnings: tuple[str, ...]
 
 
 def labelled_rows(run: Run) -> LabelledDecisions:
+    run, warnings = _without_model_labels(run)
     trained_on = np.array([case.trained_on for case in run.cases], np.bool_)
     blocks = tuple(block.take(rows) for block in run.blocks if (rows := block.labelled & ~trained_on[block.case]).any())
     if all(block.failed.all() for block in blocks):
@@ -51,7 +54,7 @@ def labelled_rows(run: Run) -> LabelledDecisions:
         logger.warning("%d cases were left out, because the adapter was trained on them.", trained_on.sum())
     run = replace(run, blocks=blocks)
     outcomes = outcomes_of(run)
-    rank = np.argsort(np.argsort([case.state_hash for case in run.cases], kind="stable"))
+    rank = np.unique([case.state_hash for case in run.cases], return_inverse=True)[1]
     first_of_group = np.full(len(rank), len(rank))
     np.minimum.at(first_of_group, run.groups, rank)
     recurring = _recurring(run, len(np.unique(outcomes.group)))
@@ -59,8 +62,28 @@ def labelled_rows(run: Run) -> LabelledDecisions:
     question = np.array([numbers.get(block.question.fingerprint, ONE_OFF) for block in blocks])[outcomes.block]
     kind = np.array([block.question.type for block in blocks])[outcomes.block]
     return LabelledDecisions(
-        run, outcomes, recurring, question, kind, rank[outcomes.case], first_of_group[outcomes.group]
+        run, outcomes, recurring, question, kind, rank[outcomes.case], first_of_group[outcomes.group], warnings
     )
+
+
+def _without_model_labels(run: Run) -> tuple[Run, tuple[str, ...]]:
+    """A model's answers may teach, but they never certify."""
+    marked = {name for case in run.cases for name in case.model_labelled}
+    blocks, left_out = [], 0
+    for block in run.blocks:
+        if block.name in marked:
+            by_model = np.array([block.name in run.cases[case].model_labelled for case in block.case.tolist()])
+            left_out += int(by_model.sum())
+            blocks.append(block.take(~by_model))
+        else:
+            blocks.append(block)
+    if not left_out:
+        return run, ()
+    subject = f"{left_out:,} labels of {', '.join(map(quote, sorted(marked)))} are a model's answers"
+    if not any(block.labelled.any() for block in blocks):
+        raise InputError(f"all {subject}, by their column's name or its source column, and certify nothing. {REMEDY}")
+    warning = f"{subject}, and were left out. If the others were picked for review, no threshold holds. {REMEDY}"
+    return replace(run, blocks=tuple(blocks)), (warning,)
 
 
 def _recurring(run: Run, all_groups: int) -> tuple[Recurring, ...]:

@@ -25,6 +25,7 @@ class Case:
     gold: Mapping[str, Gold] = field(default_factory=dict)  # By question name. Some or all may be unlabelled.
     group: str | None = None  # Cases of one group stay together in every split and resample.
     slices: Mapping[str, str] = field(default_factory=dict)  # Such as family, tier or a table's column.
+    model_labelled: tuple[str, ...] = ()  # The questions whose label is a model's answer, and so certifies nothing.
 
 
 @dataclass(frozen=True, slots=True)

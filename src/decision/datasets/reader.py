@@ -19,6 +19,7 @@ from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.columns import Layout, check_request_flags, choose_layout, point_out_labels
 from decision.datasets.images import NO_IMAGES, cell_images, holds_assets, is_picture_column
 from decision.datasets.labels import fold_name
+from decision.datasets.model_labels import model_labelled
 from decision.datasets.options import NO_GROUP, DataOptions
 from decision.datasets.rows import Record, Rows, cell_json, cell_text, with_paths
 from decision.datasets.shapes import Asked, Fields
@@ -133,7 +134,8 @@ class CaseReader:
                 gold[question] = found
         slices = _slices(row, {"family", "workflow", "tier"} & row.keys())
         group = None if self._options.group_column == NO_GROUP else row.get(self._options.group_column or "group")
-        return Case(name, record.place, request, gold, _word(group), slices)
+        by_model = model_labelled(row, self._options.labels, gold)
+        return Case(name, record.place, request, gold, _word(group), slices, by_model)
 
     def _table_case(self, name: str, record: Record) -> Case:
         row = record.fields
@@ -163,7 +165,8 @@ class CaseReader:
         # A JSON row has no header, and may have a key that the first rows lacked.
         is_new = not (self._options.group_column or "group" in self._guessed_from or "group" in self._asked.labels)
         group = _word(row.get(layout.group or "group")) if layout.group or is_new else None
-        return Case(name, record.place, request, gold, group, _slices(row, row.keys() - layout.used))
+        slices, by_model = _slices(row, row.keys() - layout.used), model_labelled(row, layout.labels, gold)
+        return Case(name, record.place, request, gold, group, slices, by_model)
 
     def _with_images(self, request: Request, row: Fields, columns: tuple[str, ...]) -> Request:
         images = [image for column in columns for image in cell_images(row.get(column))]

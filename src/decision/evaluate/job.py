@@ -1,5 +1,6 @@
 """Evaluating cases with a Decider, into a run."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -144,10 +145,18 @@ def _score(
             if report:
                 report(len(results), len(requests))
 
-    # One more than asked for, because the first request also warms the model up.
-    for index in spread(len(requests), timed + 1 if timed else 0):
-        score([index])
-    latencies = [call.seconds for call in stopwatch.calls[1:] if call.answered]
+    latencies = _kept_latencies(journal, decider.scorer.provenance)
+    # Where the spread meets a copy, or what an earlier sitting scored, a later request takes its place.
+    for index in chain(spread(len(requests), timed + 1), range(len(requests))):
+        if len(latencies) >= timed or len(stopwatch.calls) > 2 * timed:
+            break
+        calls = len(stopwatch.calls)
+        if index not in results:
+            score([index])
+        if 0 < calls < len(stopwatch.calls) and stopwatch.calls[-1].answered:  # The first call warms the model up.
+            latencies[requests[index].content_hash()] = round(1000 * stopwatch.calls[-1].seconds, 3)
+            if journal:
+                journal.record(latencies=json.dumps([decider.scorer.provenance.model_dump(mode="json"), latencies]))
     score([index for index in range(len(requests)) if index not in results])
 
     answered = list(chain.from_iterable(call.answered for call in stopwatch.calls))
@@ -156,9 +165,18 @@ def _score(
         requests=len(answered),
         decisions=sum(len(each.scores) for each in answered),
         input_tokens=sum(each.input_tokens for each in answered),
-        latencies_ms=tuple(round(1000 * seconds, 3) for seconds in latencies),
+        latencies_ms=tuple(latencies.values()),
     )
     return [results[index] for index in range(len(requests))], timings
+
+
+def _kept_latencies(journal: Journal | None, provenance: Provenance) -> dict[str, float]:
+    """Milliseconds by request, from earlier sittings on the same device whose scores still stand."""
+    if not journal or not (stored := journal.fact("latencies")):
+        return {}
+    measured_on, latencies = json.loads(stored)
+    same = not Provenance.model_validate(measured_on).differences(provenance)
+    return {request: ms for request, ms in latencies.items() if same and journal.find(request)}
 
 
 def _count_warnings(results: Sequence[Result]) -> tuple[RunWarning, ...]:

@@ -83,6 +83,7 @@ class Summary:
     info: RunInfo
     cases: int
     trained_on: int  # Cases that an adapter in force was fitted on.
+    model_labelled: int  # Cases whose file shows a label to be a model's answer.
     wide: int  # Decisions that were read in rounds.
     decisions: int
     failed: int  # Unlabelled decisions included, unlike ``metrics.failed``.
@@ -116,6 +117,7 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
         info=run.info,
         cases=len(run.cases),
         trained_on=sum(case.trained_on for case in run.cases),
+        model_labelled=sum(bool(case.model_labelled) for case in run.cases),
         wide=sum(len(block) for block in run.blocks if block.scores.rounds),
         decisions=run.size,
         failed=int(outcomes.failed.sum()),
@@ -129,7 +131,7 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
             ece=ece_interval(judged.probability, judged.correct, judged.group),
             score_mae=_from_zero(mean_interval(np.abs(judged.level - judged.gold), judged.group)),
         ),
-        ece_noise_floor=metrics.ece_noise_floor(judged.probability),
+        ece_noise_floor=metrics.ece_noise_floor(run, judged),
         baselines=confusion.baselines(outcomes, recurring),
         soft_metrics=soft_metrics(run, log_p),
         suite_metrics=suite_metrics(run, outcomes, log_p),

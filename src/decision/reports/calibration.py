@@ -38,19 +38,22 @@ def report_path(out: Path, named: Path | None) -> Path:
 
 
 def calibration_json(result: Calibrated) -> dict[str, Any]:
-    stored = result.calibration.model_dump(mode="json", include={"format", "temperatures", "questions", "thresholds"})
+    stored = result.calibration.model_dump(mode="json", include={"temperatures", "questions", "thresholds"})
     certificates = [{k: v for k, v in asdict(each).items() if k != "questions"} for each in result.certificates]
-    return stored | {"before": asdict(result.before), "after": asdict(result.after), "certificates": certificates}
+    quality = {"before": asdict(result.before), "after": asdict(result.after)}
+    return {"format": 1, **stored, **quality, "certificates": certificates, "warnings": result.warnings}
 
 
 def calibration_document(result: Calibrated, info: RunInfo) -> Document:
     ranked = sorted(result.certificates, key=lambda each: (each.min_probability is None, -each.max_error))
     charts = [reliability_chart({"before": result.before.reliability, "after": result.after.reliability})]
+    doubts: list[Part] = [Finding(warning, "warn") for warning in result.warnings]
     parts: list[Part] = [
         *map(_sentence, ranked[:_MOST_SENTENCES]),
         *([Finding(_CAVEAT)] if any(each.min_probability is not None for each in ranked) else []),
         *_uncounted(result),
         *_effect(result),
+        *([Section("Check the labels", doubts, detail=True)] if doubts else []),  # The terminal has them as warnings.
         Section("Before and after", [_quality_table(result), Charts(charts)]),
         Section("Temperatures", [_temperature_table(result)]),
         Section("Thresholds", [_threshold_table(result)], detail=len(ranked) <= _MOST_SENTENCES),
@@ -101,6 +104,11 @@ def _uncounted(result: Calibrated) -> Iterator[Finding]:
         yield Finding(
             f"{counting:,} of the {labels:,} labels count towards a threshold. Rows that share a group or a state "
             "count once, and unfamiliar, blank and failed ones are never automated."
+        )
+    if any(each.copies_decide for each in result.certificates):
+        yield Finding(
+            "A threshold must also hold on the rows as they occur, copies included, and here that is the stricter "
+            "test. If a few texts fill much of the traffic, answer those by rule and calibrate on the others."
         )
 
 

@@ -81,16 +81,7 @@ def _findings(comparison: Comparison) -> Iterator[Finding]:
         )
     yield Finding(f"{flips}.")
     yield from map(Finding, (f"Setting: {difference}." for difference in comparison.differences))
-    if comparison.only_in_base or comparison.only_in_run:
-        counts = f"{comparison.only_in_base:,} only in the base, and {comparison.only_in_run:,} only in the run"
-        yield Finding(f"Unpaired decisions are left out: {counts}.", "warn")
-    if names := comparison.reworded:
-        more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-        yield Finding(f"The wording changed for {', '.join(repr(excerpt(n, 40)) for n in names[:5])}{more}.", "warn")
-    if comparison.changed_states:
-        yield Finding(f"The state changed in {counted(comparison.changed_states, 'decision')}, paired by id.", "warn")
-    if comparison.relabelled:
-        yield Finding(f"{counted(comparison.relabelled, 'label')} changed. Both are judged on the run's.", "warn")
+    yield from (Finding(warning, "warn") for warning in comparison.warnings)
 
 
 def _loss_row(name: str, change: Change | None) -> list[str]:

@@ -152,6 +152,11 @@ def _measurement(summary: Summary) -> Iterator[Finding]:
     if summary.trained_on:
         text = f"The adapter was trained on {summary.trained_on:,} of these {counted(summary.cases, 'case')}"
         yield Finding(f"{text}, which flatters every figure. Evaluate on rows that it has not seen.", "warn")
+    if summary.model_labelled:
+        text = (
+            f"The labels of {summary.model_labelled:,} of these {counted(summary.cases, 'case')} are a model's answers"
+        )
+        yield Finding(f"{text}, so accuracy is only agreement with it. They certify nothing.", "warn")
     if info.calibration_overlap:
         yield Finding(
             f"The calibration was fitted on {info.calibration_overlap:,} of these {counted(summary.cases, 'case')}. "

@@ -117,5 +117,5 @@ def _measurements(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "Probability on the letters", f"{percent(info.letter_mass)}, on a sample"
     if (timings := info.timings) and timings.requests:
         yield "Model time", f"{timings.seconds:,.1f} s for {counted(timings.requests, 'request')}"
-        if timings.p95_ms is not None:
-            yield "Latency", f"p95 {timings.p95_ms:,.0f} ms over {counted(len(timings.latencies_ms), 'single request')}"
+    if timings and timings.p95_ms is not None:
+        yield "Latency", f"p95 {timings.p95_ms:,.0f} ms over {counted(len(timings.latencies_ms), 'single request')}"

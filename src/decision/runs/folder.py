@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
@@ -10,9 +11,11 @@ from pydantic_core import to_json
 from typing_extensions import TypedDict
 
 from decision.core.questions import Question, parse_question
+from decision.core.requests import Request
 from decision.core.scores import Scores
 from decision.datasets.cases import Gold
 from decision.runs.blocks import Decision, make_blocks
+from decision.runs.likeness import likeness
 from decision.runs.run import Run, RunCase, RunInfo
 from decision.support.errors import InputError, located, quote
 from decision.support.storage import FORMAT, read_object, read_stored, replacing, write_text
@@ -30,7 +33,7 @@ Item = TypeVar("Item")
 
 
 class _Questions(BaseModel):
-    format: Literal[1]
+    format: Literal[1] = 1
     questions: dict[str, dict[str, Any]]  # Wire forms, by fingerprint.
 
 
@@ -41,6 +44,8 @@ class _CaseLine(TypedDict):
     slices: NotRequired[dict[str, str]]
     state: NotRequired[Any]
     trained_on: NotRequired[bool]
+    likeness: NotRequired[str]
+    model_labelled: NotRequired[tuple[str, ...]]
 
 
 class _RoundLine(TypedDict):
@@ -130,7 +135,8 @@ def _write_lines(path: Path, lines: Iterable[Mapping[str, object]]) -> None:
 
 def _case_line(case: RunCase) -> dict[str, object]:
     line = {"id": case.id, "state_hash": case.state_hash, "group": case.group, "slices": case.slices or None}
-    return {**line, "trained_on": case.trained_on or None, "state": case.state}
+    marks = {"trained_on": case.trained_on or None, "model_labelled": case.model_labelled or None}
+    return {**line, **marks, "likeness": case.likeness, "state": case.state}
 
 
 def _decision_line(decision: Decision) -> dict[str, object]:
@@ -156,6 +162,7 @@ def _read_contents(info: RunInfo, folder: Path) -> Run:
         if any(question.fingerprint != fingerprint for fingerprint, question in questions.items()):
             raise InputError(f"a question does not match its fingerprint. {_REMEDY}")
     cases = tuple(_read_lines(folder / _CASES_FILE, _CaseLine, lambda line: RunCase(**line)))
+    cases = tuple(map(_with_likeness, cases)) if info.format == 1 else cases
     seen: set[tuple[int, str]] = set()
 
     def decision(line: _DecisionLine) -> Decision:
@@ -172,6 +179,12 @@ def _read_contents(info: RunInfo, folder: Path) -> Run:
         return Decision(line["case"], line["name"], question, result, gold, *marks)
 
     return Run(info, cases, make_blocks(_read_lines(folder / _DECISIONS_FILE, _DecisionLine, decision)))
+
+
+def _with_likeness(case: RunCase) -> RunCase:
+    """Format 1 stored none, but it follows from a text that was kept and came without images."""
+    request = Request(case.state, {})
+    return replace(case, likeness=likeness(request)) if request.state_hash == case.state_hash else case
 
 
 def _read_lines(path: Path, schema: type, convert: Callable[[Any], Item]) -> Iterator[Item]:

@@ -15,6 +15,7 @@ from decision.core.scores import Indices, Temperatures
 from decision.datasets.cases import Case
 from decision.datasets.options import Origin
 from decision.runs.blocks import Block
+from decision.runs.likeness import likeness
 from decision.support.values import Json, digest, is_blank
 
 _BLANK_STATES = {digest(""), digest(None), digest([]), digest({})}
@@ -36,13 +37,13 @@ class Source(_Stored):
 
 
 class Timings(_Stored):
-    """Of the requests that the model answered in this sitting. Loading is not counted, nor are resumed answers."""
+    """Of the requests that the model answered in the last sitting, without loading."""
 
     seconds: float = Field(ge=0)
     requests: int = Field(ge=0)
     decisions: int = Field(ge=0)
     input_tokens: int = Field(ge=0)
-    latencies_ms: tuple[float, ...] = ()  # Of a sample of requests that were sent one at a time.
+    latencies_ms: tuple[float, ...] = ()  # Of a sample of requests that were sent one at a time, in any sitting.
 
     @property
     def p95_ms(self) -> float | None:
@@ -70,7 +71,7 @@ class OrderSensitivity(_Stored):
 class RunInfo(_Stored):
     """The contents of ``run.json``."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     status: Literal["complete", "incomplete"] = "complete"
     created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     provenance: Provenance
@@ -93,12 +94,16 @@ class RunCase:
     group: str | None = None
     slices: dict[str, str] = field(default_factory=dict)
     state: Json = None  # None also when the run keeps no text.
-    trained_on: bool = False  # A head or adapter in force was fitted on this state.
+    trained_on: bool = False  # A head or adapter in force was fitted on this state, or on a near copy.
+    likeness: str | None = None  # The hash that near copies share, where it is not ``state_hash``.
+    model_labelled: tuple[str, ...] = ()  # The questions whose label is a model's answer.
 
     @classmethod
     def of(cls, case: Case, *, keep_text: bool = True, trained_on: frozenset[str] = frozenset()) -> Self:
         state_hash, state = case.request.state_hash, case.request.state if keep_text else None
-        return cls(case.id, state_hash, case.group, dict(case.slices), state, state_hash in trained_on)
+        alike = likeness(case.request)
+        seen, own = state_hash in trained_on or alike in trained_on, None if alike == state_hash else alike
+        return cls(case.id, state_hash, case.group, dict(case.slices), state, seen, own, case.model_labelled)
 
     @property
     def blank(self) -> bool:
@@ -132,7 +137,7 @@ class Run:
 
 
 def groups_of(cases: Sequence[RunCase]) -> Indices:
-    """[cases]: each case's cluster, numbered from 0. Cases that share a group or a state are not independent."""
+    """[cases]: each case's cluster, numbered from 0. Cases of one group, and near copies, are not independent."""
     parent = list(range(len(cases)))
 
     def root(index: int) -> int:
@@ -147,5 +152,5 @@ def groups_of(cases: Sequence[RunCase]) -> Indices:
         if case.group is not None:
             parent[root(index)] = root(first_of_group.setdefault(case.group, index))
         if not case.blank:
-            parent[root(index)] = root(first_of_state.setdefault(case.state_hash, index))
+            parent[root(index)] = root(first_of_state.setdefault(case.likeness or case.state_hash, index))
     return np.unique(np.array([root(index) for index in range(len(parent))], np.intp), return_inverse=True)[1]

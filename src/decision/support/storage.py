@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from decision.support.errors import InputError, located, quote
 from decision.support.values import digest, parse_json
 
-FORMAT = 1
+FORMAT = 1  # Of every report, and of each kind of file whose schema has no later one as its default.
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -114,11 +114,16 @@ def read_object(path: Path, *, strict: bool = True) -> dict[str, Any]:
     return stored
 
 
-def check_format(found: object) -> None:
-    if isinstance(found, int) and found > FORMAT:
-        raise InputError(f"written in format {found}, and this release reads format {FORMAT}. Upgrade decision.")
-    if found != FORMAT:
-        raise InputError(f"not written by decision: its 'format' is {quote(found)}, not {FORMAT}.")
+def check_format(found: object, latest: int = FORMAT) -> None:
+    if isinstance(found, int) and found > latest:
+        raise InputError(f"written in format {found}, and this release reads format {latest}. Upgrade decision.")
+    if found not in range(1, latest + 1):
+        raise InputError(f"not written by decision: its 'format' is {quote(found)}, not {latest}.")
+
+
+def format_of(schema: type[BaseModel]) -> int:
+    """The format in which this kind of file is written. Every earlier one is read too."""
+    return int(schema.model_fields["format"].default)
 
 
 def validate(schema: type[Model], stored: object) -> Model:
@@ -141,5 +146,5 @@ def read_stored(path: Path, schema: type[Model]) -> Model:
     """One of our own versioned JSON files."""
     stored = read_object(path)
     with located(str(path)):
-        check_format(stored.get("format"))
+        check_format(stored.get("format"), format_of(schema))
         return validate(schema, stored)

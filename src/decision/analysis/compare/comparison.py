@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from decision.analysis.automation import automated
+from decision.analysis.compare.cautions import pair_cautions
 from decision.analysis.compare.escalation import Escalation, escalation_of
 from decision.analysis.compare.paired import accuracy_change_interval, mcnemar
 from decision.analysis.compare.pairing import Pairs, pair_runs
@@ -79,6 +80,7 @@ class Comparison:
     relabelled: int
     reworded: tuple[str, ...]  # Question names.
     differences: tuple[Difference, ...]
+    warnings: tuple[str, ...]
     agreement: Agreement
     clear_agreement: Agreement  # Where the base's margin is at least CLEAR_MARGIN.
     agreement_by_type: dict[str, Agreement]
@@ -100,17 +102,16 @@ def compare_runs(base: Run, run: Run) -> Comparison:
             "the runs share no decision. A pair needs the same state or id, question name and option ids. "
             "Evaluate both models on the same data."
         )
-    blocks = list(zip(pairs.base.blocks, pairs.run.blocks, strict=True))
-    types = np.array([new.question.type for _, new in blocks])[pairs.after.block]
-    old_states, new_states = (np.array([case.state_hash for case in each.cases]) for each in (base, run))
+    types = np.array([block.question.type for block in pairs.run.blocks])[pairs.after.block]
     moved = pairs.change[~np.isnan(pairs.change)]
     return Comparison(
         paired=paired,
         only_in_base=base.size - paired,
         only_in_run=run.size - paired,
-        changed_states=int((old_states[pairs.before.case] != new_states[pairs.after.case]).sum()),
-        relabelled=pairs.relabelled,
-        reworded=tuple({new.name: None for old, new in blocks if old.question.fingerprint != new.question.fingerprint}),
+        changed_states=int(pairs.changed_state.sum()),
+        relabelled=int(pairs.relabelled.sum()),
+        reworded=pairs.reworded,
+        warnings=tuple(pair_cautions(base, run, pairs)),
         differences=tuple(base.info.provenance.differences(run.info.provenance)),
         agreement=agreement_of(pairs, np.ones(paired, np.bool_)),
         clear_agreement=agreement_of(pairs, pairs.margin >= CLEAR_MARGIN - 1e-12),
@@ -126,6 +127,8 @@ def compare_runs(base: Run, run: Run) -> Comparison:
 
 
 def agreement_of(pairs: Pairs, rows: Mask, level: float = 0.95) -> Agreement:
+    """Two failures are no agreement, and are left out."""
+    rows = rows & ~pairs.both_failed
     same = pairs.same[rows]
     share = float(same.mean()) if len(same) else None
     return Agreement(len(same), share, share_interval(same, pairs.after.group[rows], level))

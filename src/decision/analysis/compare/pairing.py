@@ -31,8 +31,20 @@ class Pairs:
     kl: Floats  # From the base's probabilities to the run's. This and the next are NaN where either failed.
     change: Floats  # The largest change in one option's probability.
     margin: Floats  # Between the base's two most probable options.
-    relabelled: int
+    relabelled: Mask
+    changed_state: Mask  # The pair shares only its id.
     base_found: Mask  # [the whole base's decisions]: those that have a partner.
+    run_found: Mask  # The same for the whole run.
+
+    @property
+    def both_failed(self) -> Mask:
+        return self.before.failed & self.after.failed
+
+    @property
+    def reworded(self) -> tuple[str, ...]:
+        """The names of the questions whose wording changed."""
+        blocks = zip(self.base.blocks, self.run.blocks, strict=True)
+        return tuple({new.name: None for old, new in blocks if old.question.fingerprint != new.question.fingerprint})
 
     @property
     def accuracy_changes(self) -> Floats:
@@ -42,19 +54,19 @@ class Pairs:
 
 def pair_runs(base: Run, run: Run) -> Pairs:
     """Pair by state and then by id, within a question's name and option ids. Wording and option order may differ."""
-    olds, news, orders, relabelled = [], [], [], 0
-    found = [np.zeros(len(block), np.bool_) for block in base.blocks]
+    olds, news, orders, relabelled = [], [], [], []
+    base_found, run_found = ([np.zeros(len(block), np.bool_) for block in side.blocks] for side in (base, run))
     for old_block, old_rows, new_block, new_rows in _matched_blocks(base, run):
         old, new = base.blocks[old_block].take(old_rows), run.blocks[new_block].take(new_rows)
         position = {option: index for index, option in enumerate(old.question.option_ids)}
         order = np.array([position[option] for option in new.question.option_ids])  # The run's options, in the base.
         old_gold = _mapped(old.gold, np.argsort(order))
         gold = np.where(new.labelled, new.gold, old_gold)
-        relabelled += int((old.labelled & (gold != old_gold)).sum())
+        relabelled.append(old.labelled & (gold != old_gold))
         olds.append(replace(old, gold=_mapped(gold, order)))
         news.append(replace(new, gold=gold))
         orders.append(order)
-        found[old_block][old_rows] = True
+        base_found[old_block][old_rows] = run_found[new_block][new_rows] = True
     base, run = replace(base, blocks=tuple(olds)), replace(run, blocks=tuple(news))
     old_logs, new_logs = run_log_probabilities(base), run_log_probabilities(run)
     before, after = outcomes_of(base, old_logs), outcomes_of(run, new_logs)
@@ -62,8 +74,21 @@ def pair_runs(base: Run, run: Run) -> Pairs:
     chosen = np.where(after.failed, after.answer, joined(orders, np.intp)[first_option + after.answer])
     shifts = [_shifts(old[:, order], new) for old, new, order in zip(old_logs, new_logs, orders, strict=True)]
     kl, change, margin = (joined([each[column] for each in shifts], np.float64) for column in range(3))
-    same = chosen == before.answer
-    return Pairs(base, run, before, after, same, kl, change, margin, relabelled, joined(found, np.bool_))
+    old_states, new_states = (np.array([case.state_hash for case in side.cases]) for side in (base, run))
+    return Pairs(
+        base=base,
+        run=run,
+        before=before,
+        after=after,
+        same=chosen == before.answer,
+        kl=kl,
+        change=change,
+        margin=margin,
+        relabelled=joined(relabelled, np.bool_),
+        changed_state=old_states[before.case] != new_states[after.case],
+        base_found=joined(base_found, np.bool_),
+        run_found=joined(run_found, np.bool_),
+    )
 
 
 def _mapped(gold: Indices, order: Indices) -> Indices:

@@ -1,16 +1,17 @@
 """What each kind of gate rule measures, with its interval."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from decision.analysis.automation import automated
-from decision.analysis.compare.comparison import accuracy_change, agreement_of
 from decision.analysis.compare.pairing import Pairs, pair_runs
-from decision.analysis.gates.latency import StoredLatency
+from decision.analysis.gates.evidence import Measure, too_many
+from decision.analysis.gates.latency import StoredLatency, own_latency
+from decision.analysis.gates.paired import measure_pairs
 from decision.analysis.gates.rules import Rule, Rules
-from decision.analysis.intervals import Interval, ece_interval, mean_interval, share_interval
+from decision.analysis.intervals import ece_interval, mean_interval, share_interval
 from decision.analysis.metrics import ece, known_mean
 from decision.analysis.outcomes import Outcomes, outcomes_of
 from decision.analysis.slices import slice_keys, slice_rows
@@ -19,13 +20,7 @@ from decision.runs.blocks import Mask
 from decision.runs.run import Run
 from decision.support.errors import InputError
 
-
-@dataclass(frozen=True)
-class Measure:
-    value: float | None  # None where there was nothing to measure, which ``doubt`` explains.
-    interval: Interval | None = None
-    n: int | None = None
-    doubt: str | None = None  # Why a value within its limit still cannot pass.
+_FEWEST_AUTOMATED = 20  # One error among fewer is more than 5%.
 
 
 @dataclass(frozen=True)
@@ -55,7 +50,7 @@ class Evidence:
         return outcomes_of(self.run)
 
     @cached_property
-    def _pairs(self) -> Pairs:
+    def pairs(self) -> Pairs:
         if self.baseline is None:
             raise InputError("needs a run to compare with. Pass --baseline RUN.")
         return pair_runs(self.baseline, self.run)
@@ -63,7 +58,7 @@ class Evidence:
     @cached_property
     def _unpaired(self) -> Outcomes | None:
         """The baseline's decisions that have no partner."""
-        found = self._pairs.base_found
+        found = self.pairs.base_found
         return outcomes_of(self.baseline).take(~found) if self.baseline and not found.all() else None
 
     def slice_values(self, key: str, rule: Rule) -> list[str]:
@@ -76,7 +71,7 @@ class Evidence:
     def measure(self, rule: Rule, where: SliceValue | None, rules: Rules) -> Measure:
         level = rules.confidence_level or 0.95
         if rule.is_paired:
-            return self._against_baseline(rule, where, level)
+            return self._against_baseline(rule, where, rules)
         match rule.kind:
             case "max_p95_ms" | "max_slowdown":
                 return self._latency(rule)
@@ -96,23 +91,17 @@ class Evidence:
             rows[self._slices[outcomes, where.key].get(where.value, [])] = True
         return rows
 
-    def _against_baseline(self, rule: Rule, where: SliceValue | None, level: float) -> Measure:
-        pairs, unpaired, doubt = self._pairs, self._unpaired, None
+    def _against_baseline(self, rule: Rule, where: SliceValue | None, rules: Rules) -> Measure:
+        pairs, unpaired, lacking = self.pairs, self._unpaired, 0
         rows = self._rows(pairs.run, pairs.after, where)
-        if self.baseline and unpaired:  # The rows that a run lacks may be the very ones that it would get wrong.
-            lacking = self._rows(self.baseline, unpaired, where) & _matter(unpaired, rule)
-            doubt = f"the run lacks {lacking.sum():,} of the baseline's decisions" if lacking.any() else None
-        if not rows.any():
-            if doubt and len(pairs.after):
-                return Measure(None, n=0, doubt=doubt)
+        if self.baseline and unpaired:
+            lacking = int((self._rows(self.baseline, unpaired, where) & _matter(unpaired, rule)).sum())
+        if not rows.any() and not (lacking and len(pairs.after)):
             raise InputError("matches no decision that the run and the baseline share. Evaluate both on the same data.")
-        if rule.kind == "min_agreement":
-            agreement = agreement_of(pairs, rows, level)
-            return Measure(agreement.share, agreement.interval, agreement.n, doubt)
-        rows = _labelled(pairs.after, rows)
-        change = accuracy_change(pairs, rows, level)
-        interval = change.interval and Interval(-change.interval.high, -change.interval.low)
-        return Measure(0.0 - change.difference, interval, int(rows.sum()), doubt)
+        if rows.any() and rule.kind == "max_accuracy_drop":
+            rows = _labelled(pairs.after, rows)
+        added = self._rows(self.run, self.outcomes, where) & _matter(self.outcomes, rule) & ~pairs.run_found
+        return measure_pairs(pairs, rows, rule, rules, lacking=lacking, added=int(added.sum()))
 
     def _error_level(self, rules: Rules) -> float:
         levels = sorted({threshold.max_error for threshold in self.run.info.thresholds})
@@ -133,18 +122,19 @@ class Evidence:
         chosen = self._automated[max_error]
         if rule.kind == "min_automated":
             return _share(chosen[rows], outcomes.take(rows), level)
-        if not (rows := _labelled(outcomes, rows) & chosen).any():
+        labelled = outcomes.take(rows := _labelled(outcomes, rows))
+        if not len(judged := outcomes.take(rows & chosen)):
             return Measure(None, n=0, doubt="no labelled decision is automated")
-        return _share(~outcomes.correct[rows], outcomes.take(rows), level)
+        return replace(_share(~judged.correct, judged, level), doubt=_too_few_automated(labelled, judged, rule))
 
     def _latency(self, rule: Rule) -> Measure:
         reported = self.latency or self.baseline_latency
-        now = self.latency if reported else _own_latency(self.run)
+        now = self.latency if reported else own_latency(self.run)
         if now is None:
             raise InputError("needs a latency. Pass --latency FILE, from `decision latency --json`.")
         if rule.kind == "max_p95_ms":
             return Measure(now.p95_ms, doubt=now.doubt)
-        before = self.baseline_latency if reported else _own_latency(self.baseline)
+        before = self.baseline_latency if reported else own_latency(self.baseline)
         if before is None:
             raise InputError("needs both latencies, measured alike. Pass --latency FILE and --baseline-latency FILE.")
         return Measure(now.p95_ms / before.p95_ms, doubt=now.doubt or before.doubt)
@@ -155,9 +145,13 @@ def _matter(outcomes: Outcomes, rule: Rule) -> Mask:
     return outcomes.labelled | (rule.kind == "min_agreement")
 
 
-def _own_latency(run: Run | None) -> StoredLatency | None:
-    p95_ms = run.info.timings.p95_ms if run and run.info.timings else None
-    return StoredLatency(p95_ms=p95_ms) if p95_ms else None
+def _too_few_automated(labelled: Outcomes, automated: Outcomes, rule: Rule) -> str | None:
+    if too_many(failed := int(labelled.failed.sum()), len(labelled)):
+        return f"{failed:,} of {len(labelled):,} decisions failed"
+    independent, of = len(np.unique(automated.group)), len(np.unique(labelled.group))
+    if independent < min(_FEWEST_AUTOMATED, of / 2) and independent * rule.limit < 1:
+        return f"only {independent:,} of {of:,} independent labels are automated, too few to show such a rate"
+    return None
 
 
 def _labelled(outcomes: Outcomes, rows: Mask) -> Mask:
@@ -167,7 +161,10 @@ def _labelled(outcomes: Outcomes, rows: Mask) -> Mask:
 
 
 def _share(hits: Mask, outcomes: Outcomes, level: float) -> Measure:
-    return Measure(float(hits.mean()), share_interval(hits, outcomes.group, level), len(hits))
+    """A failed decision counts against the share, so it takes most of them to leave the rule undecided."""
+    failed = int(outcomes.failed.sum())
+    doubt = f"{failed:,} of {len(hits):,} decisions failed" if 2 * failed > len(hits) else None
+    return Measure(float(hits.mean()), share_interval(hits, outcomes.group, level), len(hits), doubt)
 
 
 def _quality(rule: Rule, outcomes: Outcomes, level: float) -> Measure:

@@ -1,9 +1,12 @@
 """Gates: judging a run by rules, so that CI can stop a regression."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from decision.analysis.gates.measures import Evidence, Measure, SliceValue
+from decision.analysis.compare.cautions import pair_cautions, run_cautions
+from decision.analysis.gates.evidence import ROUNDING, Measure
+from decision.analysis.gates.measures import Evidence, SliceValue
 from decision.analysis.gates.rules import KINDS, Rule, Rules
 from decision.core.provenance import Difference
 from decision.runs.run import Run
@@ -11,7 +14,7 @@ from decision.support.errors import InputError, located, quote, suggest
 
 Status: TypeAlias = Literal["passed", "failed", "inconclusive"]
 
-_ROUNDING = 1e-12  # 0.95 - 0.9 is a little under 0.05, and a value at its limit passes.
+_FEW_DECISIONS = 10
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ def gate_run(evidence: Evidence, rules: Rules) -> GateResult:
                 measure = evidence.measure(rule, where, rules)
             verdicts.append(Verdict(rule, str(where) if where else None, measure, *_judge(rule, measure, rules)))
     differences = baseline.info.provenance.differences(run.info.provenance) if baseline else []
-    return GateResult(tuple(verdicts), rules.confidence_level, None, _warnings(evidence, rules), tuple(differences))
+    warnings = tuple(_warnings(evidence, rules, verdicts))
+    return GateResult(tuple(verdicts), rules.confidence_level, None, warnings, tuple(differences))
 
 
 def _unfit(run: Run) -> str | None:
@@ -80,23 +84,21 @@ def _judge(rule: Rule, measure: Measure, rules: Rules) -> tuple[Status, str | No
         if measure.interval is None:
             return "inconclusive", "there are too few independent rows for an interval"
         judged = measure.interval
-    within = [(each - rule.limit if rule.is_floor else rule.limit - each) >= -_ROUNDING for each in judged]
+    within = [(each - rule.limit if rule.is_floor else rule.limit - each) >= -ROUNDING for each in judged]
     if not any(within):
         return "failed", None
     reason = measure.doubt or (None if all(within) else "the interval spans the limit, so it takes more rows")
     return "inconclusive" if reason else "passed", reason
 
 
-def _warnings(evidence: Evidence, rules: Rules) -> tuple[str, ...]:
-    run, cases, found = evidence.run, len(evidence.run.cases), []
-    if evidence.baseline and not any(rule.is_paired or rule.kind == "max_slowdown" for rule in rules.rules):
-        found.append("No rule compares with the baseline. Add one, such as --max-accuracy-drop 0.01.")
-    if overlap := run.info.calibration_overlap:
-        found.append(f"The calibration was fitted on {overlap:,} of these {cases:,} cases, which flatters it.")
-    if trained_on := sum(case.trained_on for case in run.cases):
-        found.append(f"The adapter was trained on {trained_on:,} of these {cases:,} cases, which flatters it.")
-    if failed := sum(int(block.failed.sum()) for block in run.blocks):
-        found.append(f"{failed:,} of {run.size:,} decisions failed. They count as wrong.")
+def _warnings(evidence: Evidence, rules: Rules, verdicts: Sequence[Verdict]) -> Iterator[str]:
+    run, baseline = evidence.run, evidence.baseline
+    if baseline and not any(rule.is_paired or rule.kind == "max_slowdown" for rule in rules.rules):
+        yield "No rule compares with the baseline. Add one, such as --max-accuracy-drop 0.01."
+    yield from pair_cautions(baseline, run, evidence.pairs) if baseline else run_cautions(run)
     if evidence.latency and evidence.baseline_latency and not evidence.latency.measured_like(evidence.baseline_latency):
-        found.append("The two latencies were measured on different machines or requests.")
-    return tuple(found)
+        yield "The two latencies were measured on different machines or requests."
+    if thin := [each for each in verdicts if each.status == "passed" and 0 < (each.measure.n or 0) < _FEW_DECISIONS]:
+        first = thin[0].rule.kind + (f" on {quote(thin[0].slice)}" if thin[0].slice else "")
+        more = f", as did {len(thin) - 1:,} more" if len(thin) > 1 else ""
+        yield f"{first} passed on fewer than {_FEW_DECISIONS} decisions{more}. --confidence-level asks for evidence."

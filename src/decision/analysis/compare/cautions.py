@@ -1,0 +1,41 @@
+"""What weakens a run, or a pair of runs, as evidence. ``compare`` and ``gate`` both show these sentences."""
+
+from collections.abc import Iterator
+
+from decision.analysis.compare.pairing import Pairs
+from decision.runs.run import Run
+from decision.support.errors import quote
+
+_NAMES_SHOWN = 5
+
+
+def pair_cautions(base: Run, run: Run, pairs: Pairs) -> Iterator[str]:
+    yield from (f"In the baseline: {text}" for text in run_cautions(base))
+    yield from run_cautions(run)
+    paired = len(pairs.after)
+    if base.size > paired or run.size > paired:
+        counts = f"{base.size - paired:,} only in the base, and {run.size - paired:,} only in the run"
+        yield f"Unpaired decisions are left out: {counts}."
+    if both := int(pairs.both_failed.sum()):
+        yield f"{both:,} of {paired:,} paired decisions failed in both runs, and are left out of the agreement."
+    if names := pairs.reworded:
+        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+        yield f"The wording changed for {', '.join(quote(name, 40) for name in names[:_NAMES_SHOWN])}{more}."
+    if changed := int(pairs.changed_state.sum()):
+        yield f"The state changed in {changed:,} of {paired:,} decisions, paired by id."
+    if relabelled := int(pairs.relabelled.sum()):
+        yield f"{relabelled:,} label{'s' * (relabelled > 1)} changed. Both are judged on the run's."
+
+
+def run_cautions(run: Run) -> Iterator[str]:
+    cases = f"these {len(run.cases):,} cases"
+    if failed := sum(int(block.failed.sum()) for block in run.blocks):
+        yield f"{failed:,} of {run.size:,} decisions failed. They count as wrong."
+    if overlap := run.info.calibration_overlap:
+        yield f"The calibration was fitted on {overlap:,} of {cases}, which flatters it."
+    if trained_on := sum(case.trained_on for case in run.cases):
+        yield f"The adapter was trained on {trained_on:,} of {cases}, which flatters it."
+    if by_model := sum(bool(case.model_labelled) for case in run.cases):
+        yield f"The labels of {by_model:,} of {cases} are a model's answers, so accuracy is only agreement with it."
+    for warning in run.info.warnings:
+        yield f"In {warning.cases:,} of {cases}: {warning.message}"
