@@ -1,20 +1,20 @@
-"""Stores one of everything that users keep, for later releases to be tested against.
+"""Stores one of each kind of file that is written in the latest format, for later releases to be tested against.
 
 Run it once for each new format, from the project's root: python -m scripts.format_fixtures
+Until that format is released, its folder may be deleted and written again.
 """
 
 import contextlib
 import csv
 import json
-import shutil
 from pathlib import Path
 
 from decision.cli.main import app
-from decision.support.storage import FORMAT
-from tests.compatibility.readings import DATA, readings
+from tests.compatibility.readings import COMMANDS as READINGS
+from tests.compatibility.readings import DATA, LATEST, reading
 from tests.support.models import copy_model
 
-FOLDER = Path(__file__).parents[1] / f"tests/compatibility/format-{FORMAT}"
+FOLDER = Path(__file__).parents[1] / f"tests/compatibility/format-{LATEST}"
 TEAMS = {"billing": "Charges", "technical": None, "sales": "Quotes"}
 QUESTIONS = {
     "team": {"type": "choice", "instructions": "Which team?", "criteria": TEAMS},
@@ -25,36 +25,42 @@ QUESTIONS = {
 COMMANDS = [
     f"eval {DATA} --model model --out run",
     "calibrate run --max-error 0.9",
-    f"batch {DATA} --model model --out answers.jsonl",
     f"train {DATA} --model model --out heads --holdout 0.25",
     "calibrate heads/holdout --max-error 0.9 --out heads",
     f"train {DATA} --model model --out lora --method lora --steps 8 --learning-rate 0.01",
-    *(f"quantize model --{recipe} --limit 1 --runs runs/{recipe} --out {recipe}" for recipe in ("int8", "fp8")),
-    "latency --model model --warmup 1 --timed 20 --out latency.json",
 ]
+# Checkpoints, progress and latency reports are still written in format 1, whose folder has them.
+UNCHANGED = {"int8", "fp8", "batch progress", "run and latency, gated"}
 
 
-def write_tickets():
-    Path("questions.json").write_text(json.dumps(QUESTIONS), encoding="utf-8")
-    with Path("tickets.csv").open("w", encoding="utf-8", newline="") as file:
+def write_tickets(name, spelled=str):
+    with Path(name).open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
-        table.writerow(["id", "text", "group", *QUESTIONS])
+        table.writerow(["id", "Subject", "text", "group", *QUESTIONS])
         for n, team in enumerate([*TEAMS] * 8):
             labels = [team, ["yes", "no"][n % 2], ["low", "high", ""][n % 3], "s1" * (n < 3)]
-            table.writerow([f"t{n}", f"café {n} asks for {team}", f"g{min(n, 21)}", *labels])
+            table.writerow([f"t{n}", team, spelled(f"The café {n} asks for {team}"), f"g{min(n, 21)}", *labels])
+
+
+def write_inputs():
+    request = {"state": {"text": "The café 0 asks for billing", "Subject": "billing"}, "questions": QUESTIONS}
+    Path("questions.json").write_text(json.dumps(QUESTIONS), encoding="utf-8")
+    Path("request.json").write_text(json.dumps(request), encoding="utf-8")
+    write_tickets("tickets.csv")
+    write_tickets("shouted.csv", str.upper)
 
 
 def main():
-    FOLDER.mkdir()  # Fails for a format that has its fixtures, which are never written again.
+    FOLDER.mkdir()  # Fails for a format that has its fixtures, so that none is written again by mistake.
     with contextlib.chdir(FOLDER):
         copy_model(Path("model"), hidden_size=32, intermediate_size=32, head_dim=8)
-        write_tickets()
+        write_inputs()
         for command in COMMANDS:
             assert not app(command.split(), standalone_mode=False), command
-        shutil.rmtree("runs")
-        for derived in [*Path().rglob("report.*"), *Path().rglob("*.html"), Path("answers.jsonl")]:
+        for derived in [*Path().rglob("report.*"), *Path().rglob("*.html")]:
             derived.unlink(missing_ok=True)
-        Path("expected.json").write_text(json.dumps(readings(), indent=1) + "\n", encoding="utf-8")
+        expected = {name: reading(command) for name, command in READINGS.items() if name not in UNCHANGED}
+        Path("expected.json").write_text(json.dumps(expected, indent=1) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

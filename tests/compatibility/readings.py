@@ -8,9 +8,15 @@ from contextlib import chdir
 from typer.testing import CliRunner
 
 from decision.cli.main import app
+from decision.core.calibration import Calibration
+from decision.loading.adapter_folder import Training
+from decision.runs.run import RunInfo
+from decision.support.storage import format_of
 
+LATEST = max(map(format_of, (RunInfo, Calibration, Training)))
 DATA = "tickets.csv --questions questions.json"
 ASK = "ask billing --questions questions.json --device cpu"
+HEADS = "--device cpu --precision float32 --model model --adapter heads"
 COMMANDS = {
     "run": "report run --out report.md",
     "run, calibrated again": "calibrate run --max-error 0.9 --out again.json",
@@ -24,6 +30,10 @@ COMMANDS = {
     "int8": f"{ASK} --model int8",
     "fp8": f"{ASK} --precision float32 --model fp8",
     "batch progress": f"batch {DATA} --model model --out answers.jsonl",
+    # From format 2.
+    "recipe, on a table": f"eval {DATA} --state-column text --state-column subject {HEADS} --max-error 0.9",
+    "recipe, on a request": f"ask --request request.json {HEADS} --max-error 0.9",
+    "near copies of training rows": f"eval shouted.csv --questions questions.json {HEADS}",
 }
 # They differ from one run to the next.
 VARYING = {"seconds", "throughput", "created", "provenance"}
@@ -45,7 +55,3 @@ def reading(command):
             result = CliRunner().invoke(app, [*command.split(), "--json"], catch_exceptions=False)
     assert result.exit_code == 0, result.stderr
     return flat(json.loads(result.stdout))
-
-
-def readings():
-    return {name: reading(command) for name, command in COMMANDS.items()}

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from decision.support.storage import FORMAT
-from tests.compatibility.readings import COMMANDS, reading
+from tests.compatibility.readings import COMMANDS, LATEST, reading
 
 HERE = Path(__file__).parent
 EXPECTED = {
     number: json.loads((HERE / f"format-{number}/expected.json").read_text(encoding="utf-8"))
-    for number in range(1, FORMAT + 1)
+    for number in range(1, LATEST + 1)
 }
 
 

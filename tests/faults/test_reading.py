@@ -56,8 +56,8 @@ def test_truncated_weights_are_named(cli, keep):
 def test_a_later_format_asks_for_an_upgrade(cli):
     Path("adapter").mkdir()
     for name in ("later.json", "adapter/training.json", "latency.json"):
-        Path(name).write_text(json.dumps({"format": 2, "laid out": "otherwise"}))
-    edit_json(copy_model(Path("saved")) / "config.json", decision_recipe={"format": 2})
+        Path(name).write_text(json.dumps({"format": 3, "laid out": "otherwise"}))
+    edit_json(copy_model(Path("saved")) / "config.json", decision_recipe={"format": 3})
     commands = [
         ["report", "run", "--calibration", "later.json"],
         [*ASK, "--model", copy_model(Path("model")), "--adapter", "adapter"],
@@ -65,10 +65,10 @@ def test_a_later_format_asks_for_an_upgrade(cli):
         ["gate", "run", "--latency", "latency.json", "--max-p95-ms", "9"],
     ]
     for command in commands:
-        refused(cli(*command), "written in format 2", "Upgrade decision")
-    edit_json(Path("run/run.json"), format=2)
+        refused(cli(*command), "written in format 3", "Upgrade decision")
+    edit_json(Path("run/run.json"), format=3)
     for command in [*RUN_READERS, ["eval", "t.csv", "--questions", "q.json", "--out", "run"]]:
-        refused(cli(*command), "written in format 2", "Upgrade decision")
+        refused(cli(*command), "written in format 3", "Upgrade decision")
 
 
 def offline(cache):

@@ -10,10 +10,11 @@ from decision.analysis.outcomes import Outcomes, joined
 from decision.core.automation import Automation, objections
 from decision.core.calibration import Threshold, certificates
 from decision.core.scores import Floats
+from decision.core.state_recipe import OTHER_STATE
 from decision.loading.calibrations import CalibrationFile
 from decision.runs.blocks import Mask
 from decision.runs.folder import read_run
-from decision.runs.run import Run, StoredTemperatures
+from decision.runs.run import Run, RunWarning, StoredTemperatures
 from decision.support.errors import InputError
 from decision.support.paths import Place
 
@@ -32,7 +33,7 @@ def with_calibration_file(run: Run, path: Path) -> Run:
         )
     calibration = CalibrationFile.read(path).applied_to(run.info.provenance, force=True)
     in_force = calibration.in_force
-    changes = {
+    changes: dict[str, object] = {
         "temperatures": StoredTemperatures(
             by_type=dict(in_force.by_type),
             by_question={block.question.fingerprint: in_force.of(block.question) for block in run.blocks},
@@ -40,6 +41,10 @@ def with_calibration_file(run: Run, path: Path) -> Run:
         "thresholds": calibration.thresholds,
         "calibration_overlap": calibration.overlap(case.state_hash for case in run.cases),
     }
+    made, wanted = run.info.data.state_recipe, calibration.state_recipe
+    if made and wanted and not made.makes_states_like(wanted) and not run.info.other_states:
+        message = f"the state is from {made}, but {path} was made with {wanted}, so no threshold holds."
+        changes["warnings"] = (*run.info.warnings, RunWarning(code=OTHER_STATE, message=message, cases=len(run.cases)))
     return replace(run, info=run.info.model_copy(update=changes))
 
 

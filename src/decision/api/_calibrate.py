@@ -17,6 +17,7 @@ from decision.evaluate.selection import select_cases
 from decision.loading.adapter_folder import TRAINING_FILE
 from decision.loading.options import ModelOptions
 from decision.loading.plan import plan
+from decision.loading.stored_recipe import recipe_to_calibrate_by
 from decision.reports.calibration import calibration_document, calibration_json, report_path
 from decision.reports.render.files import write_document
 from decision.runs.folder import is_run, read_run
@@ -76,6 +77,7 @@ def _find_run(source: Place, data_options: DataOptions, model: ModelOptions, pro
         if model.model not in (None, its_model := run.info.provenance.model):
             logger.warning("%s is a run of %s, so the model %s is not used.", source, its_model, model.model)
         return run
+    data_options = replace(data_options, recipe=recipe_to_calibrate_by(model))
     selection, destination = select_cases(read_dataset(os.fspath(source), data_options)), Destination()
     destination.check(selection.source)
     # The calibration that this one replaces may no longer fit the model, which must not stand in the way.

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from decision.api._report import reported
@@ -16,6 +17,7 @@ from decision.jobs.cluster.options import ClusterOptions
 from decision.jobs.cluster.scorer import on_cluster
 from decision.loading.options import ModelOptions
 from decision.loading.plan import plan
+from decision.loading.stored_recipe import recipe_to_answer_by, recipe_to_prefer
 from decision.reports.render.files import reports_in
 from decision.support.errors import InputError
 from decision.support.paths import Place, output_path
@@ -44,7 +46,8 @@ def evaluate(
     if predictions == "-" and "-" in (data, data_options.questions):
         raise InputError("only one file can come from standard input. Put the predictions in a file.")
     destination = Destination(output_path(out) if out else None, overwrite)
-    dataset = read_dataset(os.fspath(data), data_options)
+    recipe = recipe_to_answer_by(model) if predictions is None else recipe_to_prefer(model)
+    dataset = read_dataset(os.fspath(data), replace(data_options, recipe=recipe))
     selection = select_cases(dataset, unlabelled=unlabelled, limit=limit, keep_text=not no_text, slices=slice)
     destination.check(selection.source)
     if predictions is not None:

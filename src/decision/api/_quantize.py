@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
 from decision.evaluate.selection import select_cases
 from decision.loading.options import ModelOptions
+from decision.loading.stored_recipe import recipe_to_answer_by
 from decision.quantize.findings import Study
 from decision.reports.quantization import study_document, study_json, write_study_reports
 from decision.support.errors import InputError
@@ -49,6 +51,7 @@ def quantize(
         if data_options != DataOptions():
             raise InputError("the options that say how to read data need --data. Name the file there.")
         logger.info("Using the bundled example tickets. To judge the model on your own cases, pass --data.")
+    data_options = replace(data_options, recipe=recipe_to_answer_by(model_options))
     dataset = read_dataset(os.fspath(example_path("tickets.jsonl") if data is None else data), data_options)
     selection = select_cases(dataset, unlabelled=True, keep_text=not no_text)
 

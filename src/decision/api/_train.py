@@ -1,12 +1,14 @@
 """``decision train``"""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 from decision.api.result import Result
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
 from decision.loading.options import ModelOptions
+from decision.loading.stored_recipe import recipe_to_prefer
 from decision.reports.render.files import reports_in, write_document
 from decision.reports.training import training_document, training_json
 from decision.support.paths import Place, output_path
@@ -34,7 +36,7 @@ def train(
     data_options, model, out = DataOptions.take(options), ModelOptions.of(options), output_path(out)
     if (source := os.fspath(data)).startswith("hf:") and source.count(":") == 1:
         source += ":train"  # Other commands prefer the test split.
-    dataset = read_dataset(source, data_options)
+    dataset = read_dataset(source, replace(data_options, recipe=recipe_to_prefer(model)))
 
     from decision.train.workflow import train_adapter  # It imports scikit-learn, so after the quick refusals.
 

@@ -45,7 +45,7 @@ def certify_questions(
         state = rows.rank[candidates]
         wrong_copies, copies = np.bincount(state, wrong[candidates]), np.bincount(state)
         sample = outcomes.probability[counted], wrong_copies[rows.rank[counted]] / copies[rows.rank[counted]]
-        every = outcomes.probability[shuffled], wrong[shuffled], rows.group[shuffled]
+        every = outcomes.probability[shuffled], wrong[shuffled].astype(np.float64), rows.group[shuffled]
         for max_error in max_errors:
             occurring = Occurrences.of(*every, max_error) if len(counted) < len(candidates) else None
             least = certify(*sample, max_error, occurring)

@@ -28,7 +28,7 @@ class Occurrences:
     @classmethod
     def of(cls, top: Floats, wrong: Floats, groups: Indices, max_error: float) -> Self:
         order = np.argsort(-top, kind="stable")
-        wrong, groups = wrong[order].astype(np.float64), np.unique(groups[order], return_inverse=True)[1]
+        wrong, groups = wrong[order], np.unique(groups[order], return_inverse=True)[1]
         rows, sizes = np.arange(1, len(top) + 1), np.sort(np.bincount(groups))[::-1]
 
         turn = _within_groups(np.ones(len(top)), groups)

@@ -100,6 +100,7 @@ def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *,
         shared = {}
     calibration = Calibration(
         provenance=run.info.provenance,
+        state_recipe=run.info.data.state_recipe,
         temperatures=by_type | shared,
         questions=own,
         fitted_on=tuple(sorted({run.cases[case].state_hash for case in rows.outcomes.case.tolist()})),

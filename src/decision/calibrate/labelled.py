@@ -44,6 +44,9 @@ class LabelledDecisions:
 
 
 def labelled_rows(run: Run) -> LabelledDecisions:
+    if run.info.provenance.adapter and (other := run.info.other_states):
+        # The adapter's training rows cannot be recognised among such states.
+        raise InputError(f"in {other.cases:,} of the run's cases, {other.message} Then run decision eval again.")
     run, warnings = _without_model_labels(run)
     trained_on = np.array([case.trained_on for case in run.cases], np.bool_)
     blocks = tuple(block.take(rows) for block in run.blocks if (rows := block.labelled & ~trained_on[block.case]).any())

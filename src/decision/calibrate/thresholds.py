@@ -78,7 +78,7 @@ def more_labels(top: Floats, wrong: Wrong, max_error: float, occurring: Occurren
 
 
 def _just_below(ranked: Floats) -> Floats:
-    return ranked - 0.5 * 10**-_DIGITS
+    return np.subtract(ranked, 0.5 * 10.0**-_DIGITS)
 
 
 def _ranked(top: Floats, wrong: Wrong) -> tuple[Floats, Floats]:

@@ -11,6 +11,7 @@ from decision.core.automation import Automation
 from decision.core.provenance import Provenance
 from decision.core.questions import QuestionType
 from decision.core.scores import Temperatures
+from decision.core.state_recipe import StateRecipe
 from decision.support.errors import InputError
 from decision.support.storage import write_text
 
@@ -29,8 +30,9 @@ class Threshold(BaseModel, frozen=True):
 
 
 class Calibration(BaseModel, frozen=True):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     provenance: Provenance
+    state_recipe: StateRecipe | None = None  # None in format 1, where any state is taken.
     temperatures: dict[QuestionType, Temperature]
     questions: dict[str, QuestionTemperature] = {}  # By fingerprint.
     thresholds: tuple[Threshold, ...] = ()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, overload
 
 from decision.core.answers import Answer, Response, Usage, make_answer
-from decision.core.automation import Automation, objections
+from decision.core.automation import UNCERTIFIED, Automation, objections
 from decision.core.calibration import Calibration, no_calibration
 from decision.core.images import ImageSource
 from decision.core.questions import Question
@@ -37,6 +37,7 @@ class Decider:
         self.calibration = calibration
         self.temperatures = calibration.in_force if calibration else scorer.info.temperatures
         self.max_error = max_error
+        self.state_recipe = (calibration.state_recipe if calibration else None) or scorer.info.state_recipe
         self._automation = calibration.automation(max_error) if calibration and max_error else Automation()
         self._turn = threading.Lock()
         self._closed = False
@@ -84,11 +85,15 @@ class Decider:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def as_read(self, request: Request) -> Request:
+        """The request as the model gets it: an object of the state recipe's columns has the recipe's order and keys."""
+        return self.state_recipe.applied_to(request) if self.state_recipe else request
+
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
         with self._turn:
             if self._closed:
                 raise ModelError("this Decider is closed. Load the model again.")
-            return self.scorer.score_or_refuse(requests)
+            return self.scorer.score_or_refuse([self.as_read(request) for request in requests])
 
     def respond(self, request: Request, scored: Scored) -> Response:
         """Build the response from raw scores, which may have been stored."""
@@ -96,14 +101,16 @@ class Decider:
             name: make_answer(question, probabilities(scored.scores[name], self.temperatures.of(question)).tolist())
             for name, question in request.questions.items()
         }
+        mismatch = self.state_recipe.mismatch(request) if self.state_recipe else None
         if self.max_error is not None:
             for name, question in request.questions.items():
+                threshold = UNCERTIFIED if mismatch else self._automation.threshold(question)
                 unfamiliar = name in scored.unfamiliar
-                answers[name] = self._judged(answers[name], question, blank=request.blank, unfamiliar=unfamiliar)
+                answers[name] = _judged(answers[name], threshold, blank=request.blank, unfamiliar=unfamiliar)
         if members := self.scorer.info.members:
             answers = {name: replace(each, model=members[name in scored.escalated]) for name, each in answers.items()}
         usage = Usage(input_tokens=scored.input_tokens)
-        warnings = scored.warnings + self._automation.warnings
+        warnings = scored.warnings + self._automation.warnings + ((mismatch,) if mismatch else ())
         return Response(model=self.model, answers=answers, usage=usage, warnings=warnings)
 
     def answer(self, requests: Sequence[Request]) -> list[Response | DecisionError]:
@@ -112,10 +119,11 @@ class Decider:
             for request, scored in zip(requests, self.score(requests), strict=True)
         ]
 
-    def _judged(self, answer: Answer, question: Question, *, blank: bool, unfamiliar: bool) -> Answer:
-        found = objections(answer.probability, self._automation.threshold(question), blank=blank, unfamiliar=unfamiliar)
-        reason = next((reason for reason, holds in found.items() if holds), None)
-        return replace(answer, automate=reason is None, reason=reason)
+
+def _judged(answer: Answer, threshold: float, *, blank: bool, unfamiliar: bool) -> Answer:
+    found = objections(answer.probability, threshold, blank=blank, unfamiliar=unfamiliar)
+    reason = next((reason for reason, holds in found.items() if holds), None)
+    return replace(answer, automate=reason is None, reason=reason)
 
 
 def _windows(pairs: Iterable[object]) -> Iterator[list[Request | DecisionError]]:

@@ -13,6 +13,7 @@ from decision.core.prompts import Prompt
 from decision.core.provenance import Provenance
 from decision.core.requests import Request
 from decision.core.scores import Scores, Temperatures
+from decision.core.state_recipe import StateRecipe
 from decision.support.errors import DecisionError, InputError
 
 
@@ -59,7 +60,8 @@ class ScorerInfo:
     concurrency: int = 1  # The requests that it takes to keep all of its workers or connections busy.
     temperatures: Temperatures = field(default_factory=Temperatures)  # The checkpoint's own.
     questions_with_heads: frozenset[str] = frozenset()  # Fingerprints of those that a head answers, and not letters.
-    trained_on: frozenset[str] = frozenset()  # State hashes of an adapter's training rows, which certify nothing.
+    trained_on: frozenset[str] = frozenset()  # Hashes of an adapter's training rows, which certify nothing.
+    state_recipe: StateRecipe | None = None  # By which an adapter's training rows became states.
     members: tuple[str, str] | None = None  # The names of a cascade's two models.
     members_calibrated_on: frozenset[str] = frozenset()  # State hashes of the rows that gave those their temperatures.
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from decision.core.requests import Request
+from decision.core.state_recipe import StateRecipe
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case
 from decision.datasets.options import DataOptions, Origin
@@ -32,6 +33,7 @@ class Dataset:
     skipped: int  # Rows that the data set itself marks as excluded.
     origin: Origin | None = None
     why_unlabelled: str | None = None  # With the remedy, where it has a column for labels and none in it.
+    state_recipe: StateRecipe | None = None  # None where its states differ in shape.
 
 
 @collector_paused()
@@ -69,7 +71,8 @@ def read_dataset(source: str, options: DataOptions) -> Dataset:
     suite = suites.pop() if len(suites) == 1 else None
     partial = is_partial(suite, found.name, len(cases) + skipped)
     why = None if any(case.gold for case in cases) else found.why_unlabelled()
-    return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped, Origin.of(source, options), why)
+    origin, recipe = Origin.of(source, options), StateRecipe.of((c.request.state for c in cases), found.state_columns)
+    return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped, origin, why, recipe)
 
 
 def refusal(name: str, faults: list[InputError]) -> InputError:

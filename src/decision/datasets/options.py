@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from decision.support.errors import InputError, quote
+
+if TYPE_CHECKING:
+    from decision.datasets.recipe import StoredRecipe
 
 ONLY_QUESTION = ""  # In ``labels``, stands for the name of a questions file's only question.
 NO_GROUP = "none"  # As ``group_column``.
@@ -26,6 +29,7 @@ class DataOptions:
     encoding: str | None = None
     first_level: int | None = None  # 0 or 1: the number that a table's labels give to a score's lowest level.
     data_dir: Path | None = None  # A local copy of a suite or a hub data set.
+    recipe: "StoredRecipe | None" = None  # No flag: it comes with the model.
 
     def __post_init__(self) -> None:
         if self.header_row is not None:
@@ -35,9 +39,12 @@ class DataOptions:
 
     @property
     def named_columns(self) -> list[str]:
-        """Every column or dotted path that a flag names."""
+        """Every column or dotted path that a flag or the state recipe names."""
         optional = (name for name in (*self.image_columns, self.group_column) if name != "none")
-        return [name for name in (*self.state_columns, *optional, self.id_column, *self.labels.values()) if name]
+        stored = self.recipe.columns if self.recipe else ()
+        return [
+            name for name in (*self.state_columns, *stored, *optional, self.id_column, *self.labels.values()) if name
+        ]
 
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> Self:
@@ -51,7 +58,7 @@ class DataOptions:
         pairs = ["=".join(filter(None, pair)) for pair in self.labels.items()]
         flags = {"state_columns": ("state_column", list(self.state_columns)), "labels": ("label", pairs)}
         flags["image_columns"] = "image_column", list(self.image_columns)
-        return dict(flags.get(name, (name, value)) for name, value in vars(self).items())
+        return dict(flags.get(name, (name, value)) for name, value in vars(self).items() if name != "recipe")
 
 
 def _listed(given: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ import sys
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -74,10 +75,12 @@ class CaseReader:
         plain = [row for row in sample if not shapes.has_questions(row)]
         if self._asked and (plain or (rows.columns and not sample)):
             self._guessed_from = set(chain(rows.columns, *plain))
-            if rows.format == "jsonl" and "state" in self._guessed_from and not options.state_columns:
+            named = options.state_columns or (options.recipe and options.recipe.columns_in(plain))
+            if rows.format == "jsonl" and "state" in self._guessed_from and not named:
                 options = replace(options, state_columns=("state",))  # As in a request: no need to guess.
             with located(rows.name):
-                self.layout = choose_layout(rows, plain, self._asked.labels, options)
+                choose = partial(choose_layout, rows, plain, self._asked.labels)
+                self.layout = options.recipe.layout(plain, options, choose) if options.recipe else choose(options)
             logger.info("%s: %s.", rows.name, self.layout)
             if labelled:
                 point_out_labels(self.layout, plain, self._asked.labels)

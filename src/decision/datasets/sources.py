@@ -1,7 +1,7 @@
 """What a command's data argument names: a file, standard input, a suite or a hub data set."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,6 +35,7 @@ class Source:
         self._spooled = False
         self._splits: HubSplits | None = None
         self._label_columns: list[str] = []
+        self.state_columns: Mapping[str, str] = {}  # By key, once a table has been read.
         if source.startswith(HUB_PREFIX):
             self._hub_set = HubSet.parse(source)
         elif not Path(source).is_file() and (named := suites.parse_suite(source)):
@@ -90,6 +91,7 @@ class Source:
     def _reader(self, rows: Rows, labelled: bool, folder: Path) -> CaseReader:
         reader = CaseReader(rows, self.questions, self._options, labelled=labelled, folder=folder)
         self._label_columns = list(reader.layout.labels.values()) if reader.layout else []
+        self.state_columns = reader.layout.state if reader.layout else {}
         return reader
 
 

@@ -131,7 +131,8 @@ def evaluate_predictions(
     file = CalibrationFile.find(options)
     calibration = file.applied_to(provenance, force=options.force_calibration) if file else None
     cases, temperatures = selection.cases, calibration.in_force if calibration else Temperatures()
-    info = planned_run(cases, selection.source, provenance, temperatures, calibration)
+    source = selection.source.model_copy(update={"state_recipe": None})  # What their model read is unknown.
+    info = planned_run(cases, source, provenance, temperatures, calibration)
     folder = destination.claim(info, resumes=False)
     run_cases = tuple(RunCase.of(case, keep_text=selection.keep_text) for case in cases)
     run = assemble_run(info, run_cases, map(decisions, count(), cases), calibration)

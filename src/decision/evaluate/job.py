@@ -4,10 +4,11 @@ import json
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, count
 from typing import TypeAlias
 
+from decision.core.answers import Notice
 from decision.core.calibration import Calibration
 from decision.core.decider import Decider
 from decision.core.provenance import Provenance
@@ -39,9 +40,15 @@ def evaluate_cases(
 
     ``timed`` requests, spread over the data, are sent one at a time to record their latency.
     """
+    mismatches: list[Notice] = []
+    if recipe := decider.state_recipe:
+        cases = [replace(case, request=recipe.applied_to(case.request)) for case in cases]
+        mismatches = [notice for case in cases if (notice := recipe.mismatch(case.request))]
+        if not (mismatches or (source.state_recipe and source.state_recipe.makes_states_like(recipe))):
+            source = source.model_copy(update={"state_recipe": recipe})
     results, timings = _score(decider, [case.request for case in cases], journal, timed, report)
     info = planned_run(cases, source, decider.scorer.provenance, decider.temperatures, decider.calibration)
-    measured = info.model_copy(update={"timings": timings, "warnings": _count_warnings(results)})
+    measured = info.model_copy(update={"timings": timings, "warnings": _count_warnings(results, mismatches)})
     run_cases = tuple(
         RunCase.of(case, keep_text=keep_text, trained_on=decider.scorer.info.trained_on) for case in cases
     )
@@ -179,8 +186,8 @@ def _kept_latencies(journal: Journal | None, provenance: Provenance) -> dict[str
     return {request: ms for request, ms in latencies.items() if same and journal.find(request)}
 
 
-def _count_warnings(results: Sequence[Result]) -> tuple[RunWarning, ...]:
-    notices = [notice for result in results if isinstance(result, Scored) for notice in result.warnings]
+def _count_warnings(results: Sequence[Result], others: list[Notice]) -> tuple[RunWarning, ...]:
+    notices = others + [notice for result in results if isinstance(result, Scored) for notice in result.warnings]
     first = {notice.code: notice.message for notice in reversed(notices)}
     counts = Counter(notice.code for notice in notices)
     return tuple(RunWarning(code=code, message=first[code], cases=n) for code, n in counts.most_common())

@@ -39,6 +39,7 @@ def select_cases(
         partial=dataset.partial,
         hash=dataset.content_hash,
         origin=dataset.origin,
+        state_recipe=dataset.state_recipe,
     )
     selection = sampled(Selection(cases, source, keep_text), limit)
     cases = selection.cases

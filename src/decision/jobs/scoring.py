@@ -48,7 +48,7 @@ class Scoring:
     def _look_up(self, request: Request | DecisionError, wanted: dict[str, Request]) -> str | Scored | DecisionError:
         if isinstance(request, DecisionError):
             return request
-        key = request.content_hash()
+        key = self._decider.as_read(request).content_hash()
         if self._journal and (known := self._journal.find(key)):
             self.reused += 1
             return known

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from decision.core.provenance import Provenance
+from decision.core.state_recipe import StateRecipe
 from decision.scorers.heads import Head, Heads
 from decision.support.errors import InputError, quote
 from decision.support.paths import user_path
@@ -39,12 +40,23 @@ class HeadEntry(BaseModel):
 class Training(BaseModel, frozen=True):
     """The contents of ``training.json``."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     method: Literal["head", "lora"]
     provenance: Provenance  # Of the model that was trained on.
     weights: str  # SHA-256 of the safetensors file beside it.
     heads: dict[str, HeadEntry] = {}  # By fingerprint.
+    state_recipe: StateRecipe | None = None  # None in format 1.
     trained_on: tuple[str, ...]  # State hashes.
+    trained_on_alike: tuple[str, ...] = ()  # The further hashes that their near copies share.
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """What an adapter records of the rows that shaped it."""
+
+    state_hashes: frozenset[str]
+    likenesses: frozenset[str]
+    state_recipe: StateRecipe | None
 
 
 @dataclass(frozen=True)
@@ -101,25 +113,31 @@ def read_heads(adapter: Adapter) -> Heads:
     return heads
 
 
-def write_heads(folder: Path, heads: Heads, provenance: Provenance, trained_on: frozenset[str]) -> None:
+def write_heads(folder: Path, heads: Heads, provenance: Provenance, rows: TrainingRows) -> None:
     entries = {key: HeadEntry(name=n, layer=h.layer, max_distance=h.max_distance) for key, (n, h) in heads.items()}
     tensors = {
         f"{fingerprint}.{part}": np.ascontiguousarray(getattr(head, part))
         for fingerprint, (_, head) in heads.items()
         for part in _TENSORS
     }
-    _write(folder, {HEADS_FILE: save(tensors)}, trained_on, method="head", provenance=provenance, heads=entries)
+    _write(folder, {HEADS_FILE: save(tensors)}, rows, method="head", provenance=provenance, heads=entries)
 
 
-def write_lora(folder: Path, config: bytes, weights: bytes, provenance: Provenance, trained_on: frozenset[str]) -> None:
+def write_lora(folder: Path, config: bytes, weights: bytes, provenance: Provenance, rows: TrainingRows) -> None:
     """``config`` and ``weights`` are the two files that peft saves."""
-    _write(folder, {PEFT_WEIGHTS: weights, PEFT_CONFIG: config}, trained_on, method="lora", provenance=provenance)
+    _write(folder, {PEFT_WEIGHTS: weights, PEFT_CONFIG: config}, rows, method="lora", provenance=provenance)
 
 
-def _write(folder: Path, files: dict[str, bytes], trained_on: frozenset[str], **facts: Any) -> None:
+def _write(folder: Path, files: dict[str, bytes], rows: TrainingRows, **facts: Any) -> None:
     """The weights are the first file. A kill between two replacements leaves a folder that fails its hash."""
     content = hashlib.sha256(next(iter(files.values()))).hexdigest()
-    training = Training(weights=content, trained_on=tuple(sorted(trained_on)), **facts)
+    training = Training(
+        weights=content,
+        state_recipe=rows.state_recipe,
+        trained_on=tuple(sorted(rows.state_hashes)),
+        trained_on_alike=tuple(sorted(rows.likenesses - rows.state_hashes)),
+        **facts,
+    )
     with ExitStack() as written:  # Once all are written, it replaces them in reverse, and so the weights last.
         for name, data in (*files.items(), (TRAINING_FILE, f"{training.model_dump_json(indent=2)}\n".encode())):
             written.enter_context(replacing(folder / name)).write_bytes(data)

@@ -90,8 +90,9 @@ def adapted_scorer(scorer: Scorer, adapter: Adapter, checkpoint: Checkpoint) -> 
 
     if adapter.training and adapter.is_peft:
         _require_same(adapter, provenance(), _OF_THE_PROMPT)
-    trained_on = frozenset(adapter.training.trained_on if adapter.training else ())
-    return AdaptedScorer(scorer, provenance, trained_on, heads)
+    training = adapter.training
+    trained_on = frozenset(training.trained_on + training.trained_on_alike if training else ())
+    return AdaptedScorer(scorer, provenance, trained_on, heads, training.state_recipe if training else None)
 
 
 def _require_same(adapter: Adapter, now: Provenance, fields: tuple[str, ...]) -> None:

@@ -14,7 +14,7 @@ from decision.loading.options import ModelOptions
 from decision.support.errors import InputError, located
 from decision.support.paths import user_path
 from decision.support.shell import shell_word
-from decision.support.storage import check_format, read_object, validate
+from decision.support.storage import check_format, format_of, read_object, validate
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class CalibrationFile:
         with located(str(path)):
             if foreign := recognise(stored):
                 return cls(path, foreign)
-            check_format(stored.get("format"))
+            check_format(stored.get("format"), format_of(Calibration))
             return cls(path, validate(Calibration, stored))
 
     @classmethod

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from decision.core.calibration import Temperature, Threshold
 from decision.core.provenance import Provenance
 from decision.core.scores import Indices, Temperatures
+from decision.core.state_recipe import OTHER_STATE, StateRecipe
 from decision.datasets.cases import Case
 from decision.datasets.options import Origin
 from decision.runs.blocks import Block
@@ -34,6 +35,7 @@ class Source(_Stored):
     hash: str | None = None  # Of the whole data set.
     sampled_from: int | None = None  # How many cases there were, when the run has a sample of them.
     origin: Origin | None = None  # For spelling out the next command. Reports, which get shared, leave it out.
+    state_recipe: StateRecipe | None = None  # None in format 1, and for imported predictions.
 
 
 class Timings(_Stored):
@@ -85,6 +87,11 @@ class RunInfo(_Stored):
     calibration_overlap: int = 0  # Cases that the calibration in force was fitted on.
     order_sensitivity: OrderSensitivity | None = None
     escalated: int | None = None  # The decisions that a cascade's second model answered.
+
+    @property
+    def other_states(self) -> RunWarning | None:
+        """The warning that some states were not made as the adapter's or the calibration's were."""
+        return next((warning for warning in self.warnings if warning.code == OTHER_STATE), None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from decision.core.provenance import Provenance
 from decision.core.requests import Request
 from decision.core.scores import Scores
 from decision.core.seams import Scored, Scorer
+from decision.core.state_recipe import StateRecipe
 from decision.scorers.heads import Heads, StateReader
 from decision.support.errors import DecisionError, quote
 
@@ -20,7 +21,14 @@ _UNFAMILIAR = Notice("unfamiliar", "the state is unlike the rows that the head w
 class AdaptedScorer(Scorer):
     """A scorer under an adapter. Questions with a head, found by fingerprint, go to it, and the rest to the letters."""
 
-    def __init__(self, base: Scorer, provenance: Callable[[], Provenance], trained_on: frozenset[str], heads: Heads):
+    def __init__(
+        self,
+        base: Scorer,
+        provenance: Callable[[], Provenance],
+        trained_on: frozenset[str],
+        heads: Heads,
+        state_recipe: StateRecipe | None,
+    ) -> None:
         self.base = base
         self._provenance = provenance
         self._heads = {fingerprint: head for fingerprint, (_, head) in heads.items()}
@@ -28,7 +36,11 @@ class AdaptedScorer(Scorer):
         own = base.info.temperatures  # These were fitted to the letters, so no head gets them.
         temperatures = replace(own, by_question={**own.by_question, **dict.fromkeys(heads, 1.0)})
         self.info = replace(
-            base.info, temperatures=temperatures, questions_with_heads=frozenset(heads), trained_on=trained_on
+            base.info,
+            temperatures=temperatures,
+            questions_with_heads=frozenset(heads),
+            trained_on=trained_on,
+            state_recipe=state_recipe,
         )
 
     @cached_property

@@ -53,6 +53,7 @@ class CascadeScorer(Scorer):
             max(one.concurrency, other.concurrency),
             questions_with_heads=one.questions_with_heads | other.questions_with_heads,
             trained_on=one.trained_on | other.trained_on,
+            state_recipe=one.state_recipe or other.state_recipe,
             members=(one.name, other.name),
             members_calibrated_on=frozenset(first.fitted_on + second.fitted_on),
         )

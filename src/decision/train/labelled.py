@@ -3,16 +3,19 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from decision.core.questions import Question
 from decision.core.scores import Floats, Indices
+from decision.core.state_recipe import StateRecipe
 from decision.datasets.cases import Case
 from decision.datasets.dataset import Dataset
+from decision.loading.adapter_folder import TrainingRows
 from decision.runs.blocks import Mask
+from decision.runs.likeness import likeness
 from decision.runs.run import RunCase, groups_of
 from decision.support.errors import InputError, quote
 from decision.support.values import digest
@@ -31,6 +34,7 @@ _ROWS_AN_OPTION = 10  # That training keeps, whatever a certificate would like.
 class LabelledCases:
     cases: Sequence[Case]
     seed: int
+    state_recipe: StateRecipe | None = None
 
     def __len__(self) -> int:
         return len(self.cases)
@@ -69,7 +73,13 @@ class LabelledCases:
         return places[self.groups]
 
     def take(self, chosen: Mask) -> "LabelledCases":
-        return LabelledCases([case for case, wanted in zip(self.cases, chosen, strict=True) if wanted], self.seed)
+        return replace(self, cases=[case for case, wanted in zip(self.cases, chosen, strict=True) if wanted])
+
+    def as_training_rows(self, *others: "LabelledCases") -> TrainingRows:
+        """For an adapter that these rows shaped, together with any ``others``."""
+        requests = [case.request for rows in (self, *others) for case in rows.cases]
+        hashes = frozenset(request.state_hash for request in requests)
+        return TrainingRows(hashes, frozenset(map(likeness, requests)), self.state_recipe)
 
     def first(self, groups: int) -> Mask:
         """[rows]: a stratified sample of so many groups."""
@@ -119,7 +129,7 @@ def labelled_rows(dataset: Dataset, seed: int) -> LabelledCases:
         )
     if skipped := len(dataset.cases) - len(cases):
         logger.info("Skipped %s of the rows: they have no label, or a blank state.", f"{skipped:,}")
-    return LabelledCases(cases, seed)
+    return LabelledCases(cases, seed, dataset.state_recipe)
 
 
 def tasks_of(rows: LabelledCases) -> list[Task]:

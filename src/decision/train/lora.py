@@ -158,7 +158,7 @@ def train_lora(
         trainer.validate(checks, steps)
     trainer.lora.set_weights(trainer.best)
     # Validation rows chose the weights, so they certify nothing either.
-    write_lora(out, *trainer.lora.peft_files(), provenance, frozenset(training.state_hashes + validation.state_hashes))
+    write_lora(out, *trainer.lora.peft_files(), provenance, training.as_training_rows(validation))
     return tuple(state.validations)
 
 

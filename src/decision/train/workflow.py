@@ -50,9 +50,7 @@ class _Job:
 
     def evaluate(self, decider: Decider, rows: LabelledCases) -> Run:
         """The holdout's run is written at once, since the baselines that follow take long."""
-        source = Source(
-            name=self.source.name, hash=digest([self.source.hash, sorted(rows.state_hashes)]), origin=self.source.origin
-        )
+        source = self.source.model_copy(update={"hash": digest([self.source.hash, sorted(rows.state_hashes)])})
         with self.stage("Evaluating") as report:
             run = evaluate_cases(decider, rows.cases, source, keep_text=self.settings.keep_text, report=report)
         if rows is self.holdout:
@@ -96,7 +94,9 @@ def train_adapter(
     in_torch = local.plan_in_torch(replace(first_alone(options), adapter=None, calibration="none"), "training")
     untrained = ModelPlan(in_torch.options, in_torch, None, (in_torch.options,))
     untrained.require_images_of(dataset.cases)
-    source = Source(name=dataset.name, hash=dataset.content_hash, origin=dataset.origin)
+    source = Source(
+        name=dataset.name, hash=dataset.content_hash, origin=dataset.origin, state_recipe=dataset.state_recipe
+    )
     job = _Job(source, rows, training, holdout, untrained, in_torch, settings, out, stage)
     with claimed(out):
         result = _train_heads(job, tasks) if settings.method == "head" else _train_lora(job)
@@ -151,7 +151,7 @@ def _train_heads(job: _Job, tasks: list[Task]) -> TrainingResult:
         with job.stage("Reading rows") as report:
             fitted = fit_heads(reader, tasks, report)
         heads = {each.task.question.fingerprint: (each.task.name, each.head) for each in fitted}
-        write_heads(job.out, heads, provenance, frozenset(job.training.state_hashes))
+        write_heads(job.out, heads, provenance, job.training.as_training_rows())
         job.drop_old_results()
         # Loaded back from the folder, so that the run is of exactly what --adapter will give.
         trained = Decider(adapted_scorer(decider.scorer, open_adapter(str(job.out)), job.engine.checkpoint))

@@ -120,6 +120,8 @@ class Evidence:
         if max_error not in self._automated:
             self._automated[max_error] = automated(self.run, outcomes, self.run.info.thresholds, max_error)
         chosen = self._automated[max_error]
+        if other := self.run.info.other_states:
+            return Measure(None, doubt=f"{other.cases:,} states were not made as the calibration's were")
         if rule.kind == "min_automated":
             return _share(chosen[rows], outcomes.take(rows), level)
         labelled = outcomes.take(rows := _labelled(outcomes, rows))
