@@ -31,7 +31,7 @@ COMMANDS = {
     "fp8": f"{ASK} --precision float32 --model fp8",
     "batch progress": f"batch {DATA} --model model --out answers.jsonl",
     # From format 2.
-    "recipe, on a table": f"eval {DATA} --state-column text --state-column subject {HEADS} --max-error 0.9",
+    "recipe, on a table": f"eval {DATA} --state-column text --state-column subject {HEADS}",
     "recipe, on a request": f"ask --request request.json {HEADS} --max-error 0.9",
     "near copies of training rows": f"eval shouted.csv --questions questions.json {HEADS}",
 }
