@@ -75,7 +75,7 @@ def test_basals_file_gives_temperatures_by_option_count_and_no_certificate(tmp_p
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ({"format": 2}, "Upgrade"),
+        ({"format": 3}, "Upgrade"),
         ({"name": "something else"}, "not written by decision"),
         ({**RULING, "temperatures": {"choice": 0}}, "temperatures.choice: .*greater than 0"),
         ({"temperature_per_bucket": {"choice": {"few": 1}}}, "few"),

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from decision import load
 from decision.cli.main import app
 from decision.core.requests import make_request
+from decision.loading.adapter_folder import open_adapter
 from decision.runs.folder import read_run
 from decision.support.errors import InputError, LimitError
 from tests.support.models import copy_model, edit_json, tiny_model
@@ -51,7 +52,7 @@ def test_the_report_sets_the_head_beside_its_baselines(trained):
 
 def test_the_holdout_is_a_run_of_rows_that_the_head_never_saw(trained):
     run, scorer = read_run(trained[0] / "holdout"), load(tiny_model("t5"), adapter=trained[0]).scorer
-    assert len(scorer.info.trained_on) == 165
+    assert len(open_adapter(str(trained[0])).training.trained_on) == 165
     assert not scorer.info.trained_on & {case.state_hash for case in run.cases}
     assert run.info.provenance == scorer.provenance
     assert scorer.provenance.adapter.startswith("head:")
@@ -109,7 +110,7 @@ def test_a_head_is_refused_on_another_model_or_prompt(trained):
         (lambda folder: (folder / "heads.safetensors").write_bytes(b"x"), "is not the file that"),
         (lambda folder: (folder / "heads.safetensors").unlink(), "missing"),
         (lambda folder: (folder / "training.json").unlink(), "is no adapter"),
-        (lambda folder: edit_json(folder / "training.json", format=2), "Upgrade"),
+        (lambda folder: edit_json(folder / "training.json", format=3), "Upgrade"),
         (shutil.rmtree, "does not exist"),
     ],
 )
