@@ -199,6 +199,13 @@ def test_a_latency_that_may_be_too_low_cannot_pass(flaw):
     assert found == ["inconclusive", "failed"]
 
 
+def test_latencies_of_different_requests_show_no_slowdown():
+    rules, reports = parse_rules({"max_slowdown": 2}), [StoredLatency(p95_ms=50, request_hash=each) for each in "ab"]
+    timings = Timings(seconds=1, requests=1, decisions=1, input_tokens=1, latencies_ms=(1,) * 20)
+    assert gate_run(Evidence(run(), None, *reports), rules).status == "inconclusive"
+    assert gate(run(rows=100, timings=timings), run(timings=timings), max_slowdown=2).status == "inconclusive"
+
+
 def test_latencies_from_two_machines_are_flagged():
     here, there = (StoredLatency(p95_ms=50, machine={"host": host}) for host in ("here", "there"))
     rules = parse_rules({"max_slowdown": 1})

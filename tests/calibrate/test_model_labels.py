@@ -74,6 +74,7 @@ def test_rows_whose_source_is_the_model_are_left_out(column):
     [
         ({"team": ANSWERS}, "All 300 labels of 'team' equal the model's answers"),
         ({"team": PERSONS, "team_probability": TOP}, "but no 'team_answer'"),
+        ({"team": PERSONS, "team_answer": PERSONS, "team_probability": TOP}, "equal the column 'team_answer'"),
         ({"team": PERSONS}, "None of the 201 surest answers"),
     ],
 )

@@ -31,11 +31,21 @@ def echo_warnings(run: Run, outcomes: Outcomes, rows: Indices, name: str) -> Ite
         yield f"All {agree}. If they were copied or accepted from those, no threshold holds. {REMEDY}"
     elif renamed:
         yield f"{leftover}. If that was renamed, the labels are a model's answers, and no threshold holds. {REMEDY}"
+    elif _equal_to_column(run, judged, f"{name}_answer"):
+        yield (
+            f"All {len(judged):,} labels of {quote(name)} equal the column {quote(f'{name}_answer')}. If they were "
+            f"copied or accepted from another model's answers, no threshold holds. {REMEDY}"
+        )
     elif flawless := _too_flawless(judged):
         yield (
             f"None of the {flawless:,} surest answers to {quote(name)} differs from its label, which is fewer than "
             f"chance explains. If automated answers were taken for labels, no threshold holds. {REMEDY}"
         )
+
+
+def _equal_to_column(run: Run, judged: Outcomes, column: str) -> bool:
+    rows = zip(judged.block.tolist(), judged.case.tolist(), judged.gold.tolist(), strict=True)
+    return all(run.cases[case].slices.get(column) == run.blocks[b].question.option_ids[gold] for b, case, gold in rows)
 
 
 def _too_flawless(judged: Outcomes) -> int:

@@ -139,7 +139,13 @@ class Evidence:
         before = self.baseline_latency if reported else own_latency(self.baseline)
         if before is None:
             raise InputError("needs both latencies, measured alike. Pass --latency FILE and --baseline-latency FILE.")
-        return Measure(now.p95_ms / before.p95_ms, doubt=now.doubt or before.doubt)
+        alike = now.request_hash == before.request_hash if reported else 2 * len(self.pairs.after) >= self._larger_size
+        doubt = now.doubt or before.doubt or (None if alike else "the two were timed on different requests")
+        return Measure(now.p95_ms / before.p95_ms, doubt=doubt)
+
+    @property
+    def _larger_size(self) -> int:
+        return max(self.run.size, self.baseline.size if self.baseline else 0)
 
 
 def _matter(outcomes: Outcomes, rule: Rule) -> Mask:
