@@ -99,6 +99,8 @@ def ece_noise_floor(run: Run, judged: Outcomes) -> NoiseFloor | None:
 
 def _draws(run: Run, judged: Outcomes) -> Indices:
     """[rows]: a number for each question and group. Where its labels differ, only a group's copies move as one."""
+    if run.groups.max() + 1 == len(run.cases):  # Each case is a group of its own.
+        return np.arange(len(judged))
     rows = zip(judged.block.tolist(), judged.group.tolist(), strict=True)
     keys = [(run.blocks[block].name, group) for block, group in rows]
     labels = set(zip(keys, judged.gold.tolist(), strict=True))
