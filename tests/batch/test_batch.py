@@ -20,6 +20,7 @@ from decision.core.decider import Decider
 from decision.core.questions import parse_question
 from decision.datasets.options import DataOptions
 from decision.support.errors import InputError
+from tests.support.batches import batch
 from tests.support.data import ROOT
 from tests.support.models import tiny_model
 from tests.support.scorers import KeywordScorer, planned, use_scorer
@@ -30,20 +31,9 @@ MANY = [["id", "text"], *[[f"t{index}", f"ticket {index} is for {TEAMS[index % 3
 FORMATS = ["csv", "tsv", "xlsx", "parquet", "json"]
 
 
-@pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    save("q.json", json.dumps(QUESTIONS))
-
-
 @pytest.fixture
 def keywords(monkeypatch):
     return use_scorer(monkeypatch, KeywordScorer())
-
-
-def batch(source, out, scorer=None, questions="q.json", **keywords):
-    model = planned(scorer or KeywordScorer())
-    return run_batch(str(source), out, DataOptions(questions=questions), model, **keywords)
 
 
 def refused(source, out, message, questions="q.json", **keywords):
@@ -88,9 +78,9 @@ def test_a_jsonl_line_is_the_wire_response_or_the_rows_error():
     assert first == {"id": 7, **Decider(KeywordScorer()).decide("sales", QUESTIONS).to_wire()}
     assert list(second["answers"]) == ["spam"]
     assert [(list(line), line["id"], line["error"][:14]) for line in failed] == [
-        (["id", "error"], "c", "in.jsonl:3: th"),
+        (["id", "error", "row"], "c", "in.jsonl:3: th"),
         (["id", "error"], "row-4", "in.jsonl:4: no"),
-        (["id", "error"], "e", "in.jsonl:5: qu"),
+        (["id", "error", "row"], "e", "in.jsonl:5: qu"),
     ]
     assert (summary.rows, summary.failed) == (5, 3)
 

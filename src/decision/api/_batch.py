@@ -5,7 +5,8 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from decision.batch.job import BatchSummary, run_batch
+from decision.batch.job import run_batch
+from decision.batch.summary import BatchSummary
 from decision.datasets.options import DataOptions
 from decision.jobs.cluster.options import ClusterOptions
 from decision.jobs.cluster.scorer import on_cluster

@@ -1,73 +1,103 @@
 """What a batch job writes for each row: a wire response, or the row itself with answer columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from decision.core.answers import Answer, NoulAnswer, Response, ScoreAnswer
-from decision.datasets.reader import Entry
+from decision.batch.review import Outcome
+from decision.core.answers import Answer, NoulAnswer, ScoreAnswer
+from decision.datasets.answer_columns import ERROR, ERROR_COLUMN, KEPT, KEPT_COLUMN, SPARE_PREFIX, Part, level_text
 from decision.datasets.rows import cell_json
 from decision.support.errors import DecisionError, InputError, quote
 
-ERROR_COLUMN = "decision_error"
+logger = logging.getLogger(__name__)
 
-_ANSWER_KINDS: dict[str, type] = {"answer": str, "probability": float, "confidence": float}
-_AUTOMATE_KINDS: dict[str, type] = {"automate": bool, "reason": str}
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    entry: Entry
-    result: Response | DecisionError  # An error is led by the row's place.
+KINDS: dict[str, type] = {"probability": float, "confidence": float, "automate": bool}  # The other parts are text.
 
 
 def wire_line(outcome: Outcome) -> dict[str, Any]:
     entry, result = outcome.entry, outcome.result
-    line = {"error": str(result)} if isinstance(result, DecisionError) else result.to_wire()
-    row = {"row": cell_json(entry.record.fields)} if entry.in_table and entry.record.fields else {}
-    return {"id": entry.given_id if type(entry.given_id) is int else entry.case.id, **line, **row}
+    line: dict[str, Any] = {"id": entry.given_id if type(entry.given_id) is int else entry.case.id}
+    line |= {"error": str(result)} if isinstance(result, DecisionError) else result.to_wire()
+    if outcome.finals is not None:
+        line["final"] = {name: final.text for name, final in outcome.finals.items()}
+        line["source"] = {name: final.source for name, final in outcome.finals.items()}
+    if outcome.kept:
+        line["kept"] = "\n".join(outcome.kept)
+    if entry.record.fields and (entry.in_table or "error" in line):
+        line["row"] = {key: cell_json(cell) for key, cell in entry.record.fields.items() if key not in outcome.replaced}
+    return line
 
 
 class AnswerTable:
-    """The input's columns, then each question's, then the error."""
+    """The input's columns, then each question's, then the error. Those that are ``replaced`` keep their places."""
 
-    def __init__(self, original: Iterable[str], questions: Iterable[str], *, automate: bool, cascade: bool) -> None:
-        self.original = tuple(original)
-        self._questions = tuple(questions)
-        self._kinds = _ANSWER_KINDS | (_AUTOMATE_KINDS if automate else {}) | ({"model": str} if cascade else {})
-        self.added = {f"{name}_{part}": kind for name in self._questions for part, kind in self._kinds.items()}
-        self.added[ERROR_COLUMN] = str
-        self.columns = (*self.original, *self.added)
-        if taken := [column for column in self.original if column in self.added]:
+    def __init__(
+        self, original: Iterable[str], questions: Collection[str], replaced: Mapping[str, Part], parts: Collection[str]
+    ) -> None:
+        self.columns = list(original)
+        self.added = {**replaced, ERROR_COLUMN: ERROR}
+        self.may_keep = bool(replaced) and KEPT_COLUMN not in replaced  # Whether a row may call for that column.
+        self._users = set(self.columns) - replaced.keys()
+        if not replaced:
+            self._insert(len(self.columns), ERROR_COLUMN, ERROR)
+        present = {part: column for column, part in replaced.items()}
+        for question in questions:
+            stem, at = question, self.columns.index(ERROR_COLUMN)
+            if "final" in parts and Part(question, "final") not in present:
+                stem = _free_stem(question, self._users.union(questions))
+            for part in (Part(question, name) for name in parts):
+                if part in present:
+                    at = self.columns.index(present[part])
+                else:
+                    self._insert(at, f"{stem if part.name in ('final', 'source') else question}_{part.name}", part)
+                at += 1
+
+    def add_kept_column(self) -> None:
+        self._insert(len(self.columns), KEPT_COLUMN, KEPT)
+
+    def _insert(self, at: int, column: str, part: Part) -> None:
+        if column in self._users:
             raise InputError(
-                f"the answers need the column {quote(taken[0])}, which the input already has. "
+                f"the answers need the column {quote(column)}, which the input already has. "
                 "Rename or remove it there, or write JSONL."
             )
+        self.columns.insert(at, column)
+        self.added[column] = part
 
-    def cells(self, outcome: Outcome) -> list[object]:
-        fields, result = outcome.entry.record.fields, outcome.result
-        answers = {} if isinstance(result, DecisionError) else result.answers
-        cells = [fields.get(column) for column in self.original]
-        for name in self._questions:
-            parts = _parts(answers[name]) if name in answers else {}
-            cells += [parts.get(part) for part in self._kinds]
-        return [*cells, str(result) if isinstance(result, DecisionError) else None]
+    def answers(self, outcome: Outcome) -> dict[str, object]:
+        """The cells of the added columns."""
+        failed = isinstance(outcome.result, DecisionError)
+        values: dict[str | None, dict[str, object]]
+        values = {None: {"error": str(outcome.result) if failed else None, "kept": "\n".join(outcome.kept) or None}}
+        if not isinstance(outcome.result, DecisionError):
+            for name, answer in outcome.result.answers.items():
+                values[name] = _parts(answer)
+        for name, final in (outcome.finals or {}).items():
+            values.setdefault(name, {}).update(final=final.text, source=final.source)
+        return {column: values.get(question, {}).get(part) for column, (question, part) in self.added.items()}
 
 
-def _parts(answer: Answer) -> Mapping[str, object]:
+def _free_stem(question: str, taken: Collection[str]) -> str:
+    """A sheet may well have a "lead_source" of its own."""
+    for column in (f"{question}_final", f"{question}_source"):
+        if column in taken:
+            stem = SPARE_PREFIX + question
+            message = "%s is not ours to fill in, so the final answers are in %s, and their sources in %s."
+            logger.warning(message, quote(column), quote(f"{stem}_final"), quote(f"{stem}_source"))
+            return stem
+    return question
+
+
+def _parts(answer: Answer) -> dict[str, object]:
+    option, probability = answer.option, answer.probability
     # The wire format gives a noul no confidence. This is a two-option choice's.
-    confidence = 2 * answer.probability - 1 if isinstance(answer, NoulAnswer) else answer.confidence
+    confidence = 2 * probability - 1 if isinstance(answer, NoulAnswer) else answer.confidence
     return {
-        "answer": _level(answer, list(answer.legend.values())) if isinstance(answer, ScoreAnswer) else answer.option,
-        "probability": round(answer.probability, 6),
+        "answer": level_text(list(answer.legend.values()), int(option)) if isinstance(answer, ScoreAnswer) else option,
+        "probability": round(probability, 6),
         "confidence": round(confidence, 6),
         "automate": answer.automate,
         "reason": answer.reason,
         "model": answer.model,
     }
-
-
-def _level(answer: ScoreAnswer, levels: Sequence[object]) -> str:
-    """The level's text, as a label would give it, unless only its index tells it from the others."""
-    level = levels[int(answer.option)]
-    return level if isinstance(level, str) and level.strip() and levels.count(level) == 1 else answer.option

@@ -21,6 +21,7 @@ class OutputFile:
         self._journal = journal
         self._input_name = input_name
         self._found = self._hash()
+        self._is_growing = False
 
     @property
     def was_discarded(self) -> bool:
@@ -57,6 +58,7 @@ class OutputFile:
                 if file is None:
                     self._require_untouched()
                     file = stack.enter_context(self._path.open("wb"))
+                    self._is_growing = True
                 file.write(chunk)
                 file.flush()
                 written.update(chunk)
@@ -65,6 +67,11 @@ class OutputFile:
         self._found = written.hexdigest()
         self._require_untouched()
         self._finish()
+
+    def withdraw(self) -> None:
+        """Remove the lines that were written so far, which could pass for a finished output."""
+        if self._is_growing:
+            self._path.resolve().unlink(missing_ok=True)
 
     def replace(self, write: Callable[[Path], None]) -> None:
         """For the formats that can only be written whole."""

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby
 
+from decision.datasets.answer_columns import answer_columns
 from decision.datasets.images import NO_IMAGES, cell_images, guess_image_columns, is_file_column
 from decision.datasets.labels import Labels, fold_name
 from decision.datasets.names import CODE, find_column
@@ -71,7 +72,8 @@ def choose_layout(rows: Rows, sample: Sample, asked: Mapping[str, Labels], optio
     for name in options.labels:
         if name not in asked:
             raise InputError(f"--label: {quote(name)} is not a question. {suggest(name, asked)}")
-    named = {name: column for name in asked if (column := find_column(name, columns))}
+    answers = answer_columns(columns, sample)  # In an output of batch. Only a flag chooses one of these.
+    named = {name: column for name in asked if (column := find_column(name, columns)) and column not in answers}
     labels = named | {name: flagged("--label", column) for name, column in options.labels.items()}
     state = {name: flagged("--state-column", name) for name in options.state_columns}
     if not labels and len(asked) == 1:
@@ -79,7 +81,7 @@ def choose_layout(rows: Rows, sample: Sample, asked: Mapping[str, Labels], optio
     for column in state.values():
         if any(_is_inside(each, column, rows) for each in labels.values()) or _holds_gold(column, sample, asked):
             raise InputError(f"--state-column: {quote(column)} holds labels, which the model must not see.")
-    taken = {*named.values(), *labels.values(), *state.values()}
+    taken = {*named.values(), *labels.values(), *state.values(), *answers}
     free = [column for column in columns if not any(_is_inside(each, column, rows) for each in taken)]
 
     if options.image_columns:

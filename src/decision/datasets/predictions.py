@@ -79,6 +79,8 @@ def _confirm_row(record: Record, case: Case) -> bool:
     """Whether the line repeats a table's row, as ``batch`` does. If so, that must be the case's."""
     if not isinstance(row := record.fields.get("row"), dict):
         return False
+    if "error" in record.fields and "state" in row:  # A request that failed, whose state may since have been unpacked.
+        return False
     cells, state = {fold(cell_text(cell)) for cell in _parts(row)}, case.request.state
     readings = [[state], list(state.values())] if isinstance(state, dict) else [[state]]  # One column, or several.
     if not any({fold(cell_text(part)) for part in parts} <= {"", *cells} for parts in readings):

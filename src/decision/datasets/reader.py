@@ -16,6 +16,7 @@ from decision.core.images import Folder
 from decision.core.questions import Question
 from decision.core.requests import Request, parse_state, with_wire_images
 from decision.datasets import shapes
+from decision.datasets.answer_columns import answer_columns, as_table_row
 from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.columns import Layout, check_request_flags, choose_layout, point_out_labels
 from decision.datasets.images import NO_IMAGES, cell_images, holds_assets, is_picture_column
@@ -59,6 +60,8 @@ class CaseReader:
         labelled: bool = True,
         folder: Path = Path(),
     ) -> None:
+        if rows.format == "jsonl":
+            rows = replace(rows, records=(as_table_row(record, questions or ()) for record in rows.records))
         self.rows = rows
         self.layout: Layout | None = None
         self._asked = Asked.of(questions, options.first_level) if questions else None
@@ -72,6 +75,7 @@ class CaseReader:
         if not self._ahead:
             raise InputError(f"{rows.name}: there are no rows{' below the header' if rows.columns else ''}.")
         sample = [with_paths(record.fields, self._paths) for record in self._ahead if not record.error]
+        self.answer_columns = answer_columns(list(dict.fromkeys(chain(rows.columns, *sample))), sample)
         plain = [row for row in sample if not shapes.has_questions(row)]
         if self._asked and (plain or (rows.columns and not sample)):
             self._guessed_from = set(chain(rows.columns, *plain))
@@ -162,7 +166,7 @@ class CaseReader:
         if keyed := {key: row[key] for key in shapes.LABEL_KEYS if isinstance(row.get(key), dict)}:
             gold = shapes.named_gold({key: keyed[key] for key in keyed.keys() - layout.used}, self._asked)
         for question, labels in self._asked.labels.items():
-            column = layout.labels.get(question, question)
+            column = layout.labels.get(question, "" if question in self.answer_columns else question)
             if found := labels.in_cell(row.get(column), record.shown.get(column) if record.shown else None):
                 gold[question] = found
         # A JSON row has no header, and may have a key that the first rows lacked.

@@ -38,6 +38,7 @@ class Rows:
     arrow_types: Mapping[str, Any] = field(default_factory=dict)  # By column.
     header_row: int | None = None  # The header's line, where a grid has one.
     titles: Mapping[str, str] = field(default_factory=dict)  # By column: a name that the header has several times.
+    positions: Mapping[str, int] = field(default_factory=dict)  # By column: its place in a grid, from 0.
     sheet: str | None = None  # The one that was read, in a workbook.
 
     @property

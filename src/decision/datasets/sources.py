@@ -31,7 +31,7 @@ class Source:
         self.name = source
         self.files: list[str | Path] = []
         self._hub_set: HubSet | None = None
-        self._options = _with_question_named(options, list(self.questions or ()))
+        self.options = _with_question_named(options, list(self.questions or ()))
         self._spooled = False
         self._splits: HubSplits | None = None
         self._label_columns: list[str] = []
@@ -46,7 +46,7 @@ class Source:
             self.name, self.files = source_name(source), [source]
 
     def _find_suite(self, suite: str, part: str) -> None:
-        data_dir = self._options.data_dir
+        data_dir = self.options.data_dir
         if suite == JEVBENCH:
             self.files += suites.jevbench_files(part, data_dir)
         elif data_dir:
@@ -69,11 +69,11 @@ class Source:
     def readers(self, *, labelled: bool = True) -> Iterator[CaseReader]:
         """One for each file, which stays open until the next is asked for."""
         if self._hub_set:
-            self._splits = HubSplits(self._hub_set, self.name, self._options.data_dir)
-            yield self._reader(self._splits.rows(), labelled, self._options.data_dir or hub_cache())
-        expected = Expected.of(self.questions or {}, self._options)
+            self._splits = HubSplits(self._hub_set, self.name, self.options.data_dir)
+            yield self._reader(self._splits.rows(), labelled, self.options.data_dir or hub_cache())
+        expected = Expected.of(self.questions or {}, self.options)
         for file in self.files:
-            with open_rows(file, expected, self._options) as rows:
+            with open_rows(file, expected, self.options) as rows:
                 yield self._reader(rows, labelled, Path() if self._spooled or self.is_pipe else Path(file).parent)
 
     def why_unlabelled(self) -> str | None:
@@ -89,7 +89,7 @@ class Source:
         return f"The labels of the split {quote(self._splits.chosen)} are withheld. {remedy}"
 
     def _reader(self, rows: Rows, labelled: bool, folder: Path) -> CaseReader:
-        reader = CaseReader(rows, self.questions, self._options, labelled=labelled, folder=folder)
+        reader = CaseReader(rows, self.questions, self.options, labelled=labelled, folder=folder)
         self._label_columns = list(reader.layout.labels.values()) if reader.layout else []
         self.state_columns = reader.layout.state if reader.layout else {}
         return reader

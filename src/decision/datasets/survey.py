@@ -1,11 +1,10 @@
 """A first pass over a source, which finds what a job must know before it starts, and keeps no rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from decision.datasets.cases import BadRow
-from decision.datasets.reader import CaseReader
+from decision.datasets.reader import CaseReader, Entry
 from decision.datasets.rows import Rows
 from decision.support.errors import InputError
 from decision.support.limits import MAX_TABLE_NAMES
@@ -19,14 +18,12 @@ class Survey:
     columns: Mapping[str, set[type]]  # With the classes of each one's values.
     questions: tuple[str, ...]  # Every name that some row asks.
     overflowed: bool  # Whether there were more columns or questions than these.
-    delimiter: str | None
-    marked: bool
-    arrow_types: Mapping[str, Any]
+    first: Rows  # How the first file is laid out. Its records are spent.
     first_image: str | None  # The place of the first row that has one.
 
 
-def survey_rows(readers: Iterable[CaseReader]) -> Survey:
-    """Refuses a source in which no row can be answered."""
+def survey_rows(readers: Iterable[CaseReader], notice: Callable[[Entry], None]) -> Survey:
+    """Refuses a source in which no row can be answered. ``notice`` is shown every row."""
     columns: dict[str, set[type]] = {}
     questions: dict[str, object] = {}
     count, overflowed = 0, False
@@ -38,6 +35,7 @@ def survey_rows(readers: Iterable[CaseReader]) -> Survey:
         columns |= {column: set() for column in reader.rows.columns if column not in columns}
         for entry in reader:
             count += 1
+            notice(entry)
             if overflowed := len(columns) + len(questions) > MAX_TABLE_NAMES:
                 continue
             _note_kinds(columns, entry.record.fields)
@@ -48,10 +46,7 @@ def survey_rows(readers: Iterable[CaseReader]) -> Survey:
                 first_image = first_image or (entry.case.place if entry.case.request.images else None)
     if fault and not questions:
         raise InputError(f"no row can be answered. The first: {fault}") if count > 1 else fault
-    first = files[0]
-    return Survey(
-        count, columns, tuple(questions), overflowed, first.delimiter, first.marked, first.arrow_types, first_image
-    )
+    return Survey(count, columns, tuple(questions), overflowed, files[0], first_image)
 
 
 def _note_kinds(columns: dict[str, set[type]], fields: Mapping[str, object]) -> None:

@@ -15,6 +15,7 @@ from decision.support.storage import FORMAT, already_claimed, check_format, requ
 from decision.support.values import parse_json
 
 _APPLICATION_ID = int.from_bytes(b"dcsn")
+_COMPACT = json.JSONEncoder(separators=(",", ":"))  # ``json.dumps`` would build one for each row.
 _SCHEMA = f"""
     BEGIN;
     PRAGMA application_id = {_APPLICATION_ID};
@@ -93,7 +94,7 @@ def _stored(scored: Scored) -> str:
         "unfamiliar": sorted(scored.unfamiliar),
         "escalated": sorted(scored.escalated),
     }
-    return json.dumps({key: value for key, value in stored.items() if value != []}, separators=(",", ":"))
+    return _COMPACT.encode({key: value for key, value in stored.items() if value != []})
 
 
 def _restored(text: str) -> Scored:

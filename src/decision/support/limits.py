@@ -9,6 +9,7 @@ MAX_RECORD_BYTES = 16 * 1024 * 1024  # One line of a data file, one request file
 MAX_REQUEST_CHARACTERS = 2**28  # A request's rendered state, times the prompts that repeat it.
 MAX_YAML_VALUES = 200_000  # With aliases written out.
 MAX_WORKBOOK_BYTES = 512 * 1024 * 1024  # Unpacked.
+MAX_EDITED_SHEET_BYTES = 64 * 1024 * 1024  # Unpacked. A sheet that comes back as it went in is held in memory.
 MAX_TABLE_NAMES = 20_000  # Rows may each have keys and questions of their own, and memory must stay bounded.
 MAX_SLICE_VALUES = 1000
 MAX_REPLY_BYTES = 64 * 1024 * 1024  # From a remote model.

@@ -14,7 +14,7 @@ from decision.cli.flags.parameters import argument, flag, switch
 from decision.support.errors import InputError
 
 if TYPE_CHECKING:
-    from decision.batch.job import BatchSummary
+    from decision.batch.summary import BatchSummary
 
 
 @command(
@@ -44,6 +44,7 @@ def batch(given: Given) -> None:
 
 
 def _describe(summary: "BatchSummary", out: str) -> None:
+    from decision.batch.review import CONFLICT, LABELLED
     from decision.cli import output
 
     for error in summary.errors:
@@ -54,9 +55,15 @@ def _describe(summary: "BatchSummary", out: str) -> None:
     output.note(f"Answered {count} row{'s' * (summary.rows != 1)} in {summary.seconds:,.1f} s{reused}.{where}")
     if summary.automated is not None and summary.answers:
         share = summary.automated / summary.answers
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in summary.reasons.most_common())
+        unsettled = (each for each in summary.reasons.most_common() if each[0] not in (LABELLED, CONFLICT))
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in unsettled)
         rest = f" For a person: {reasons}." if reasons else ""
         output.note(f"{summary.automated:,} of {summary.answers:,} answers ({share:.0%}) may be automated.{rest}")
+    if summary.labelled:
+        sure = f", of which it was sure of {summary.confident_conflicts:,}" if summary.confident_conflicts else ""
+        conflicts = f"conflicts with {summary.conflicts:,}{sure}" if summary.conflicts else "conflicts with none"
+        have = "has" if summary.labelled == 1 else "have"
+        output.note(f"{summary.labelled:,} {have} a person's label, which is final. The model {conflicts}.")
     if summary.reasons["uncertified"]:
         output.note("A question is uncertified if calibrate found no threshold for it, or if it was reworded since.")
     if summary.failed:

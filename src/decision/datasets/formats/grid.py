@@ -38,7 +38,8 @@ def read_grid(name: str, kind: str, rows: Iterator[GridRow], expected: Expected,
     times = Counter(titles.values())
     repeated = {column: titles[index] for column, index in columns.items() if times[titles.get(index, "")] > 1}
     records = _records(name, header, columns, chain(below, without_blanks(rows)), kind == "csv")
-    return Rows(name, kind, records, tuple(columns), header_row=header.line if header else None, titles=repeated)
+    line = header.line if header else None
+    return Rows(name, kind, records, tuple(columns), header_row=line, titles=repeated, positions=columns)
 
 
 def _split_top(

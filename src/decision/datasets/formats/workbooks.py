@@ -33,7 +33,7 @@ _NO_RESULT = re.compile(rb"</f>(?:<v ?/>|<v></v>)?</c>")
 _LITERAL = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].')
 _AROUND = rf'(?:{_LITERAL.pattern}|[^"\\\[_*#0?])*+'
 _NUMBER_FORMAT = re.compile(rf"(?P<before>{_AROUND})[#0?][#0?,]*(?:\.(?P<decimals>[#0?]*))?(?P<after>{_AROUND})")
-_ESCAPE = re.compile("_x(00[01][0-9A-F]|FFF[EF])_")  # How a workbook holds a character that XML cannot.
+_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")  # A character that XML cannot hold, or the _ of such text.
 
 
 @contextmanager
