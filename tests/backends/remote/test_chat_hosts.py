@@ -83,7 +83,7 @@ def test_spellings_of_a_letter_are_one_letter(host):
 
 
 def test_a_model_that_thinks_is_refused_before_a_job(host):
-    host.script.append(completion({"<think>": 0.99, "Okay": 0.01}))
+    host.answer = lambda seen: completion({"<think>": 0.99, "Okay": 0.01})
     with pytest.raises(ModelError, match=r"'<think>'.*--extra-body"):
         load("openai:m", url=host.url)
 

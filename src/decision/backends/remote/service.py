@@ -1,6 +1,7 @@
 """The HTTP client that every remote engine shares: concurrency, time limits, retries, and a key that stays secret."""
 
 import ipaddress
+import json
 import random
 import re
 import threading
@@ -66,6 +67,10 @@ class RefusedError(InputError):
     """The service will not take this request, such as one that is too long."""
 
 
+class WrongAddressError(ModelError):
+    """Nothing listens there, or a server of another kind."""
+
+
 class _ForbiddenError(ModelError):
     """A content filter, or a key that is no longer good."""
 
@@ -125,7 +130,8 @@ class Service:
         try:
             return validate(reply, found)
         except InputError as error:
-            raise ModelError(self._said(f"sent a reply that is not of this engine: {error} Check --url.")) from None
+            fault = f"sent a reply that is not of this engine: {error} Check --url."
+            raise WrongAddressError(self._said(fault)) from None
 
     def close(self) -> None:
         self._client.close()
@@ -169,7 +175,7 @@ class Service:
         except httpx.ConnectError as error:
             if not self._known_good:  # It never answered, so the address is more likely wrong than the service busy.
                 cause = f"cannot be reached: {first_line(error)}. Check --url, and that the server is running."
-                raise ModelError(self._said(cause)) from None
+                raise WrongAddressError(self._said(cause)) from None
             raise _PassingFault(f"cannot be reached: {first_line(error)}") from None
         except httpx.HTTPError as error:
             raise _PassingFault(f"dropped the connection: {first_line(error).rstrip('.')}") from None
@@ -186,7 +192,7 @@ class Service:
         if status != 200:
             raise self._fault(status, path, _explanation(found, response), response.headers)
         if found is None:
-            raise ModelError(self._said(f"answered {path} with something other than JSON. Check --url."))
+            raise WrongAddressError(self._said(f"answered {path} with something other than JSON. Check --url."))
         return found
 
     def _fetch(self, path: str, body: Mapping[str, Any] | None) -> httpx.Response:
@@ -216,7 +222,7 @@ class Service:
             )
         if status == 402:
             return ModelError(self._said(f"{cause}. Add credit to the account."))
-        return ModelError(self._said(f"{cause} for {path}. Check --url and the model's name."))
+        return WrongAddressError(self._said(f"{cause} for {path}. Check --url and the model's name."))
 
     def _said(self, message: str) -> str:
         return self._without_key(f"{self.endpoint.url} {message}")
@@ -231,10 +237,21 @@ class Service:
 
 
 def _explanation(found: object, response: httpx.Response) -> str:
+    said = _message(found) or response.text or response.reason_phrase
+    match found:
+        # OpenRouter's own message is only "Provider returned error". The provider's reply is text inside it.
+        case {"error": {"metadata": {"raw": raw} as metadata}}:
+            with suppress(TypeError, ValueError, RecursionError):
+                raw = json.loads(raw)
+            said = f"{said}: {metadata.get('provider_name') or 'it'} said: {_message(raw)}"
+    return " ".join(str(said).split()).rstrip(".")
+
+
+def _message(found: object) -> object:
     for key in ("error", "message", "detail"):  # Servers nest their message under any of these.
         if isinstance(found, dict) and found.get(key):
             found = found[key]
-    return " ".join(str(found or response.text or response.reason_phrase).split()).rstrip(".")
+    return found
 
 
 def _asked_wait(headers: httpx.Headers) -> float | None:

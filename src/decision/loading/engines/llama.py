@@ -1,22 +1,26 @@
 """``llama:NAME``: a llama-server that is running already. A name that is a path leads to the model's settings."""
 
+import logging
 import os
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.llama_cpp.backend import LlamaBackend
 from decision.backends.llama_cpp.tokenizer import ServerTokenizer
-from decision.backends.remote.service import Service, is_loopback
+from decision.backends.remote.service import Service, WrongAddressError, is_loopback
 from decision.core.formats import FORMATS
 from decision.core.seams import Scorer
 from decision.loading.checkpoints.letters import TrainedReading
 from decision.loading.engines.endpoints import Host
 from decision.loading.engines.provider import SERVER_OPTIONS, TOKENS_ONLY, ProviderPlan, served_reading
 from decision.scorers.letters import LetterScorer
-from decision.support.errors import InputError
+from decision.support.errors import InputError, ModelError
 from decision.support.paths import user_path
 from decision.support.shell import shell_line
 from decision.support.values import digest
+
+logger = logging.getLogger(__name__)
 
 
 class Plan(ProviderPlan):
@@ -24,6 +28,7 @@ class Plan(ProviderPlan):
     takes = (*SERVER_OPTIONS, "prompt", "rotations")
     # One at a time, so that a request's questions meet their state in the same slot's cache.
     host = Host("http://127.0.0.1:8080", "LLAMA_API_KEY", connections=1)
+    newer_url = "http://127.0.0.1:9931"  # Where recent builds listen. Tried second, so that no command changes server.
     image_obstacle = TOKENS_ONLY
 
     def prepare(self) -> None:
@@ -31,6 +36,21 @@ class Plan(ProviderPlan):
         if self.name and path.exists():
             folder = path if path.is_dir() else path.parent
             self._trained, self.calibrations = served_reading(Checkpoint(self.name, folder, {}, ()))
+
+    def open(self) -> Scorer:
+        if self.options.url is not None:
+            return super().open()
+        try:
+            return super().open()
+        except WrongAddressError as error:
+            first_fault = error.message
+        self.endpoint = replace(self.endpoint, url=self.newer_url)
+        try:
+            scorer = super().open()
+        except WrongAddressError as error:
+            raise ModelError(f"no llama-server is at either of its usual addresses. {first_fault} {error}") from None
+        logger.info("Using the llama-server at %s.", self.newer_url)
+        return scorer
 
     def connect(self, service: Service) -> Scorer:
         tokenizer = ServerTokenizer(service, self.name)
