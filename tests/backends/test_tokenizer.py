@@ -7,14 +7,14 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, ByT5Tokenizer, PreTrainedTokenizerFast
 
 from decision import Choice, Noul
-from decision.backends.checkpoint import Context
+from decision.backends.checkpoint import Checkpoint, Context
 from decision.backends.text.sharing import encode_sharing
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.core.formats import FORMATS
 from decision.core.prompts import LETTERS
 from decision.loading.options import STARTER_MODEL
 from decision.support.errors import LimitError
-from tests.support.models import CHAT_TEMPLATE, SMOL, byte_tokenizer, unigram_tokenizer
+from tests.support.models import CHAT_TEMPLATE, SMOL, byte_tokenizer, edit_json, unigram_tokenizer
 
 ROOMY = Context(4096, 4096)
 
@@ -68,9 +68,70 @@ def test_tokens_are_those_of_the_whole_prompt_with_thinking_off():
     assert PromptTokenizer(raw, ROOMY).encode([asked])[0].ids == raw.encode(text, add_special_tokens=False)
 
 
-def test_a_thought_that_the_template_leaves_open_is_closed():
-    always_thinks = CHAT_TEMPLATE.split("{% if enable_thinking")[0] + "<think>\n{% endif %}"
-    assert PromptTokenizer(byte_tokenizer(always_thinks), ROOMY).text(prompt("s")).endswith("<think>\n\n</think>\n\n")
+HEADER_ONLY = CHAT_TEMPLATE.split("{% if enable_thinking")[0]
+
+
+@pytest.mark.parametrize(
+    ("opened", "closed"),
+    [
+        ("<think>\n", "<think>\n\n</think>\n\n"),
+        ("<thought>\n", "<thought>\n\n</thought>\n\n"),
+        ("[THINK]", "[THINK][/THINK]"),
+        ("<seed:think>", "<seed:think></seed:think>"),
+        ("<|channel>thought\n", "<|channel>thought\n<channel|>"),
+        ("<|START_THINKING|>", "<|START_THINKING|><|END_THINKING|>"),
+        ("<|channel>thought\n<channel|>", "<|channel>thought\n<channel|>"),
+    ],
+)
+def test_any_open_thought_is_closed_and_only_a_prompt_that_changed_has_a_new_hash(opened, closed):
+    template = HEADER_ONLY + opened + "{% endif %}"
+    tokenizer = PromptTokenizer(byte_tokenizer(template), ROOMY)
+    assert tokenizer.text(prompt("s")).endswith("assistant\n" + closed)
+    assert (tokenizer.template.source == template) == (opened in ("<think>\n", closed))
+
+
+def test_gpt_oss_is_read_in_its_final_channel():
+    raw = byte_tokenizer(
+        "{% for m in messages %}<|start|>{{ m.role }}{% if m.role == 'assistant' %}<|channel|>final{% endif %}"
+        "<|message|>{{ m.content }}<|end|>{% endfor %}{% if add_generation_prompt %}<|start|>assistant{% endif %}"
+    )
+    raw.add_tokens(["<|start|>", "<|channel|>", "<|message|>", "<|end|>"], special_tokens=True)
+    tokenizer = PromptTokenizer(raw, ROOMY)
+    for state in ("s", "<|channel|>"):
+        ids = tokenizer.encode([prompt(state)])[0].ids
+        assert raw.decode(ids).endswith("<|end|><|start|>assistant<|channel|>final<|message|>")
+        assert ids.count(raw.convert_tokens_to_ids("<|channel|>")) == 1
+    assert tokenizer.label_ids(prompt("s"), LETTERS) == raw.convert_tokens_to_ids(list(LETTERS))
+
+
+@pytest.mark.parametrize("content", ["{% for p in m.content %}{{ p.text }}{% endfor %}", "{{ m.content[0]['text'] }}"])
+def test_a_template_that_needs_a_list_of_parts_gets_one(content):
+    parts = PromptTokenizer(byte_tokenizer(CHAT_TEMPLATE.replace("{{ m.content }}", content)), ROOMY)
+    assert parts.encode([prompt("s")]) == PromptTokenizer(byte_tokenizer(), ROOMY).encode([prompt("s")])
+
+
+def test_a_final_blank_line_that_a_letter_would_split_does_not_hide_the_labels():
+    raw = byte_tokenizer(corpus=["a\n\n"] * 9)
+    assert (raw.tokenize("\n\n"), raw.tokenize("\n\nA")) == (["ĊĊ"], ["Ċ", "Ċ", "A"])
+    tokenizer = PromptTokenizer(raw, ROOMY)
+    assert tokenizer.label_ids(prompt("s"), LETTERS) == raw.convert_tokens_to_ids(list(LETTERS))
+    assert tokenizer.encode([prompt("s")])[0].ids == raw.encode(tokenizer.text(prompt("s")))
+
+
+def test_a_letter_that_swallows_the_prompts_last_space_is_no_label():
+    assert PromptTokenizer(byte_tokenizer(HEADER_ONLY + "Answer: {% endif %}"), ROOMY).label_ids(prompt("s"), "A") == []
+
+
+def test_a_tekken_file_does_not_take_the_template_away_where_mistral_common_is_installed(tmp_path, monkeypatch):
+    from transformers.integrations.mistral import tokenizer as mistral
+    from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES
+
+    monkeypatch.setattr(mistral, "is_mistral_common_available", lambda: True)
+    monkeypatch.setitem(TOKENIZER_MAPPING_NAMES, "mistral", "MistralCommonBackend")
+    byte_tokenizer().save_pretrained(tmp_path)
+    edit_json(tmp_path / "config.json", model_type="mistral")
+    edit_json(tmp_path / "tekken.json")
+    assert PromptTokenizer.load(Checkpoint("m", tmp_path, {}, ()), ROOMY).template.source == CHAT_TEMPLATE
 
 
 def test_a_template_without_a_system_role_still_gets_the_system_text():

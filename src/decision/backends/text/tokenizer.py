@@ -44,7 +44,9 @@ class PromptTokenizer:
         from transformers import AutoTokenizer
 
         with checkpoint.loading("tokenizer"):
-            raw = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=checkpoint.trust_remote_code)
+            # Where mistral_common is installed, a tekken.json would get its tokenizer, which has no template.
+            settings = {"trust_remote_code": checkpoint.trust_remote_code, "mistral_format": False}
+            raw = AutoTokenizer.from_pretrained(checkpoint.folder, **settings)
             return cls(raw, context, encoder_decoder=bool(checkpoint.config.get("is_encoder_decoder")))
 
     def special_tokens(self) -> Iterator[str]:
@@ -81,8 +83,10 @@ class PromptTokenizer:
                 lead = "" if before[-1:].isspace() else self.template.answer_lead()
         context, *continued = self._encode([before, *(before + lead + label for label in labels)], False)
         ids: list[int] = []
-        for tokens in continued:
-            if tokens[:-1] != context or tokens[-1] in ids or tokens[-1] == self._unknown:
+        for label, tokens in zip(labels, continued, strict=True):
+            # SmolLM's tokenizer takes a final "\n\n" as one token, and as two once a letter follows.
+            own = tokens[:-1] == context or (before.endswith("\n") and self._encode([label], False) == [tokens[-1:]])
+            if not own or tokens[-1] in ids or tokens[-1] == self._unknown:
                 break
             ids.append(tokens[-1])
         return ids
