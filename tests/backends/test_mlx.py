@@ -1,3 +1,4 @@
+import json
 import random
 
 import numpy as np
@@ -9,7 +10,7 @@ from decision.loading.checkpoints.folder import open_checkpoint
 from decision.loading.engines.local import runs_in_mlx
 from decision.loading.options import ModelOptions
 from tests.support.engines import needs_mlx
-from tests.support.models import tiny_model
+from tests.support.models import copy_model, edit_json, tiny_model
 
 pytestmark = needs_mlx
 
@@ -57,6 +58,75 @@ def test_branches_from_a_shared_prefix_equal_separate_prompts(family, settings):
         expected = reference_logits(folder, sequences)
         np.testing.assert_allclose(engine.label_logits(sequences), expected[:, LABELS], atol=2e-3)
     np.testing.assert_allclose(engine.vocabulary_logits(sequences), expected, atol=2e-3)
+
+
+def assert_as_transformers(folder):
+    engine = mlx_engine(folder, pass_tokens=12, batch_rows=4, least_saving=8)
+    np.testing.assert_allclose(engine.label_logits(tree()), reference_logits(folder, tree())[:, LABELS], atol=2e-3)
+
+
+WINDOW = {"sliding_window": 11}
+ALTERNATING = {"layer_types": ["sliding_attention", "full_attention"]}
+GEMMA3_ROPE = {
+    "sliding_attention": {"rope_type": "default", "rope_theta": 30.0},
+    "full_attention": {"rope_type": "linear", "rope_theta": 500.0, "factor": 8.0},
+}
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("mistral", WINDOW),
+        ("mixtral", {**WINDOW, "num_local_experts": 4}),
+        ("phi3", {**WINDOW, "pad_token_id": 0, "rope_parameters": {"rope_type": "default", "rope_theta": 1e4}}),
+        ("qwen2", {**WINDOW, "use_sliding_window": True, "max_window_layers": 1}),
+        ("qwen2", {**WINDOW, "use_sliding_window": False, "max_window_layers": 0}),
+        ("gemma2", {**WINDOW, "query_pre_attn_scalar": 16}),
+        (
+            "gemma3_text",
+            {"num_hidden_layers": 6, "layer_types": None, "rope_parameters": GEMMA3_ROPE, **WINDOW},
+        ),
+        ("llama", WINDOW | ALTERNATING),  # transformers' Llama has no windows.
+    ],
+)
+def test_states_longer_than_a_sliding_window_are_read_as_transformers_does(family, settings):
+    assert_as_transformers(tiny_model(family, **settings))
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen2", "qwen3"])
+def test_what_a_config_leaves_out_is_transformers_default(tmp_path, family):
+    folder = copy_model(tmp_path / "model", family)
+    config = json.loads((folder / "config.json").read_text())
+    del config["tie_word_embeddings"], config["rope_parameters"], config["rms_norm_eps"]
+    (folder / "config.json").write_text(json.dumps(config))
+    assert_as_transformers(folder)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("family", ["qwen3_moe", "qwen3_5_moe_text", "qwen3_5_moe"])
+def test_experts_load_in_either_layout(tmp_path, family, fused):
+    import torch
+    from safetensors.torch import load_file, save_file
+
+    folder = copy_model(tmp_path / "model", family)
+    weights = load_file(folder / "model.safetensors")
+    for mlp in {name.partition(".experts.")[0] for name in weights if ".experts.0." in name and fused}:
+        gate, up, down = (
+            torch.stack([weights.pop(f"{mlp}.experts.{n}.{part}_proj.weight") for n in range(6)])
+            for part in ("gate", "up", "down")
+        )
+        weights |= {f"{mlp}.experts.gate_up_proj": torch.cat([gate, up], 1), f"{mlp}.experts.down_proj": down}
+    assert any(name.endswith("gate_up_proj") for name in weights) == fused
+    save_file(weights, folder / "model.safetensors", metadata={"format": "pt"})
+    assert_as_transformers(folder)
+
+
+def test_another_tools_fp8_stays_in_pytorch_on_apple_silicon(tmp_path, monkeypatch):
+    folder = copy_model(tmp_path / "model")
+    edit_json(folder / "config.json", quantization_config={"quant_method": "fp8", "weight_block_size": [128, 128]})
+    monkeypatch.setattr(support, "on_apple_silicon", lambda: True)
+    options = ModelOptions(model=str(folder))
+    assert not runs_in_mlx(open_checkpoint(options), options)
 
 
 def test_the_system_text_and_each_state_are_computed_once():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import mlx.core as mx
@@ -9,10 +10,12 @@ from mlx.utils import tree_flatten
 from mlx_lm.utils import load_model
 
 from decision.backends.checkpoint import Checkpoint
+from decision.backends.mlx.fidelity import apply_windows, settings, with_stacked_experts
 from decision.backends.mlx.support import model_type
 
 # Their logits are the last hidden state times the output matrix. Others scale or cap them, and are run whole.
 _PLAIN_HEADS = {"llama", "qwen2", "qwen3", "qwen3_moe", "qwen3_5", "qwen3_5_moe"}
+_QWEN_EXPERTS = {"qwen2_moe", "qwen3_moe", "qwen3_5_moe"}
 
 
 @dataclass(frozen=True)
@@ -28,16 +31,18 @@ class Model:
 
 def load(checkpoint: Checkpoint, label_ids: Sequence[int], dtype: mx.Dtype | None) -> Model:
     """``dtype`` None keeps the checkpoint's own."""
-    kind = model_type(checkpoint)
+    kind, config = model_type(checkpoint), checkpoint.parsed_config()
     whole: Any
     whole, _ = load_model(
         checkpoint.folder,
         lazy=True,
-        model_config={"model_type": kind, **_older_rope_settings(checkpoint)},
+        model_config={"model_type": kind, **settings(checkpoint.config, config)},
+        **({"get_model_classes": _expert_classes} if kind in _QWEN_EXPERTS else {}),
         **({"trust_remote_code": True} if checkpoint.trust_remote_code else {}),
     )
     if dtype is not None:
         _cast(whole, dtype)
+    apply_windows(whole, config)
     mx.eval(whole.parameters())
     stored = next(p.dtype for p in _parameters(whole).values() if mx.issubdtype(p.dtype, mx.floating))
     ids = mx.array(list(label_ids))
@@ -69,13 +74,13 @@ def _cast(model: Any, dtype: mx.Dtype) -> None:
     model.load_weights([(name, p.astype(dtype)) for name, p in floats if may_cast(name)], strict=False)
 
 
-def _older_rope_settings(checkpoint: Checkpoint) -> dict[str, Any]:
-    """transformers 5 saves ``rope_parameters``. mlx-lm's Llama and Qwen2 ignore it and would use default values."""
-    rope = checkpoint.config.get("rope_parameters")
-    if not isinstance(rope, dict) or "rope_theta" not in rope:
-        return {}
-    scaled = rope.get("rope_type", "default") != "default"
-    return {"rope_theta": rope["rope_theta"], **({"rope_scaling": dict(rope)} if scaled else {})}
+def _expert_classes(config: dict[str, Any]) -> tuple[Any, Any]:
+    module = import_module(f"mlx_lm.models.{config['model_type']}")
+
+    def sanitize(model: Any, weights: dict[str, mx.array]) -> Any:
+        return module.Model.sanitize(model, with_stacked_experts(weights))
+
+    return type("Model", (module.Model,), {"sanitize": sanitize}), module.ModelArgs
 
 
 def _rows(head: Any, ids: mx.array) -> mx.array:

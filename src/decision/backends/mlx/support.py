@@ -30,7 +30,13 @@ def implements(checkpoint: Checkpoint) -> bool:
     spec = find_spec("mlx_lm")
     if spec is None or spec.origin is None or checkpoint.weight_files[0].suffix != ".safetensors":
         return False
-    return model_type(checkpoint) in {path.stem for path in (Path(spec.origin).parent / "models").glob("*.py")}
+    sources = {path.stem: path for path in (Path(spec.origin).parent / "models").glob("*.py")}
+    if (source := sources.get(model_type(checkpoint))) is None:
+        return False
+    match checkpoint.config.get("quantization_config"):
+        case {"quant_method": "fp8"} if not converted(checkpoint):  # Only a few of its models know these scales.
+            return "scale_inv" in source.read_text(encoding="utf-8")
+    return True
 
 
 def converted(checkpoint: Checkpoint) -> bool:
