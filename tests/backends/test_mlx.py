@@ -86,6 +86,7 @@ GEMMA3_ROPE = {
             "gemma3_text",
             {"num_hidden_layers": 6, "layer_types": None, "rope_parameters": GEMMA3_ROPE, **WINDOW},
         ),
+        ("gemma4_text", {"global_head_dim": 512}),
         ("llama", WINDOW | ALTERNATING),  # transformers' Llama has no windows.
     ],
 )
@@ -100,6 +101,10 @@ def test_what_a_config_leaves_out_is_transformers_default(tmp_path, family):
     del config["tie_word_embeddings"], config["rope_parameters"], config["rms_norm_eps"]
     (folder / "config.json").write_text(json.dumps(config))
     assert_as_transformers(folder)
+
+
+def test_a_text_model_inside_another_is_tied_as_the_outer_config_says():
+    assert_as_transformers(tiny_model("mistral3"))
 
 
 @pytest.mark.parametrize("fused", [False, True])
@@ -167,6 +172,7 @@ def test_bf16_is_close_to_float32():
         ("llama", {}, True),
         ("qwen3_5_text", {}, True),
         ("t5", {}, False),
+        ("phi3", {}, False),  # With "longrope".
         ("llama", {"backend": "fast"}, False),
         ("llama", {"precision": "int8"}, False),
         ("llama", {"deterministic": True}, False),

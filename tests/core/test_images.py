@@ -91,6 +91,27 @@ def test_every_orientation_is_turned_once(kind):
         )
 
 
+def heic(picture, **settings):
+    pillow_heif = pytest.importorskip("pillow_heif", reason="pillow-heif is not installed")
+    file = io.BytesIO()
+    pillow_heif.from_pillow(picture).save(file, quality=-1, chroma=444, **settings)
+    return file.getvalue()
+
+
+def test_a_phones_heic_photo_is_upright_and_reaches_a_server_as_jpeg_without_its_place():
+    exif = PIL.Image.Exif()
+    exif[0x0112], exif[0x8825] = 6, {1: "N"}
+    data = heic(PHOTO.transpose(PIL.Image.Transpose.ROTATE_90), exif=exif.tobytes())
+    for brand in (b"heic", b"mif1"):
+        image = Image.of_bytes(data[:8] + brand + data[12:])
+        assert distance(image.pixels(), PHOTO) < 2
+    with PIL.Image.open(io.BytesIO(image.portable()[1])) as sent:
+        assert (sent.format, sent.size, dict(sent.getexif())) == ("JPEG", PHOTO.size, {})
+    for length in (40, len(data) // 2):
+        with pytest.raises(InputError, match="cut short"):
+            Image.of_bytes(data[:length]).pixels()
+
+
 def test_a_cameras_tag_of_the_wrong_type_does_not_stop_the_turn():
     tags = struct.pack("<HHI4s", 0x0112, 3, 1, b"\6") + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
     data = encoded(PHOTO, "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + bytes(4), dpi=(72, 72))

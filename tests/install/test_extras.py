@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import sys
@@ -5,9 +6,10 @@ import sys
 import pytest
 from packaging.requirements import Requirement
 
+from decision import Noul, load
 from decision.support import extras
 from tests.support.data import EXAMPLES
-from tests.support.models import tiny_model
+from tests.support.models import copy_model, edit_json, tiny_model
 
 TICKETS = EXAMPLES / "tickets.jsonl"
 # The command, where torch claims to see an H100. Both refusals come before anything is put on it.
@@ -39,6 +41,41 @@ def test_serve(installed, site):
 def test_ray(installed, site):
     result = installed("decision", "eval", TICKETS, "--model", tiny_model(), "--ray", exit_code=2)
     assert named(result.stderr, site) == {"ray"}
+
+
+def test_heic(installed, site, tmp_path):
+    (tmp_path / "a.heic").write_bytes(b"\0\0\0\x10ftypheic\0\0\0\0")
+    result = installed(
+        "decision", "ask", "--image", "a.heic", "--noul", "q=Is it?", "--model", tiny_model(), exit_code=2
+    )
+    assert named(result.stderr, site) == {"pillow-heif"}
+
+
+def test_modelscope(installed, site):
+    result = installed("decision", "ask", "x", "--noul", "q=Is it?", "--model", "modelscope:a/b", exit_code=2)
+    assert named(result.stderr, site) == {"modelscope-hub"}
+
+
+def test_another_tools_fp8_checkpoint_needs_none(installed, tmp_path):
+    import torch
+    from safetensors.torch import load_file, save_file
+
+    weights = load_file(tiny_model() / "model.safetensors")
+    packed = dict(weights)
+    for name in [name for name in weights if name.endswith("proj.weight")]:
+        packed[name] = (weights[name] * 64).to(torch.float8_e4m3fn)
+        packed[f"{name}_scale_inv"] = torch.full([size // 32 for size in weights[name].shape], 1 / 64)
+        weights[name] = packed[name].float() / 64
+    for name, tensors in (("fp8", packed), ("plain", weights)):
+        save_file(tensors, copy_model(tmp_path / name) / "model.safetensors", metadata={"format": "pt"})
+    recipe = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [32, 32]}
+    edit_json(tmp_path / "fp8" / "config.json", quantization_config=recipe)
+    asked = installed(
+        "decision", "ask", "x", "--noul", "q=Is it?", "--model", "fp8", "--precision", "float32", "--json"
+    )
+    with load(tmp_path / "plain", precision="float32") as decider:
+        expected = decider.decide("x", {"q": Noul(instructions="Is it?")}).answers["q"].noul
+    assert json.loads(asked.stdout)["answers"]["q"]["noul"] == pytest.approx(expected, abs=1e-4)
 
 
 def test_train(installed, site):

@@ -58,6 +58,11 @@ def imported_modules():
                 yield node.module.partition(".")[0]
 
 
+def test_ray_is_held_to_the_release_whose_private_names_are_patched():
+    (allowed,) = (Requirement(line).specifier for line in PROJECT["optional-dependencies"]["ray"])
+    assert list(allowed.filter(["2.60.9", "2.61.0", "2.61.3", "2.62.0"])) == ["2.61.0", "2.61.3"]
+
+
 def test_the_packages_that_are_declared_are_those_that_are_imported():
     extras = [line for extra, lines in PROJECT["optional-dependencies"].items() if extra != "dev" for line in lines]
     declared = {canonicalize_name(Requirement(line).name) for line in PROJECT["dependencies"] + extras}
@@ -65,5 +70,6 @@ def test_the_packages_that_are_declared_are_those_that_are_imported():
     known = {"fla": ["flash-linear-attention"], "backports": ["backports.zstd"], "mlx": ["mlx"]}
     owners = packages_distributions() | known
     outside = set(imported_modules()) - sys.stdlib_module_names - {"decision", "compression"}  # Python 3.14's.
+    declared.remove("accelerate")  # transformers needs it for FP8 checkpoints, and does not require it.
     declared.remove("python-multipart")  # Starlette imports it to read a form, and does not require it.
     assert {canonicalize_name(owners.get(module, [module])[0]) for module in outside} == declared

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,13 @@ from PIL.ExifTags import IFD, Base
 from PIL.Image import Transpose
 
 from decision.support.errors import DecisionError, InputError, LimitError
+from decision.support.extras import missing_extra
 from decision.support.limits import MAX_IMAGE_PIXELS, MAX_IMAGE_RATIO
 
 # Pillow knows dozens more, some of which it hands to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _REMEDY = "Save it as JPEG, PNG, WebP, GIF, BMP, TIFF or AVIF."
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs")
 _TURNS = {  # By EXIF orientation.
     2: Transpose.FLIP_LEFT_RIGHT,
     3: Transpose.ROTATE_180,
@@ -34,7 +37,7 @@ def portable(data: bytes) -> tuple[str, bytes]:
     One that says where it was taken is written again, without that.
     """
     with opened(data) as picture:
-        exif, from_camera = picture.getexif(), picture.format in ("JPEG", "MPO")
+        exif, from_camera = picture.getexif(), picture.format in ("JPEG", "MPO", "HEIF")
         plain = exif.get(Base.Orientation, 1) == 1 and IFD.GPSInfo not in exif
         opaque = picture.mode in ("RGB", "L") and not picture.has_transparency_data
         if picture.format in ("JPEG", "PNG") and plain and opaque and not getattr(picture, "is_animated", False):
@@ -46,9 +49,28 @@ def portable(data: bytes) -> tuple[str, bytes]:
 @contextmanager
 def opened(data: bytes) -> Iterator[PIL.Image.Image]:
     """Only the header has been read."""
-    with decoding(), PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as picture:
+    with (
+        decoding(),
+        _open_heic(data) if _is_heic(data) else PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as picture,
+    ):
         check_size(picture.size)
         yield picture
+
+
+def _is_heic(data: bytes) -> bool:
+    """Its first box lists brands. The main one may be the container's own, which AVIF shares."""
+    box = data[: min(int.from_bytes(data[:4]), 256)]
+    return box[4:8] == b"ftyp" and any(box[at : at + 4] in _HEIC_BRANDS for at in range(8, len(box), 4))
+
+
+def _open_heic(data: bytes) -> PIL.Image.Image:
+    if find_spec("pillow_heif") is None:
+        raise missing_extra("heic", "a HEIC photo")
+    from pillow_heif import HeifImageFile
+
+    # Not registered with Pillow, which would change the whole process.
+    picture: PIL.Image.Image = HeifImageFile(io.BytesIO(data))
+    return picture
 
 
 @contextmanager

@@ -41,8 +41,8 @@ class ModelOptions:
     model: str | None = _option(
         None,
         "MODEL",
-        f"A folder, a hub id, a .gguf file, or {':, '.join(PROVIDERS[:-1])}: or {PROVIDERS[-1]}: and a name. "
-        f"Default: the starter model, {STARTER_MODEL}.",
+        f"A folder, a hub id, modelscope:ID, a .gguf file, or {':, '.join(PROVIDERS[:-1])}: or {PROVIDERS[-1]}: and "
+        f"a name. Default: the starter model, {STARTER_MODEL}.",
     )
     revision: str | None = _option(None, "REV", "The hub branch, tag or commit.")
     backend: str = _option(

@@ -8,25 +8,36 @@ import mlx.core as mx
 from mlx import nn
 from mlx_lm.models.base import create_causal_mask
 from mlx_lm.models.cache import RotatingKVCache, make_prompt_cache
+from safetensors import safe_open
+
+from decision.backends.checkpoint import Checkpoint
 
 # Where config.json leaves these out, mlx-lm's defaults are not transformers', or it has none.
-_DEFAULTED = ("tie_word_embeddings", "rms_norm_eps", "head_dim", "num_key_value_heads", "num_experts")
+_DEFAULTED = ("rms_norm_eps", "num_experts")
 
 
-def settings(stored: Mapping[str, Any], config: Any) -> dict[str, Any]:
-    """What to lay over ``stored``, the config.json that transformers has read as ``config``."""
-    text = config.get_text_config()
+def settings(checkpoint: Checkpoint, config: Any) -> dict[str, Any]:
+    """What to lay over config.json, which transformers has read as ``config``."""
+    text, stored = config.get_text_config(), checkpoint.config
     nested = text is not config and isinstance(stored.get("text_config"), dict)
     given = stored["text_config"] if nested else stored
-    known = {name: value for name in _DEFAULTED if (value := getattr(text, name, None)) is not None}
-    if nested:
-        known["tie_word_embeddings"] = getattr(config, "tie_word_embeddings", known.get("tie_word_embeddings", False))
-    added = {name: value for name, value in known.items() if given.get(name) is None} | _older_rope_settings(
-        given, text
-    )
+    added = {name: getattr(text, name) for name in _DEFAULTED if name not in given and hasattr(text, name)}
+    added |= _older_rope_settings(given, text)
+    if not given.get("tie_word_embeddings"):  # Left to itself, mlx-lm would tie them and drop the output matrix.
+        tied = any(getattr(each, "tie_word_embeddings", False) for each in (config, text))
+        added["tie_word_embeddings"] = tied and not _has_output_matrix(checkpoint)
     if text.model_type in ("llama", "mistral"):
         added["layer_types"] = None  # mlx-lm would take windows from it, and transformers does not.
-    return {"text_config": {**given, **added}} if nested else added
+    return {"text_config": {**given, **added}, "vocab_size": text.vocab_size} if nested else added
+
+
+def _has_output_matrix(checkpoint: Checkpoint) -> bool:
+    for path in checkpoint.weight_files:
+        with safe_open(path, framework="numpy") as file:
+            names = file.keys()
+        if any(name.endswith("lm_head.weight") for name in names):
+            return True
+    return False
 
 
 def _older_rope_settings(given: Mapping[str, Any], text: Any) -> dict[str, Any]:
@@ -37,6 +48,8 @@ def _older_rope_settings(given: Mapping[str, Any], text: Any) -> dict[str, Any]:
         found["rope_local_base_freq"] = (rope.get("sliding_attention") or {}).get("rope_theta")
         rope = rope["full_attention"] or {}
     found["rope_theta"] = rope.get("rope_theta")
+    if "partial_rotary_factor" not in given:
+        found["partial_rotary_factor"] = rope.get("partial_rotary_factor")
     if "rope_parameters" in given and rope.get("rope_type", "default") != "default":
         found["rope_scaling"] = dict(rope)
     return {name: value for name, value in found.items() if value is not None}

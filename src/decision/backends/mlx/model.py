@@ -36,7 +36,7 @@ def load(checkpoint: Checkpoint, label_ids: Sequence[int], dtype: mx.Dtype | Non
     whole, _ = load_model(
         checkpoint.folder,
         lazy=True,
-        model_config={"model_type": kind, **settings(checkpoint.config, config)},
+        model_config={"model_type": kind, **settings(checkpoint, config)},
         **({"get_model_classes": _expert_classes} if kind in _QWEN_EXPERTS else {}),
         **({"trust_remote_code": True} if checkpoint.trust_remote_code else {}),
     )

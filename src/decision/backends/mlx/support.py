@@ -47,6 +47,12 @@ def converted(checkpoint: Checkpoint) -> bool:
         return bool((file.metadata() or {}).get("format") == "mlx")
 
 
+def misreads_positions(checkpoint: Checkpoint) -> bool:
+    """Phi's "longrope" has factors for short prompts and for long ones, and mlx-lm takes the latter for all."""
+    rope = checkpoint.config.get("rope_parameters") or checkpoint.config.get("rope_scaling")
+    return isinstance(rope, dict) and "long_factor" in rope and not converted(checkpoint)
+
+
 def quantization(checkpoint: Checkpoint) -> str | None:
     """The recipe, as provenance names it."""
     recipe = checkpoint.config.get("quantization")

@@ -60,4 +60,4 @@ def _find_folder(name: str, options: ModelOptions) -> tuple[Path, str | None]:
     if folder.is_absolute() or name.startswith((".", "~")):
         raise MissingModelError(f"{name}: no such folder.")
     folder = hub.fetch_settings(name, options.revision, with_code=options.trust_remote_code)
-    return folder, folder.name
+    return folder, hub.commit_of(name, options.revision, folder)

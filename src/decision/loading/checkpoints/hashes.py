@@ -48,10 +48,10 @@ def _settings(checkpoint: Checkpoint) -> Mapping[str, Any]:
 
 
 def files_hash(paths: Iterable[Path]) -> str:
-    return digest([_file_hash(path) for path in paths])
+    return digest([file_hash(path) for path in paths])
 
 
-def _file_hash(path: Path) -> str:
+def file_hash(path: Path) -> str:
     """SHA-256, remembered for as long as the file's size, times and inode stay the same."""
     status = path.stat()
     identity = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]

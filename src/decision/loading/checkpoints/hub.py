@@ -1,10 +1,11 @@
-"""Fetching a model from the Hugging Face hub, or finding it in the hub's cache."""
+"""Fetching a model from the Hugging Face hub, or finding it in the hub's cache. ModelScope's names are passed on."""
 
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+from decision.loading.checkpoints import modelscope
 from decision.support.errors import InputError, MissingModelError, ModelError, first_line, quote
 
 # With the licence, which a quantised copy takes along.
@@ -17,8 +18,15 @@ def fetch_settings(model: str, revision: str | None, *, with_code: bool) -> Path
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     patterns = [*_SMALL_FILES, "*.py"] if with_code else _SMALL_FILES
+    if model.startswith(modelscope.PREFIX):
+        return modelscope.open_snapshot(model, revision or modelscope.DEFAULT_REVISION, patterns).folder
     with _hub_errors(model, revision), disable_progress_bars():
         return Path(snapshot_download(model, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+
+
+def commit_of(model: str, revision: str | None, folder: Path) -> str:
+    """What names the version that ``fetch_settings`` gave as ``folder``. ModelScope tells only the branch or tag."""
+    return (revision or modelscope.DEFAULT_REVISION) if model.startswith(modelscope.PREFIX) else folder.name
 
 
 def listed_files(model: str, commit: str) -> frozenset[str]:
@@ -26,6 +34,8 @@ def listed_files(model: str, commit: str) -> frozenset[str]:
     from huggingface_hub import get_cached_repo_tree
     from huggingface_hub.errors import CachedRepoTreeNotFoundError
 
+    if snapshot := modelscope.SNAPSHOTS.get((model, commit)):
+        return frozenset(snapshot.files or ())
     try:
         return frozenset(each.path for each in get_cached_repo_tree(model, revision=commit))
     except CachedRepoTreeNotFoundError:
@@ -38,6 +48,8 @@ def fetch_files(model: str, commit: str, names: Sequence[str]) -> bool:
     from huggingface_hub.errors import RemoteEntryNotFoundError
     from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
+    if snapshot := modelscope.SNAPSHOTS.get((model, commit)):
+        return snapshot.fetch(names)
     with _hub_errors(model, commit), nullcontext() if sys.stderr.isatty() else disable_progress_bars():
         try:
             for name in names:

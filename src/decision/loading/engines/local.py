@@ -114,6 +114,8 @@ def _obstacle(checkpoint: Checkpoint, options: ModelOptions) -> str | None:
         return "takes no --adapter. Use the original checkpoint with --backend auto."
     if checkpoint.bidirectional:
         return 'would read an "Instant" checkpoint causally. Use the original checkpoint with --backend auto.'
+    if support.misreads_positions(checkpoint):
+        return "would read every prompt with this model's rotary scaling for long ones. Use --backend auto."
     if options.deterministic:
         return "has no --deterministic mode. Use the original checkpoint with --backend auto."
     if options.precision in RECIPES or saved_recipe(checkpoint) is not None:
