@@ -33,7 +33,7 @@ def test_fast_hidden_states_equal_the_references_also_when_stopped_early(family,
 
 def test_an_early_encoder_layer_runs_nothing_after_it():
     reader = StateReader.of(load(tiny_model("t5")).scorer)
-    model, ran = reader.letters.backend.engine.model, []
+    model, ran = reader.scorer.backend.engine.model, []
     for block in (model.encoder.block[1], model.decoder.block[0]):
         block.register_forward_pre_hook(lambda module, _: ran.append(module))
     states_of(reader, [1])

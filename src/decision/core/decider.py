@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, overload
 
-from decision.core.answers import Answer, Response, Usage, make_answer
+from decision.core.answers import Answer, Notice, Response, Usage, make_answer
 from decision.core.automation import UNCERTIFIED, Automation, objections
 from decision.core.calibration import Calibration, no_calibration
 from decision.core.images import ImageSource
@@ -111,6 +111,7 @@ class Decider:
             answers = {name: replace(each, model=members[name in scored.escalated]) for name, each in answers.items()}
         usage = Usage(input_tokens=scored.input_tokens)
         warnings = scored.warnings + self._automation.warnings + ((mismatch,) if mismatch else ())
+        warnings += self._uncalibrated(request)
         return Response(model=self.model, answers=answers, usage=usage, warnings=warnings)
 
     def answer(self, requests: Sequence[Request]) -> list[Response | DecisionError]:
@@ -118,6 +119,13 @@ class Decider:
             scored if isinstance(scored, DecisionError) else self.respond(request, scored)
             for request, scored in zip(requests, self.score(requests), strict=True)
         ]
+
+    def _uncalibrated(self, request: Request) -> tuple[Notice, ...]:
+        info = self.scorer.info
+        if info.uncalibrated is None or self.calibration is not None:
+            return ()
+        raw = any(each.fingerprint not in info.questions_with_heads for each in request.questions.values())
+        return (info.uncalibrated,) if raw else ()
 
 
 def _judged(answer: Answer, threshold: float, *, blank: bool, unfamiliar: bool) -> Answer:

@@ -64,6 +64,7 @@ class ScorerInfo:
     state_recipe: StateRecipe | None = None  # By which an adapter's training rows became states.
     members: tuple[str, str] | None = None  # The names of a cascade's two models.
     members_calibrated_on: frozenset[str] = frozenset()  # State hashes of the rows that gave those their temperatures.
+    uncalibrated: Notice | None = None  # For answers without a head or a calibration, where raw scores only rank.
 
 
 class Scorer(ABC):

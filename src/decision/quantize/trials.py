@@ -49,12 +49,12 @@ def plan_sides(options: ModelOptions, recipe: Recipe) -> tuple[Side, Side]:
     in_torch = plan_in_torch(replace(options, precision=recipe.name, calibration="none"), "quantising")
     if saved := saved_recipe(in_torch.model.checkpoint):
         raise InputError(f"{options.name} is already quantised as {saved.name}. Name the original model.")
-    device = in_torch.model.torch_plan(in_torch.options).placement.device
+    device = in_torch.torch_model.torch_plan(in_torch.options).placement.device
     quantized = replace(in_torch.options, model=options.name, device=str(device))
     precision = "auto" if options.precision in RECIPES else options.precision  # As decision.toml may have it.
     base = replace(quantized, precision=precision, calibration=options.calibration or "none")
-    return Side(plan(base), in_torch.model.torch_plan(base)), Side(
-        plan(quantized), in_torch.model.torch_plan(quantized)
+    return Side(plan(base), in_torch.torch_model.torch_plan(base)), Side(
+        plan(quantized), in_torch.torch_model.torch_plan(quantized)
     )
 
 

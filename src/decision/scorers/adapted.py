@@ -67,7 +67,7 @@ class AdaptedScorer(Scorer):
         if with_heads := [q for q in request.questions.values() if q.fingerprint in self._heads]:
             reader = StateReader.of(self.base)
             prompts = [reader.prompt(request, q, self._heads[q.fingerprint].layer) for q in with_heads]
-            counts = [*counts, *reader.letters.backend.count_tokens(prompts)]
+            counts = [*counts, *reader.count_tokens(prompts)]
         return counts
 
     def letter_mass(self, requests: Sequence[Request]) -> list[float]:

@@ -13,7 +13,9 @@ from decision.core.prompts import Message, Prompt
 from decision.core.questions import Question
 from decision.core.requests import Request
 from decision.core.seams import Hidden, Layers, Scorer
+from decision.scorers.embeddings import EmbeddingScorer
 from decision.scorers.letters import LetterScorer
+from decision.scorers.option_texts import state_text
 from decision.support.errors import DecisionError, InputError, ModelError
 
 Vectors: TypeAlias = NDArray[np.float32]
@@ -67,23 +69,27 @@ Heads: TypeAlias = Mapping[str, tuple[str, Head]]  # By fingerprint, each with i
 class StateReader:
     """Reads the hidden states that heads are fitted on and answer from."""
 
-    letters: LetterScorer
+    scorer: LetterScorer | EmbeddingScorer
     layers: Layers
 
     @classmethod
     def of(cls, scorer: Scorer) -> "StateReader":
+        if isinstance(scorer, EmbeddingScorer):
+            return cls(scorer, Layers(depth=1, pooled=1))  # Its one "layer" is the sentence embedding.
         if not isinstance(scorer, LetterScorer) or scorer.backend.layers is None:
             raise InputError(
                 f"a head reads the model's hidden states, and {scorer.info.name} offers none on the "
-                f"{scorer.info.runtime.backend} backend. Use a local model with --backend fast or reference."
+                f"{scorer.info.runtime.backend} backend. Use an embedding model, or a local language model."
             )
         return cls(scorer, scorer.backend.layers)
 
     def prompt(self, request: Request, question: Question, layer: int) -> Prompt:
         """An encoder's layers read the state alone, so all questions share one pass. The rest see the question too."""
-        if refusal := self.letters.refusal(request):
+        if refusal := self.scorer.refusal(request):
             raise refusal
-        prompt_format = self.letters.readout.format
+        if isinstance(self.scorer, EmbeddingScorer):
+            return Prompt((Message("user", state_text(request.state)),), ())
+        prompt_format = self.scorer.readout.format
         text = render_with_images(prompt_format, request.state, len(request.images))
         if layer <= self.layers.pooled:
             return Prompt((Message("user", text),), ())
@@ -104,10 +110,20 @@ class StateReader:
         for indices in kinds.values():
             layers = sorted({wanted[index][2] for index in indices})
             distinct = list(dict.fromkeys(prompts[index] for index in indices))
-            found = dict(zip(distinct, self.letters.backend.hidden_states(distinct, layers), strict=True))
+            found = dict(zip(distinct, self._hidden_states(distinct, layers), strict=True))
             for index in indices:
                 results[index] = _at_layer(found[prompts[index]], layers.index(wanted[index][2]))
         return [results[index] for index in range(len(wanted))]
+
+    def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
+        if isinstance(self.scorer, EmbeddingScorer):
+            return self.scorer.count_tokens([prompt.messages[0].content for prompt in prompts])
+        return self.scorer.backend.count_tokens(prompts)
+
+    def _hidden_states(self, prompts: Sequence[Prompt], layers: Sequence[int]) -> list[Hidden | DecisionError]:
+        if isinstance(self.scorer, EmbeddingScorer):
+            return self.scorer.embed([prompt.messages[0].content for prompt in prompts])
+        return self.scorer.backend.hidden_states(prompts, layers)
 
 
 def _at_layer(found: Hidden | DecisionError, row: int) -> Hidden | DecisionError:

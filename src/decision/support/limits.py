@@ -5,6 +5,7 @@ MAX_LEVELS = 10
 MAX_QUESTIONS = 1024
 MAX_NESTING = 64
 MAX_ROTATIONS = 26
+MAX_ENCODER_TOKENS = 32_768  # Of one text, which a small encoder reads in windows.
 MAX_RECORD_BYTES = 16 * 1024 * 1024  # One line of a data file, one request file or one questions file.
 MAX_REQUEST_CHARACTERS = 2**28  # A request's rendered state, times the prompts that repeat it.
 MAX_YAML_VALUES = 200_000  # With aliases written out.

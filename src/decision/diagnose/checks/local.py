@@ -9,8 +9,10 @@ from decision.core.prompts import LETTERS
 from decision.core.scores import Floats, probabilities
 from decision.core.seams import Scorer
 from decision.diagnose.checks.behaviour import behaviour_checks, calibration_check
+from decision.diagnose.checks.encoders import encoder_checks
 from decision.diagnose.checks.probes import BRANCHING_REQUEST, shape_request
 from decision.diagnose.checks.results import Check, failure, judge
+from decision.loading.checkpoints.encoders import EncoderModel
 from decision.loading.checkpoints.letters import LetterModel
 from decision.loading.checkpoints.model import TorchPlan
 from decision.loading.engines import local
@@ -35,7 +37,12 @@ def torch_checks(checkpoint: Checkpoint, options: ModelOptions) -> Iterator[Chec
     try:
         checkpoint.parsed_config()
         stage = "tokenizer" if options.adapter is None else "tokenizer and adapter"
-        model = (planned := local.Plan(options, found=checkpoint)).model
+        planned = local.Plan(options, found=checkpoint)
+        if isinstance(planned.model, EncoderModel):
+            stage = "weights"
+            yield from encoder_checks(planned, planned.model)
+            return
+        model = planned.torch_model
         yield Check("config", "pass", model.description)
         yield from _prompt_checks(model) if isinstance(model, LetterModel) else ()
         stage = "device"

@@ -8,7 +8,7 @@ from typing import Any
 from decision.backends.checkpoint import Checkpoint
 from decision.loading.checkpoints.files import has_tokenizer
 from decision.loading.checkpoints.letters import TrainedReading, letter_model
-from decision.loading.checkpoints.model import LocalModel
+from decision.loading.checkpoints.model import PreparedModel
 from decision.loading.options import ModelOptions
 from decision.support.errors import InputError, ModelError, UnsupportedModelError
 
@@ -35,7 +35,7 @@ class Family:
             raise ModelError(f"{found.name} has no tokenizer files. {remedy}")
         return replace(found, bidirectional="bidirectional" in self.prompt_attention(found))
 
-    def prepare(self, checkpoint: Checkpoint, options: ModelOptions) -> LocalModel:
+    def prepare(self, checkpoint: Checkpoint, options: ModelOptions) -> PreparedModel:
         return letter_model(checkpoint, self.trained_reading(checkpoint.folder), options)
 
     def trained_reading(self, folder: Path) -> TrainedReading:

@@ -5,6 +5,7 @@ from pathlib import Path
 from decision.backends.checkpoint import Checkpoint
 from decision.loading.checkpoints import hub
 from decision.loading.checkpoints.basal import BasalFamily
+from decision.loading.checkpoints.encoders import SMALL_ENCODERS
 from decision.loading.checkpoints.family import Family
 from decision.loading.checkpoints.files import read_config, refuse_pointer, with_weights
 from decision.loading.checkpoints.julia import JuliaFamily
@@ -21,6 +22,7 @@ FAMILIES = [
     *JOINT_READERS,
     *OTHER_READOUTS,
     StartLuxFamily(),
+    *SMALL_ENCODERS,
     Family(),
 ]
 

@@ -15,13 +15,25 @@ TorchPlan: TypeAlias = "EnginePlan"  # Named here, since importing the class imp
 
 
 @dataclass(frozen=True)
-class LocalModel(ABC):
+class PreparedModel(ABC):
     """A checkpoint with its tokenizer and its way of reading, for this process to run."""
 
     checkpoint: Checkpoint
     config: Any  # As transformers reads it.
     description: str  # For ``decision check``.
     image_obstacle: str | None  # What the folder itself lacks for images, in words that follow its name.
+
+    @abstractmethod
+    def open(self, options: ModelOptions) -> Scorer:
+        """Load the weights."""
+
+
+@dataclass(frozen=True)
+class LocalModel(PreparedModel):
+    """One that runs on our PyTorch engines, which ``check`` and ``quantize`` plan before they load it."""
+
+    def open(self, options: ModelOptions) -> Scorer:
+        return self.torch_scorer(self.torch_plan(options))
 
     @abstractmethod
     def torch_plan(self, options: ModelOptions) -> TorchPlan:

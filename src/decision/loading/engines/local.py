@@ -14,7 +14,7 @@ from decision.loading.calibrations import calibrations_in
 from decision.loading.checkpoints.files import with_weights
 from decision.loading.checkpoints.folder import family_of, find_checkpoint
 from decision.loading.checkpoints.letters import LetterModel
-from decision.loading.checkpoints.model import LocalModel, TorchPlan
+from decision.loading.checkpoints.model import LocalModel, PreparedModel, TorchPlan
 from decision.loading.engines.plan import ScorerPlan
 from decision.loading.options import LOCAL_OPTIONS, ModelOptions
 from decision.support.errors import InputError
@@ -48,7 +48,7 @@ class Plan(ScorerPlan):
         return self.family.reads_letters and runs_in_mlx(self.checkpoint, self.options)
 
     @cached_property
-    def model(self) -> LocalModel:
+    def model(self) -> PreparedModel:
         """With its weight files, into which any LoRA adapter is merged."""
         merged = self.checkpoint
         if not self.in_mlx and self.adapter:
@@ -60,10 +60,18 @@ class Plan(ScorerPlan):
     def open(self) -> Scorer:
         if self.in_mlx and isinstance(self.model, LetterModel):
             return mlx_scorer(self.model, self.options)
-        return self.open_in_torch(self.model.torch_plan(self.options))
+        return self._adapted(self.model.open(self.options))
+
+    @property
+    def torch_model(self) -> LocalModel:
+        """``model``, for callers that know it to be no small encoder."""
+        assert isinstance(self.model, LocalModel)
+        return self.model
 
     def open_in_torch(self, plan: TorchPlan) -> Scorer:
-        scorer = self.model.torch_scorer(plan)
+        return self._adapted(self.torch_model.torch_scorer(plan))
+
+    def _adapted(self, scorer: Scorer) -> Scorer:
         return adapted_scorer(scorer, self.adapter, self.checkpoint) if self.adapter else scorer
 
 
@@ -75,7 +83,7 @@ def plan_in_torch(options: ModelOptions, work: str) -> Plan:
             "Give the original folder or hub id as --model, with --backend auto."
         )
     plan = Plan(options)
-    if plan.family.reads_letters:
+    if isinstance(plan.prepared, LetterModel):
         plan.options = replace(options, backend="fast" if plan.prepared.torch_plan(options).fast else "reference")
     return plan
 

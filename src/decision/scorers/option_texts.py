@@ -1,0 +1,31 @@
+"""States and options as the plain texts that a small encoder reads."""
+
+import re
+
+from decision.core.formats.plain import Plain
+from decision.core.questions import Choice, Option, Question
+from decision.support.values import Json
+
+# Answers that mean something only beside their question.
+_BARE = re.compile(r"yes|no|true|false|maybe|unknown|unsure|n/a|(label|option|class|level)? ?[\W\d]*|[a-z]", re.I)
+
+
+def state_text(state: Json) -> str:
+    """Text as it is, and JSON as ``path.to.key: value`` lines, since these models were trained on prose."""
+    return state if isinstance(state, str) else Plain().render_state(state)
+
+
+def option_text(question: Question, option: Option) -> str | None:
+    """The option's name in words, and its description. None when it has neither, as a bare "yes" or "3"."""
+    name = re.sub(r"_+|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", option.id).strip() if isinstance(question, Choice) else ""
+    return ": ".join(part for part in (name, option.description) if part and not _BARE.fullmatch(part)) or None
+
+
+def option_texts(question: Question) -> list[str] | None:
+    """None when the options cannot be told apart by their texts."""
+    texts = [option_text(question, option) for option in question.options]
+    if isinstance(question, Choice) and 2 * texts.count(None) < len(texts):
+        # An "unknown" or a "C" among named options is a name like any other.
+        texts = [text or option.id for text, option in zip(texts, question.options, strict=True)]
+    found = [text for text in texts if text]
+    return found if len(set(found)) == len(texts) else None
