@@ -69,3 +69,11 @@ def test_nan_is_a_gap(tmp_path, as_array):
 def test_a_bad_row_keeps_its_id_and_what_came_before_the_fault(tmp_path, rest):
     bad, good = read_records(save(tmp_path / "t.jsonl", f'{{"id": "t1", "text": "Hi", {rest}\n{{"id": "t2"}}\n'))
     assert (bool(bad.error), bad.fields["id"], bad.fields["text"], good.fields) == (True, "t1", "Hi", {"id": "t2"})
+
+
+@pytest.mark.parametrize("last", ['"k0": 1', '"k0" : "a:b"'])
+def test_a_repeated_key_is_found_in_a_wide_object(tmp_path, last):
+    keys = ", ".join(f'"k{at}": 0' for at in range(50))
+    good, bad = read_records(save(tmp_path / "t.jsonl", f'{{"p": {{{keys}}}}}\n{{"p": {{{keys}, {last}}}}}\n'))
+    assert (len(good.fields["p"]), good.error) == (50, None)
+    assert "the key 'k0' appears twice" in str(bad.error)

@@ -13,6 +13,8 @@ from decision.runs.run import Run
 
 NO_ANSWER = -1
 
+_ROWS_AT_A_TIME = 1024  # So that the arrays in between stay in the cache.
+
 
 @dataclass(frozen=True, eq=False)
 class Outcomes(DecisionRows):
@@ -55,11 +57,13 @@ def outcomes_of(run: Run, log_p: Sequence[Floats] | None = None) -> Outcomes:
     failed = joined([each.failed for each in blocks], np.bool_)
 
     # All rows end to end, so that a benchmark's thousands of one-off questions cost no more than one that recurs.
-    flat = joined([each.ravel() for each in (run_log_probabilities(run) if log_p is None else log_p)], np.float64)
+    parts = [each.ravel() for each in (run_log_probabilities(run) if log_p is None else log_p)]
+    flat = parts[0] if len(parts) == 1 else joined(parts, np.float64)
     starts = np.cumsum(options) - options
-    p, option = np.exp(flat), np.arange(len(flat)) - np.repeat(starts, options)
-    top = np.maximum.reduceat(p, starts)
-    answer = np.minimum.reduceat(np.where(p == np.repeat(top, options), option, len(flat)), starts)
+    windows = (slice(at, at + _ROWS_AT_A_TIME) for at in range(0, len(options), _ROWS_AT_A_TIME))
+    sums = [_row_sums(flat[starts[rows][0] :][: options[rows].sum()], options[rows]) for rows in windows]
+    top, first_top, squares, level = np.concatenate([np.empty((4, 0)), *sums], axis=1)
+    answer = first_top.astype(np.intp)
     nll = np.where(gold == UNLABELLED, np.nan, 0.0 - flat[starts + np.maximum(gold, 0)])
     gold_probability = np.exp(-nll)
     return Outcomes(
@@ -73,9 +77,18 @@ def outcomes_of(run: Run, log_p: Sequence[Floats] | None = None) -> Outcomes:
         probability=top,
         gold_probability=gold_probability,
         nll=nll,
-        brier=np.maximum(np.add.reduceat(p * p, starts) - 2 * gold_probability + 1, 0),
-        level=np.where(is_score, np.add.reduceat(p * option, starts), np.nan),
+        brier=np.maximum(squares - 2 * gold_probability + 1, 0),
+        level=np.where(is_score, level, np.nan),
     )
+
+
+def _row_sums(log_p: Floats, options: Indices) -> Floats:
+    """[4, rows], for rows laid end to end: the top probability, the first option that has it, Σp² and Σ k·p_k."""
+    starts = np.cumsum(options) - options
+    p, option = np.exp(log_p), np.arange(len(log_p)) - np.repeat(starts, options)
+    top = np.maximum.reduceat(p, starts)
+    first_top = np.minimum.reduceat(np.where(p == np.repeat(top, options), option, len(log_p)), starts)
+    return np.array([top, first_top, np.add.reduceat(p * p, starts), np.add.reduceat(p * option, starts)])
 
 
 def joined(arrays: Sequence[NDArray[Any]], dtype: DTypeLike) -> NDArray[Any]:

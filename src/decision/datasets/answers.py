@@ -37,11 +37,11 @@ class AnswerReader:
         answers: Answers = {}
         for name, question in questions.items():
             try:
-                given = _probabilities(wires.get(name), name, question)
+                given, p = _probabilities(wires.get(name), name, question)
                 if question.type == "score":
                     answers[name] = self._levels(given, wires[name].get("legend"), self._of(name, question), answers)
                 elif tuple(given) == question.option_ids:
-                    answers[name] = _floored(list(given.values()))
+                    answers[name] = np.maximum(p, _FLOOR, out=p)
                 else:
                     answers[name] = _by_label(given, self._of(name, question))
             except InputError as error:
@@ -92,8 +92,8 @@ def _wire_answers(row: Mapping[str, Any], questions: Mapping[str, Question]) -> 
     return answers
 
 
-def _probabilities(wire: object, name: str, question: Question) -> dict[str, float]:
-    """By the answer's own keys, checked."""
+def _probabilities(wire: object, name: str, question: Question) -> tuple[dict[str, float], Floats]:
+    """By the answer's own keys, and as an array in their order. Checked."""
     if not isinstance(wire, dict):
         raise InputError(f"the prediction has no answer to {quote(name)}.")
     if wire.get("type") not in (None, question.type):
@@ -103,16 +103,17 @@ def _probabilities(wire: object, name: str, question: Question) -> dict[str, flo
         given = {"yes": (yes := _number(wire["noul"])), "no": 1 - yes}
     if not isinstance(given, dict) or not given:
         raise InputError(f"the answer to {quote(name)} has no probabilities by option.")
-    if set(map(type, given.values())) != {float}:
+    try:
+        total = sum(given.values(), 0.0)  # On one row, NumPy's sum and min take longer to start than to run.
+    except (TypeError, OverflowError):
         given = {option: _number(value) for option, value in given.items()}
-    # Plain Python, since NumPy takes longer to start on a row than this takes to finish.
-    p = given.values()
-    total = sum(p)
-    if math.isnan(total) or min(p) < 0 or (total > 1 + 1e-6 and max(p) > 1 + 1e-6):
+        total = sum(given.values())
+    p = np.fromiter(given.values(), np.float64, len(given))
+    if math.isnan(total) or p[p.argmin()] < 0 or (total > 1 + 1e-6 and p.max() > 1 + 1e-6):
         raise InputError(f"a probability of {quote(name)} is not a number from 0 to 1.")
-    if abs(total - 1) > 1e-6 and not sums_to_one(np.array(list(p)), len(question.options)):
+    if abs(total - 1) > 1e-6 and not sums_to_one(p, len(question.options)):
         raise InputError(f"the probabilities of {quote(name)} sum to {total:.3g}, which rounding cannot explain.")
-    return given
+    return given, p
 
 
 def _number(value: object) -> float:
@@ -157,4 +158,4 @@ def _by_label(given: dict[str, float], labels: Labels) -> Floats:
 
 
 def _floored(p: list[float]) -> Floats:
-    return np.maximum(np.fromiter(p, np.float64, len(p)), _FLOOR)
+    return np.maximum(p, _FLOOR)

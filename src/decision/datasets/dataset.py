@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _FAULTS_SHOWN = 10
 FAULTS_COUNTED = 1000
+_LABELLINGS_KEPT = 10_000
 
 
 @dataclass(frozen=True)
@@ -85,13 +86,21 @@ def refusal(name: str, faults: list[InputError]) -> InputError:
 
 
 def _content_hash(cases: Iterable[Case]) -> str:
+    """Of each case's JSON array of its evidence, the hash of its questions, its labels and its group."""
     total = 0
-    asked: dict[int, str] = {}  # Rows share their questions, so each set is hashed once.
+    # Rows share their questions and their hard labels, so each combination is written once.
+    asked: dict[int, str] = {}
+    middles: dict[tuple[object, ...], str] = {}
     for case in cases:
-        state, questions = case.request.evidence, case.request.questions
-        if id(questions) not in asked:
-            asked[id(questions)] = Request(None, questions).content_hash()
-        gold = sorted((name, each.option, each.distribution, each.score) for name, each in case.gold.items())
-        content = json.dumps([state, asked[id(questions)], gold, case.group])
+        questions = case.request.questions
+        if (middle := middles.get(key := (id(questions), *case.gold, *map(id, case.gold.values())))) is None:
+            if id(questions) not in asked:
+                asked[id(questions)] = Request(None, questions).content_hash()
+            gold = sorted((name, each.option, each.distribution, each.score) for name, each in case.gold.items())
+            middle = json.dumps([asked[id(questions)], gold])[1:-1]
+            if len(middles) < _LABELLINGS_KEPT:
+                middles[key] = middle
+        group = "null" if case.group is None else json.dumps(case.group)
+        content = f"[{json.dumps(case.request.evidence)}, {middle}, {group}]"
         total += int.from_bytes(hashlib.sha256(content.encode()).digest()[:16])  # A sum ignores order.
     return f"{total % (1 << 128):032x}"

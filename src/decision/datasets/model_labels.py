@@ -10,10 +10,12 @@ from decision.datasets.rows import cell_text
 
 def model_labelled(row: Mapping[str, Any], labels: Mapping[str, str], labelled: Iterable[str]) -> tuple[str, ...]:
     """Those of the ``labelled`` questions whose label is a model's. ``labels`` holds columns by question name."""
-    signs = ((name, *_signs(name, labels.get(name, name), tuple(row))) for name in labelled)
-    return tuple(
-        name for name, always, source in signs if always or (source and fold_name(cell_text(row[source])) == "model")
-    )
+    found: tuple[str, ...] = ()
+    for name in labelled:
+        always, source = _signs(name, labels.get(name, name), tuple(row))
+        if always or (source and fold_name(cell_text(row[source])) == "model"):
+            found += (name,)
+    return found
 
 
 @lru_cache(maxsize=1024)

@@ -33,6 +33,7 @@ logger = logging.getLogger(__name__)
 
 _SAMPLE_ROWS = 200
 _LONGEST_SLICE = 80
+_NESTED = (dict, list)
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -132,7 +133,8 @@ class CaseReader:
         row = record.fields
         asked, inside = shapes.own_questions(row, self._pool)
         request = Request(parse_state(shapes.own_state(row)), asked.questions)
-        request = self._with_images(request, row, ("image", "images"))
+        if "image" in row or "images" in row or "assets" in row:
+            request = self._with_images(request, row, ("image", "images"))
         if not self._labelled:
             return Case(name, record.place, request)
         gold = shapes.own_gold(row, asked, inside)
@@ -216,10 +218,14 @@ class CaseReader:
 
 
 def _word(value: object) -> str | None:
-    return sys.intern(unicodedata.normalize("NFC", check_text(cell_text(value).strip()))) or None
+    word = cell_text(value).strip()
+    return sys.intern(word if word.isascii() else unicodedata.normalize("NFC", check_text(word))) or None
 
 
 def _slices(row: Fields, columns: set[str]) -> dict[str, str]:
     """Short values only: longer ones are text, which a run may have been told not to store."""
-    words = ((key, _word(value)) for key, value in row.items() if key in columns and not isinstance(value, dict | list))
-    return {sys.intern(key): word for key, word in words if word and len(word) <= _LONGEST_SLICE}
+    return {
+        sys.intern(key): word
+        for key, value in row.items()
+        if key in columns and not isinstance(value, _NESTED) and (word := _word(value)) and len(word) <= _LONGEST_SLICE
+    }

@@ -70,10 +70,11 @@ def planned_run(
     calibration: Calibration | None,
 ) -> RunInfo:
     """What is known of a run before it starts."""
+    asked = {id(case.request.questions): case.request.questions for case in cases}  # Rows share their questions.
     by_question = {
         question.fingerprint: value
-        for case in cases
-        for question in case.request.questions.values()
+        for questions in asked.values()
+        for question in questions.values()
         if (value := temperatures.of(question)) != temperatures.by_type.get(question.type, 1.0)
     }
     return RunInfo(

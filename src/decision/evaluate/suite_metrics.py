@@ -87,8 +87,8 @@ def _as_given(run: Run, log_p: Sequence[Floats]) -> list[Floats]:
     for block, normalised in zip(run.blocks, log_p, strict=True):
         untouched = not block.scores.rounds and run.temperatures.of(block.question) == 1
         given = block.scores.logits if untouched else normalised
-        near = np.abs(given - normalised) <= _JEVBENCH_SUM_TOLERANCE  # The difference is the log of the sum.
-        result.append(np.where(near, given, normalised))
+        near = np.abs(given[:, :1] - normalised[:, :1]) <= _JEVBENCH_SUM_TOLERANCE  # [rows, 1], by the log of the sum
+        result.append(given if near.all() else np.where(near, given, normalised))
     return result
 
 
@@ -118,7 +118,8 @@ def _alphabetical_answers(run: Run, log_p: Sequence[Floats]) -> Indices:
     for block, its_log_p in zip(run.blocks, log_p, strict=True):
         ids = block.question.option_ids
         order = np.array(sorted(range(len(ids)), key=ids.__getitem__))
-        answers.append(order[its_log_p[:, order].argmax(axis=1)])
+        is_top = its_log_p == its_log_p.max(axis=1, keepdims=True)
+        answers.append(order[is_top[:, order].argmax(axis=1)])
     return joined(answers, np.intp)
 
 

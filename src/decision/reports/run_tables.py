@@ -61,7 +61,7 @@ def suite_section(summary: Summary) -> Iterator[Section]:
     if (suite := summary.suite_metrics) is None:
         return
     if isinstance(suite, JevBenchMetrics):
-        name, pairs = "JevBench's", suite.paraphrase_consistency
+        title, pairs = "By JevBench's own definitions", suite.paraphrase_consistency
         facts = {
             "Accuracy": f"{percent(suite.accuracy)} ({suite.n_correct:,} of {suite.n:,})",
             "Macro accuracy": percent(suite.macro_accuracy),
@@ -72,7 +72,7 @@ def suite_section(summary: Summary) -> Iterator[Section]:
         }
         note = "A tie goes to the alphabetically first label, and macro accuracy averages the families."
     else:
-        name = "Typed Decisions'"
+        title = "On Typed Decisions"
         facts = {
             "Accuracy": percent(suite.accuracy),
             "KL": decimal(suite.kl),
@@ -81,11 +81,11 @@ def suite_section(summary: Summary) -> Iterator[Section]:
             "ECE": decimal(suite.ece),
             "Score MAE": decimal(suite.score_mae),
         }
-        note = "Accuracy and ECE (10 bins) are against the soft label's argmax, and the rest against the soft label."
+        note = "Accuracy and ECE (10 bins) are against gold.label. The data set publishes no formulas for the others."
     if summary.info.data.partial:
         note += " The suite is partial, so compare these only with figures for the same part."
     shown = [(label, value) for label, value in facts.items() if value not in ("", UNDEFINED)]
-    yield Section(f"By {name} own definitions", [Facts(shown), Paragraph(note)])
+    yield Section(title, [Facts(shown), Paragraph(note)])
 
 
 def question_sections(summary: Summary) -> Iterator[Section]:

@@ -83,6 +83,9 @@ class Block(DecisionRows):
             self.escalated[rows],
         )
 
+    def scores_of(self, row: int) -> Scores:
+        return _score_rows(self.scores, row)
+
     def decisions(self) -> Iterator[Decision]:
         columns = (each.tolist() for each in (self.case, self.gold, self.gold_score, self.unfamiliar, self.escalated))
         for row, (error, case, option, score, *marks) in enumerate(zip(self.errors, *columns, strict=True)):
@@ -97,7 +100,7 @@ class Block(DecisionRows):
 
 
 def _score_rows(scores: Scores, rows: Mask | Indices | int) -> Scores:
-    rounds = tuple(Round(each.logits[rows], each.sizes, each.kept[rows]) for each in scores.rounds)
+    rounds = scores.rounds and tuple(Round(each.logits[rows], each.sizes, each.kept[rows]) for each in scores.rounds)
     return Scores(scores.logits[rows], rounds, scores.residual)
 
 

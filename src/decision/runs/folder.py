@@ -1,8 +1,11 @@
 """A run on disk. ``docs/evaluation.md`` describes the files."""
 
+import heapq
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
@@ -14,7 +17,7 @@ from decision.core.questions import Question, parse_question
 from decision.core.requests import Request
 from decision.core.scores import Scores
 from decision.datasets.cases import Gold
-from decision.runs.blocks import Decision, make_blocks
+from decision.runs.blocks import UNLABELLED, Block, Decision, make_blocks
 from decision.runs.likeness import likeness
 from decision.runs.run import Run, RunCase, RunInfo
 from decision.support.errors import InputError, located, quote
@@ -99,8 +102,8 @@ def write_run(run: Run, folder: Path) -> None:
     questions = {block.question.fingerprint: block.question.to_wire() for block in run.blocks}
     write_text(folder / _QUESTIONS_FILE, to_json({"format": FORMAT, "questions": questions}).decode() + "\n")
     _write_lines(folder / _CASES_FILE, map(_case_line, run.cases))
-    decisions = sorted((each for block in run.blocks for each in block.decisions()), key=lambda each: each.case)
-    _write_lines(folder / _DECISIONS_FILE, map(_decision_line, decisions))
+    by_block = [_decision_lines(block) for block in run.blocks]
+    _write_lines(folder / _DECISIONS_FILE, heapq.merge(*by_block, key=itemgetter("case")))
     _write_info(run.info, folder)
 
 
@@ -130,26 +133,41 @@ def _write_info(info: RunInfo, folder: Path) -> None:
 def _write_lines(path: Path, lines: Iterable[Mapping[str, object]]) -> None:
     with replacing(path) as scratch, scratch.open("wb", buffering=1 << 20) as file:
         for line in lines:  # pydantic writes numbers several times faster than json does.
-            file.write(to_json({key: value for key, value in line.items() if value is not None}) + b"\n")
+            file.write(to_json(line) + b"\n")
 
 
 def _case_line(case: RunCase) -> dict[str, object]:
+    line: dict[str, object]
     line = {"id": case.id, "state_hash": case.state_hash, "group": case.group, "slices": case.slices or None}
     marks = {"trained_on": case.trained_on or None, "model_labelled": case.model_labelled or None}
-    return {**line, **marks, "likeness": case.likeness, "state": case.state}
+    line |= {**marks, "likeness": case.likeness, "state": case.state}
+    return {key: value for key, value in line.items() if value is not None}
 
 
-def _decision_line(decision: Decision) -> dict[str, object]:
-    question, result, gold = decision.question, decision.result, decision.gold
-    line: dict[str, object] = {"case": decision.case, "name": decision.name, "question": question.fingerprint}
-    if isinstance(result, Scores):
-        line["scores"] = result.to_json()
-    else:  # Another program's message may hold half a surrogate pair.
-        line["error"] = result.encode(errors="backslashreplace").decode()
-    if gold:
-        option = question.option_ids[gold.option]
-        line |= {"gold": option, "gold_distribution": gold.distribution, "gold_score": gold.score}
-    return line | {"unfamiliar": decision.unfamiliar or None, "escalated": decision.escalated or None}
+def _decision_lines(block: Block) -> Iterator[dict[str, Any]]:
+    """In the order of the cases."""
+    fingerprint, option_ids = block.question.fingerprint, block.question.option_ids
+    order = block.case.argsort(kind="stable")
+    columns = (
+        each[order].tolist() for each in (block.case, block.gold, block.gold_score, block.unfamiliar, block.escalated)
+    )
+    for row, case, option, score, unfamiliar, escalated in zip(order.tolist(), *columns, strict=True):
+        line: dict[str, Any] = {"case": case, "name": block.name, "question": fingerprint}
+        if (error := block.errors[row]) is None:
+            line["scores"] = block.scores_of(row).to_json()
+        else:  # Another program's message may hold half a surrogate pair.
+            line["error"] = error.encode(errors="backslashreplace").decode()
+        if option != UNLABELLED:
+            line["gold"] = option_ids[option]
+            if block.soft is not None and not math.isnan(block.soft[row, 0]):
+                line["gold_distribution"] = block.soft[row].tolist()
+            if not math.isnan(score):
+                line["gold_score"] = score
+        if unfamiliar:
+            line["unfamiliar"] = True
+        if escalated:
+            line["escalated"] = True
+        yield line
 
 
 def _read_contents(info: RunInfo, folder: Path) -> Run:

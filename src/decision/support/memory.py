@@ -13,5 +13,8 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # Count them as old, or the next collection would walk them all after all.
+            gc.freeze()
+            gc.unfreeze()
         if was_on:
             gc.enable()

@@ -16,6 +16,7 @@ from decision.support.errors import InputError, quote
 from decision.support.limits import MAX_NESTING, MAX_RECORD_BYTES
 from decision.support.values import parse_json
 
+_WIDE = 32  # Keys.
 _PADDING = " \t\n\ufeff\x1a"  # Joined files have a byte-order mark inside, and DOS ends a file with Ctrl-Z.
 _MARK = re.compile(r'[\[\]{},"]')
 _STRING_REST = re.compile(r'[^"\\]*+(?:\\.[^"\\]*+)*+', re.DOTALL)
@@ -53,10 +54,22 @@ def _records(text: Text, spans: Iterator[Span]) -> Iterator[Record]:
 
 def _parse(content: str) -> Any:
     """NaN is allowed, since Python writes it for a gap in a table."""
+    data = content.encode()
     try:
-        return from_json(content.encode(), allow_inf_nan=True, catch_duplicate_keys=True, cache_mode="keys")
+        # Looking for repeated keys doubles the time for a wide object. With a key for every colon, none was repeated.
+        if (colons := data.count(b":")) > _WIDE:
+            fields = from_json(data, allow_inf_nan=True, cache_mode="keys")
+            if type(fields) is dict and _count_keys(fields) == colons:
+                return fields
+        return from_json(data, allow_inf_nan=True, catch_duplicate_keys=True, cache_mode="keys")
     except ValueError:  # This words the fault as for any other JSON, and passes half an emoji in an unused column.
         return parse_json(content, allow_nan=True)
+
+
+def _count_keys(fields: dict[str, Any]) -> int:
+    """With those of the objects inside, but for what is in a list or a wide object."""
+    inner = fields.values() if len(fields) <= _WIDE else ()
+    return len(fields) + sum([_count_keys(each) for each in inner if type(each) is dict])
 
 
 def _salvaged(span: Span) -> dict[str, Any]:
