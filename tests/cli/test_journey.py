@@ -66,6 +66,15 @@ def test_the_command_after_calibrate_reads_the_rows_as_the_run_did(cli, keywords
     assert next_command(cli("calibrate", "run", "--report", "r.md"))[:4] == ["batch", "INPUT", *SHEET[1:]]
 
 
+def test_the_command_after_calibrate_carries_the_header_row_and_the_encoding(cli, keywords):
+    Path(SHEET[0]).write_bytes("Sold,Łódź\n".encode("cp852") + Path(SHEET[0]).read_bytes())
+    read = [*SHEET, "--header-row", "2", "--encoding", "cp852"]
+    assert cli("eval", *read, *LABELS, "--out", "run").exit_code == 0
+    command = next_command(cli("calibrate", "run", "--report", "r.md"))
+    assert command[:8] == ["batch", *read]
+    assert cli(*command).exit_code == 0
+
+
 def test_a_run_stores_no_absolute_path(cli, keywords, tmp_path, monkeypatch):
     Path("inner").mkdir()
     Path("q.json").rename("inner/q.json")

@@ -144,4 +144,4 @@ def test_only_the_first_bad_labels_cost_a_search_among_the_options(tmp_path, mon
     table = [["text", "q", "other"], *(["some text", f"bad {at}", f"x {at}"] for at in range(1000))]
     with pytest.raises(InputError, match="1,000 or more bad rows"):
         read_table(save_table(tmp_path / "t.csv", table), {"q": {"criteria": ["a", "b"]}})
-    assert len(searches) == 20
+    assert len(searches) == 10

@@ -116,6 +116,11 @@ def test_the_hash_follows_content_but_not_order_or_ids(read):
     assert len({read(a, {**b, **change}).content_hash for change in changes}) == len(changes)
 
 
+def test_the_hash_is_the_one_that_stored_runs_hold(read):
+    rows = [{"state": state, "questions": QUESTIONS, "labels": LABELS, "group": "é"} for state in ("a", {"b": 1.0})]
+    assert read(*rows, {"state": "c", "questions": QUESTIONS}).content_hash == "cca9ed235a8425d4f3ec2803eb59a302"
+
+
 def test_one_error_lists_the_first_faults_by_line(tmp_path):
     good = {"id": "a", "state": "s", "questions": QUESTIONS}
     rows = [good, good, {**good, "labels": {"team": "Biling"}}, {**good, "labels": {"tema": "sales"}}, {"state": "s"}]

@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{1,15})?(e[-+]\d\d)?")
 _LEADING_NUMBER = re.compile(r"\d+(?![\d.,]\d)")
 _PERCENTAGE = re.compile(r"(\d{1,9}(?:[.,]\d{1,9})?)\s?%", re.ASCII)
 _LIST_OF_ONE = re.compile(r"""\[(?:(["'])([^"']*)\1)?\]""")  # As a list comes out in CSV.
-_SUGGESTIONS = 20  # Finding the nearest of thousands of options is slow, and only the first faults are shown.
+_SUGGESTIONS = 10  # Finding the nearest of thousands of options is slow, and only the first faults are shown.
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 
 

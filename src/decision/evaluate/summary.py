@@ -18,6 +18,7 @@ from decision.core.scores import Indices
 from decision.evaluate.suite_metrics import SoftMetrics, SuiteMetrics, soft_metrics, suite_metrics
 from decision.runs.run import Run, RunInfo
 from decision.support.limits import MAX_SLICE_VALUES
+from decision.support.memory import collector_paused
 from decision.support.values import Json
 
 _QUESTIONS_DETAILED = 30
@@ -103,6 +104,7 @@ class Summary:
     failures: tuple[Failure, ...]  # The most frequent.
 
 
+@collector_paused()
 def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Summary:
     """``slices`` adds to those that are found by themselves. Without ``text``, no state or instruction is quoted."""
     text = text and any(case.state is not None for case in run.cases)

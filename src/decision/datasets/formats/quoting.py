@@ -67,6 +67,9 @@ class RowSplitter:
         may_stop = True
         while piece := (self._returned.popleft() if self._returned else next(self._pieces, "")):
             span.add(piece)
+            if span.line == self._line and not quoted and piece[-1] == "\n" and '"' not in piece:  # Most rows.
+                self._line += 1
+                break
             for index, part in enumerate((_ESCAPED.sub("_", piece) if self.backslashes else piece).split('"')):
                 if index:  # A quote opens only at the start of a cell, or right after another, as the second of a pair.
                     quoted, just_closed = not quoted and (just_closed or before in (self._delimiter, "\n")), quoted
@@ -103,7 +106,8 @@ class RowSplitter:
     def _cells(self, content: str) -> list[str] | None:
         """None where the quotes make no sense."""
         mark = self._delimiter
-        spaced = ' "' in content and bool(re.search(rf'(^|{re.escape(mark)}) +"', self._quoted_cell.sub("_", content)))
+        spaced = f'{mark} "' in content or f'{mark}  "' in content or content.startswith(" ")
+        spaced = spaced and bool(re.search(rf'(^|{re.escape(mark)}) +"', self._quoted_cell.sub("_", content)))
         escape = "\\" if self.backslashes else None
         if escape:  # Any other backslash stands for itself, as in C:\temp.
             content = _ESCAPED.sub(lambda found: found[0] if found[1] in f'\\"{mark}' else f"\\{found[0]}", content)
