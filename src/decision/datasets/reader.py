@@ -105,9 +105,25 @@ class CaseReader:
                 break
         return ahead
 
+    def skim(self) -> Iterator[Entry]:
+        """Like iterating, but where every row is asked alike, the first good row's case stands for all after it."""
+        is_uniform = self.rows.columns and {"questions", "question", "assets"}.isdisjoint(self.rows.columns)
+        records = self._records()
+        for entry in self._entries(records):
+            yield entry
+            if is_uniform and self.layout and not self.layout.images and isinstance(entry.case, Case):
+                yield from (Entry(record, entry.case, None, in_table=True) for record in records)
+                return
+
     def __iter__(self) -> Iterator[Entry]:
+        return self._entries(self._records())
+
+    def _records(self) -> Iterator[Record]:
         ahead, self._ahead = self._ahead, []
-        for number, record in enumerate(chain(ahead, self.rows.records), 1):
+        return chain(ahead, self.rows.records)
+
+    def _entries(self, records: Iterator[Record]) -> Iterator[Entry]:
+        for number, record in enumerate(records, 1):
             own = shapes.has_questions(record.fields)
             nested = replace(record, fields=with_paths(record.fields, self._paths)) if self._paths else record
             given_id = self._given_id(nested)

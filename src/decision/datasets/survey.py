@@ -33,7 +33,7 @@ def survey_rows(readers: Iterable[CaseReader], notice: Callable[[Entry], None]) 
     for reader in readers:
         files.append(reader.rows)
         columns |= {column: set() for column in reader.rows.columns if column not in columns}
-        for entry in reader:
+        for entry in reader.skim():
             count += 1
             notice(entry)
             if overflowed := len(columns) + len(questions) > MAX_TABLE_NAMES:

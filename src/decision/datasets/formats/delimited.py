@@ -69,4 +69,6 @@ def encode_rows(rows: Iterable[Sequence[object]], delimiter: str) -> bytes:
 def _as_text(cell: object) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe leads it."""
     text = cell_text(cell)
+    if text[:1].isalnum():
+        return text
     return f"'{text}" if _FORMULA.match(text) and (len(text) > 40 or not _NUMBER.fullmatch(text)) else text
