@@ -59,6 +59,10 @@ def main():
             assert not app(command.split(), standalone_mode=False), command
         for derived in [*Path().rglob("report.*"), *Path().rglob("*.html")]:
             derived.unlink(missing_ok=True)
+        for path in Path().glob("*/training.json"):  # A base's absolute path would name this machine's folders.
+            training = json.loads(path.read_text(encoding="utf-8"))
+            del training["base"]["places"][1:]
+            path.write_text(json.dumps(training, indent=2) + "\n", encoding="utf-8")
         expected = {name: reading(command) for name, command in READINGS.items() if name not in UNCHANGED}
         Path("expected.json").write_text(json.dumps(expected, indent=1) + "\n", encoding="utf-8")
 

@@ -49,10 +49,11 @@ def test_a_holdouts_calibration_goes_where_its_adapter_finds_it(cli):
     trained = cli("train", *SHEET, *LABELS, "--model", tiny_model("t5"), "--out", "head")
     assert "Name its held-out run" in cli("calibrate", "head").stderr
     command = next_command(cli(*next_command(trained)))
-    assert command[-4:] == ["--adapter", "head", "--max-error", "0.05"]
+    assert command[-4:] == ["--model", "head", "--max-error", "0.05"]
     assert "may be automated. For a person: " in cli(*command).stderr
     assert "team_automate" in Path("my tickets-answers.csv").read_text(encoding="utf-8")
-    assert "Add --adapter head" in cli(*command[:-4], "--overwrite", "--calibration", "head/calibration.json").stderr
+    untrained = ["--model", tiny_model("t5"), "--questions", "q.json", "--calibration", "head/calibration.json"]
+    assert "Add --adapter head" in cli(*command[:-4], "--overwrite", *untrained).stderr
     assert [path.parent.name for path in Path().rglob("calibration.json")] == ["head"]
 
 

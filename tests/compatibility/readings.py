@@ -33,6 +33,8 @@ COMMANDS = {
     # From format 2.
     "recipe, on a table": f"eval {DATA} --state-column text --state-column subject {HEADS}",
     "recipe, on a request": f"ask --request request.json {HEADS} --max-error 0.9",
+    "heads, as a model": "ask billing --device cpu --precision float32 --model heads --max-error 0.9",
+    "lora, as a model": "ask billing --device cpu --precision float32 --model lora",
     "near copies of training rows": f"eval shouted.csv --questions questions.json {HEADS}",
 }
 # They differ from one run to the next.

@@ -1,5 +1,6 @@
 """A program written against a release keeps working. Lines are added to surface.txt, and never changed or removed."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,9 @@ def offered():
 
 
 def test_all_that_was_promised_is_still_there(offered):
-    assert sorted(PROMISED - offered) == []
+    # An argument that had to be given may gain a default.
+    as_required = {re.sub(r" = .*\)", ")", line) for line in offered if line.startswith("python ")}
+    assert sorted(PROMISED - offered - as_required) == []
 
 
 def test_nothing_becomes_public_by_accident(offered):

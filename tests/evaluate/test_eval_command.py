@@ -192,7 +192,7 @@ def test_training_is_suggested_for_a_weak_model_with_enough_labels(cli, use, dat
     use(FirstOption())
     assert "decision train" not in cli("eval", data()).stderr
     suggested = cli("eval", data(many), "--model", "my model", "--rotations", 2, "--calibration", "none").stderr
-    assert "decision train tickets.jsonl --model 'my model' --rotations 2 --out adapter" in suggested
+    assert "decision train tickets.jsonl --model 'my model' --rotations 2 --out trained" in suggested
 
 
 def test_a_model_that_reads_the_options_has_no_flips(cli, scorer, data):

@@ -14,16 +14,17 @@ from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
 from decision.evaluate.evaluation import Destination, evaluate_model
 from decision.evaluate.selection import select_cases
-from decision.loading.adapter_folder import TRAINING_FILE
+from decision.loading.adapter_folder import TRAINING_FILE, is_trained, open_adapter
 from decision.loading.options import ModelOptions
 from decision.loading.plan import plan
 from decision.loading.stored_recipe import recipe_to_calibrate_by
+from decision.loading.trained import as_base_and_adapter, reading_of, stored_questions, stored_reading
 from decision.reports.calibration import calibration_document, calibration_json, report_path
 from decision.reports.render.files import write_document
-from decision.runs.folder import is_run, read_run
+from decision.runs.folder import is_run, read_info, read_run
 from decision.runs.run import Run
 from decision.support.errors import InputError
-from decision.support.paths import Place, output_path
+from decision.support.paths import Place, output_path, user_path
 from decision.support.progress import Progress, silent
 from decision.train.settings import HOLDOUT_FOLDER
 
@@ -45,7 +46,7 @@ def calibrate(
     data_options, model = DataOptions.take(options), ModelOptions.of(options)
     levels = [max_error] if isinstance(max_error, float | int) else max_error or fitting.DEFAULT_MAX_ERRORS
     fitting.check_levels(levels)
-    adapter = adapter_around(Path(source))
+    adapter = adapter_around(Path(source)) or _answering_folder(Path(source), model)
     out = fitting.calibration_place(output_path(out or adapter or Path()))
     report = report_path(out, Path(report) if report else None)
     config = startlux.find_config(Path(write_config)) if write_config else None
@@ -66,9 +67,24 @@ def adapter_around(source: Path) -> Path | None:
     """The adapter whose holdout this is."""
     if (source / TRAINING_FILE).is_file():
         holdout = source / HOLDOUT_FOLDER
-        remedy = f"Name its held-out run, {holdout}" if holdout.is_dir() else "Name labelled data, and pass --adapter"
+        remedy = (
+            f"Name its held-out run, {holdout}" if holdout.is_dir() else "Name labelled data, and pass it as --model"
+        )
         raise InputError(f"{source} is an adapter. {remedy}.")
     return source.parent if source.name == HOLDOUT_FOLDER and (source.parent / TRAINING_FILE).is_file() else None
+
+
+def _answering_folder(source: Path, model: ModelOptions) -> Path | None:
+    """The trained folder that is the model of this run or data, read as it is by default. It holds its calibration."""
+    made = read_info(source).provenance if is_run(source) else None
+    name = made.model if made else model.model
+    if not (name and is_trained(folder := user_path(name))) or (made.cascade if made else model.cascade_to):
+        return None
+    if made is None:
+        return folder if stored_reading(name) == reading_of(as_base_and_adapter(model)) else None
+    adapter = open_adapter(name)
+    changed = {each.field for each in adapter.training.provenance.differences(made)} if adapter.training else set()
+    return folder if adapter.identity == made.adapter and not changed & {"quantization", "rotations"} else None
 
 
 def _find_run(source: Place, data_options: DataOptions, model: ModelOptions, progress: Progress) -> Run:
@@ -77,7 +93,7 @@ def _find_run(source: Place, data_options: DataOptions, model: ModelOptions, pro
         if model.model not in (None, its_model := run.info.provenance.model):
             logger.warning("%s is a run of %s, so the model %s is not used.", source, its_model, model.model)
         return run
-    data_options = replace(data_options, recipe=recipe_to_calibrate_by(model))
+    data_options = replace(data_options, recipe=recipe_to_calibrate_by(model), stored_questions=stored_questions(model))
     selection, destination = select_cases(read_dataset(os.fspath(source), data_options)), Destination()
     destination.check(selection.source)
     # The calibration that this one replaces may no longer fit the model, which must not stand in the way.

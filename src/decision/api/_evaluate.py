@@ -18,6 +18,7 @@ from decision.jobs.cluster.scorer import on_cluster
 from decision.loading.options import ModelOptions
 from decision.loading.plan import plan
 from decision.loading.stored_recipe import recipe_to_answer_by, recipe_to_prefer
+from decision.loading.trained import stored_questions
 from decision.reports.render.files import reports_in
 from decision.support.errors import InputError
 from decision.support.paths import Place, output_path
@@ -47,7 +48,9 @@ def evaluate(
         raise InputError("only one file can come from standard input. Put the predictions in a file.")
     destination = Destination(output_path(out) if out else None, overwrite)
     recipe = recipe_to_answer_by(model) if predictions is None else recipe_to_prefer(model)
-    dataset = read_dataset(os.fspath(data), replace(data_options, recipe=recipe))
+    dataset = read_dataset(
+        os.fspath(data), replace(data_options, recipe=recipe, stored_questions=stored_questions(model))
+    )
     selection = select_cases(dataset, unlabelled=unlabelled, limit=limit, keep_text=not no_text, slices=slice)
     destination.check(selection.source)
     if predictions is not None:

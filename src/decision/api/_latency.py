@@ -12,6 +12,7 @@ from decision.diagnose.latency.measurement import Sampling, measure_latency
 from decision.diagnose.latency.results import Latency
 from decision.diagnose.latency.workloads import DEFAULT_REQUEST
 from decision.loading.options import ModelOptions
+from decision.loading.trained import stored_questions, trained_folder
 from decision.reports.latency import latency_document, latency_json
 from decision.reports.render.files import WITH_JSON, check_report_path, write_document
 from decision.support.paths import Place
@@ -38,10 +39,12 @@ def latency(
         check_report_path(path, WITH_JSON)
     asked = None
     if request is not None:
-        asked = gather_request(None, (), questions, request)
+        asked = gather_request(None, (), questions, request, stored=stored_questions(model))
     elif questions is not None:
         asked = DEFAULT_REQUEST.asking(read_questions(questions))
-    elif model.adapter:
+    elif stored := stored_questions(model):
+        asked = DEFAULT_REQUEST.asking(stored)
+    elif model.adapter or trained_folder(model):
         logger.warning("heads answer only the questions that they were trained on. To time any, pass --questions.")
     with progress("Requests sent") as report:
         result = measure_latency(model, asked, settings, report)

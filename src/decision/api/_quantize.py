@@ -12,6 +12,7 @@ from decision.datasets.options import DataOptions
 from decision.evaluate.selection import select_cases
 from decision.loading.options import ModelOptions
 from decision.loading.stored_recipe import recipe_to_answer_by
+from decision.loading.trained import as_base_and_adapter, stored_questions
 from decision.quantize.findings import Study
 from decision.reports.quantization import study_document, study_json, write_study_reports
 from decision.support.errors import InputError
@@ -51,12 +52,14 @@ def quantize(
         if data_options != DataOptions():
             raise InputError("the options that say how to read data need --data. Name the file there.")
         logger.info("Using the bundled example tickets. To judge the model on your own cases, pass --data.")
-    data_options = replace(data_options, recipe=recipe_to_answer_by(model_options))
+    data_options = replace(
+        data_options, recipe=recipe_to_answer_by(model_options), stored_questions=stored_questions(model_options)
+    )
     dataset = read_dataset(os.fspath(example_path("tickets.jsonl") if data is None else data), data_options)
     selection = select_cases(dataset, unlabelled=True, keep_text=not no_text)
 
     from decision.quantize.study import StudySettings, run_study  # It imports torch, so after the quick refusals.
 
     settings = StudySettings(recipes[0], runs, Path(baseline) if baseline else None, out, min_agreement, limit)
-    study = run_study(model_options, selection, settings, progress, write_study_reports)
+    study = run_study(as_base_and_adapter(model_options), selection, settings, progress, write_study_reports)
     return Result(study, study_json(study), study_document(study, cases=_CASES_SHOWN), (study.folder,))

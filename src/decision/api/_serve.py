@@ -1,23 +1,34 @@
 """``decision serve``"""
 
+import os
 from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 from typing import Any
 
+from decision.datasets.documents import read_questions
 from decision.loading.options import ModelOptions
 from decision.loading.plan import plan
 from decision.serve.limits import Limits
 from decision.support.extras import missing_extra
 from decision.support.limits import MAX_RECORD_BYTES
+from decision.support.paths import Place
 
 _EXTRA_MODULES = {"backports", "fastapi", "prometheus_client", "python_multipart", "starlette", "uvicorn"}
 
 
 def serve(
-    *, host: str = "127.0.0.1", port: int = 8000, ready: Callable[[str, str], None] | None = None, **options: Any
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    questions: Place | None = None,
+    ready: Callable[[str, str], None] | None = None,
+    **options: Any,
 ) -> None:
-    """Answer requests over HTTP until a signal comes. ``ready`` is given the model's name and the server's URL."""
+    """Answer requests over HTTP until a signal comes. ``ready`` is given the model's name and the server's URL.
+
+    ``questions`` is a file of those that a request may leave out or name, in place of a trained folder's own.
+    """
     try:
         from decision.serve.access import key_from_environment
         from decision.serve.server import bind, serve_until_signal
@@ -28,7 +39,9 @@ def serve(
 
     limits = {each.name: value for each in fields(Limits) if (value := options.pop(f"max_{each.name}", None))}
     key, model = key_from_environment(), ModelOptions.of(options)
+    asked = None if questions is None else read_questions(os.fspath(questions))
     with bind(host, port) as listener, plan(model).load() as decider:
+        decider.questions = asked or decider.questions
         # Only for a local model, since a server would have to be asked.
         if not (model.remote or model.cascade_to) and decider.scorer.image_obstacle() is None:
             limits.setdefault("body_bytes", MAX_RECORD_BYTES)

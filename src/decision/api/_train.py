@@ -9,6 +9,7 @@ from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
 from decision.loading.options import ModelOptions
 from decision.loading.stored_recipe import recipe_to_prefer
+from decision.loading.trained import stored_questions
 from decision.reports.render.files import reports_in, write_document
 from decision.reports.training import training_document, training_json
 from decision.support.paths import Place, output_path
@@ -36,7 +37,9 @@ def train(
     data_options, model, out = DataOptions.take(options), ModelOptions.of(options), output_path(out)
     if (source := os.fspath(data)).startswith("hf:") and source.count(":") == 1:
         source += ":train"  # Other commands prefer the test split.
-    dataset = read_dataset(source, replace(data_options, recipe=recipe_to_prefer(model)))
+    dataset = read_dataset(
+        source, replace(data_options, recipe=recipe_to_prefer(model), stored_questions=stored_questions(model))
+    )
 
     from decision.train.workflow import train_adapter  # It imports scikit-learn, so after the quick refusals.
 

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from decision.core.questions import Choice, Noul, Question, Score
@@ -26,15 +26,19 @@ def gather_request(
     questions_file: str | None,
     request_file: str | None,
     images: Sequence[str] = (),
+    *,
+    stored: Mapping[str, Question] | None = None,
 ) -> Request:
+    """``stored`` are a trained folder's questions, which are asked where no others are."""
     has_questions = bool(flags) or questions_file is not None
     if request_file is not None and (state is not None or has_questions or images):
         raise InputError("--request holds the state, the questions and any images. Give it alone, or leave it out.")
-    if request_file is not None or (state is None and not has_questions and not images and not sys.stdin.isatty()):
+    is_piped = request_file is None and state is None and not (has_questions or images or sys.stdin.isatty())
+    if request_file is not None or (is_piped and not stored):
         body = read_document(request_file or "-")
         with located(source_name(request_file or "-")):
-            return parse_request(body, Path(request_file or "-").parent)
-    if not has_questions:
+            return parse_request(body, Path(request_file or "-").parent, stored=stored)
+    if not (has_questions or stored):
         raise InputError('no question was given. Add one such as --choice "team=Which team?|billing,technical".')
     if state is None and images:
         state = ""  # Not standard input, which in a loop over file names holds the names still to come.
@@ -46,7 +50,11 @@ def gather_request(
     text = read_text("-").removesuffix("\n") if state is None or state == "-" else state
     if state is None and not text.strip():
         raise InputError("no state was given, and standard input is empty. Put the text first, or pipe it in.")
-    return make_request(_text_or_json(text), questions, list(images))
+    value = _text_or_json(text)
+    if is_piped and isinstance(value, dict) and "state" in value:
+        with located(source_name("-")):
+            return parse_request(value, Path(), stored=stored)
+    return make_request(value, questions or None, list(images), stored=stored)
 
 
 def _questions(flags: Sequence[tuple[str, str]], file: str | None) -> dict[str, Question]:

@@ -11,6 +11,7 @@ from decision.core.provenance import Provenance
 from decision.datasets.options import DataOptions, Origin
 from decision.loading.options import ModelOptions, UrlFromFile
 from decision.runs.run import Source
+from decision.support.paths import user_path
 from decision.support.shell import shell_line, shell_word
 
 if TYPE_CHECKING:
@@ -38,12 +39,15 @@ def spelled(words: Iterable[Any], model: ModelOptions | None = None) -> str:
     return shell_line(["decision", *map(str, words)]) + (model_flags(model) if model else "")
 
 
-def batch_command(data: Source, given: DataOptions) -> str:
-    """Answers the file that a run was made from, read the same way. Without model options."""
+def batch_command(data: Source, given: DataOptions, *, has_questions: bool = False) -> str:
+    """Answers the file that a run was made from, read the same way. Without model options.
+
+    ``has_questions`` says that the model holds the run's questions, and so needs no file of them.
+    """
     origin, suffix = data.origin or Origin(), Path(data.name).suffix
     is_table = suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")
     options = DataOptions(
-        questions=given.questions or origin.questions or ("QUESTIONS" if is_table else None),
+        questions=None if has_questions else given.questions or origin.questions or ("QUESTIONS" if is_table else None),
         state_columns=origin.state_columns,
         image_columns=origin.image_columns,
         sheet=origin.sheet,
@@ -65,7 +69,7 @@ def suggest_training(summary: "Summary", data: str, data_options: DataOptions, o
         return
     uncalibrated = replace(options, calibration=None, force_calibration=False)
     command = spelled(["train", data, *data_flags(data_options)], uncalibrated)
-    output.next_step(f"{command} --out adapter", "to make it more accurate with these labels")
+    output.next_step(f"{command} --out trained", "to make it more accurate with these labels")
 
 
 def after_run(summary: "Summary", folder: Path) -> None:
@@ -83,10 +87,13 @@ def options_of(provenance: Provenance, adapter: str | None) -> ModelOptions:
     """
     from decision.backends.pytorch.quantized.recipes import RECIPES
     from decision.core.formats import FORMATS
+    from decision.loading.adapter_folder import is_trained
+    from decision.loading.trained import reading_of, stored_reading
 
+    folder = provenance.model if is_trained(user_path(provenance.model)) else adapter
     recipe = (provenance.quantization or "").partition(" ")[0]
     usual_prompt = "startlux" if provenance.template else "plain"
-    return ModelOptions(
+    options = ModelOptions(
         model=_name(provenance),
         revision=provenance.commit,
         precision=recipe if recipe in RECIPES else "auto",
@@ -95,6 +102,12 @@ def options_of(provenance: Provenance, adapter: str | None) -> ModelOptions:
         adapter=(adapter or "DIR") if provenance.adapter else None,
         cascade_to=_name(provenance.cascade.to) if provenance.cascade else None,
     )
+    if not (provenance.adapter and folder and is_trained(user_path(folder))):
+        return options
+    # The folder names its base, and needs only the options that differ from those that it was trained with.
+    own = stored_reading(folder)
+    others = {name: value for name, value in reading_of(options).items() if own.get(name) != value}
+    return ModelOptions(model=folder, cascade_to=options.cascade_to, **others)
 
 
 def _name(provenance: Provenance) -> str:

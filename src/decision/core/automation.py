@@ -7,6 +7,7 @@ from typing import Any
 
 from decision.core.answers import Notice
 from decision.core.questions import Question
+from decision.core.scores import entry_for
 
 UNCERTIFIED = math.inf  # The threshold of a question that has none.
 
@@ -20,7 +21,8 @@ class Automation:
     warnings: tuple[Notice, ...] = ()  # For every response.
 
     def threshold(self, question: Question) -> float:
-        return self.by_question.get(question.fingerprint, self.by_type.get(question.type, UNCERTIFIED))
+        own = entry_for(question, self.by_question)
+        return self.by_type.get(question.type, UNCERTIFIED) if own is None else own
 
 
 def objections(probability: Any, threshold: Any, *, blank: Any, unfamiliar: Any) -> dict[str, Any]:

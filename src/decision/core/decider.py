@@ -11,14 +11,15 @@ from decision.core.calibration import Calibration, no_calibration
 from decision.core.images import ImageSource
 from decision.core.questions import Question
 from decision.core.requests import Request, make_request
-from decision.core.scores import probabilities
+from decision.core.scores import in_any_order, probabilities
 from decision.core.seams import Scored, Scorer
 from decision.support.errors import DecisionError, InputError, ModelError, or_raise, quote
 from decision.support.values import Json
 
 Questions: TypeAlias = Mapping[str, Question | Mapping[str, Any]]
 Images: TypeAlias = ImageSource | Sequence[ImageSource] | None
-Asked: TypeAlias = tuple[Json, Questions] | tuple[Json, Questions, Images]
+Wanted: TypeAlias = Questions | Sequence[str] | None  # Names, or None for all, of a trained folder's questions.
+Asked: TypeAlias = tuple[Json, Wanted] | tuple[Json, Wanted, Images]
 
 _WINDOW = 256  # Requests whose prompts are in memory at once.
 _WINDOW_BYTES = 128 * 2**20  # And the images that they hold.
@@ -27,7 +28,7 @@ _WINDOW_BYTES = 128 * 2**20  # And the images that they hold.
 class Decider:
     """Answers questions about states. Get one from ``load``. Calls from several threads take turns.
 
-    ``model``, ``decide``, ``decide_batch`` and ``close`` are public. The rest serves this package's workflows.
+    ``model``, ``decide``, ``decide_batch`` and ``close`` are public. The rest serves this package.
     """
 
     def __init__(self, scorer: Scorer, calibration: Calibration | None = None, max_error: float | None = None) -> None:
@@ -35,10 +36,14 @@ class Decider:
             raise no_calibration()
         self.scorer = scorer
         self.calibration = calibration
-        self.temperatures = calibration.in_force if calibration else scorer.info.temperatures
+        self.questions = scorer.info.stored_questions
+        temperatures = calibration.in_force if calibration else scorer.info.temperatures
+        trained = scorer.info.trained_questions
+        self.temperatures = replace(temperatures, by_question=in_any_order(temperatures.by_question, trained))
         self.max_error = max_error
         self.state_recipe = (calibration.state_recipe if calibration else None) or scorer.info.state_recipe
-        self._automation = calibration.automation(max_error) if calibration and max_error else Automation()
+        automation = calibration.automation(max_error) if calibration and max_error else Automation()
+        self._automation = replace(automation, by_question=in_any_order(automation.by_question, trained))
         self._turn = threading.Lock()
         self._closed = False
 
@@ -46,9 +51,12 @@ class Decider:
     def model(self) -> str:
         return self.scorer.info.name
 
-    def decide(self, state: Json, questions: Questions, *, images: Images = None) -> Response:
-        """Answer every question about one state, and any images: paths, files' bytes or Pillow images."""
-        return or_raise(self.answer([make_request(state, questions, images)])[0])
+    def decide(self, state: Json, questions: Wanted = None, *, images: Images = None) -> Response:
+        """Answer every question about one state, and any images: paths, files' bytes or Pillow images.
+
+        A trained folder has its own questions: leave ``questions`` out for all of them, or list some by name.
+        """
+        return or_raise(self.answer([make_request(state, questions, images, stored=self.questions)])[0])
 
     @overload
     def decide_batch(self, requests: Iterable[Asked], *, return_errors: Literal[False] = False) -> list[Response]: ...
@@ -62,7 +70,7 @@ class Decider:
         A request that fails raises its error, or with ``return_errors`` leaves the error in its place.
         """
         results: list[Response | DecisionError] = []
-        for window in _windows(requests):
+        for window in _windows(requests, self.questions):
             if not return_errors:
                 _raise_first(window, len(results))
             answered = iter(self.answer([each for each in window if isinstance(each, Request)]))
@@ -124,7 +132,11 @@ class Decider:
         info = self.scorer.info
         if info.uncalibrated is None or self.calibration is not None:
             return ()
-        raw = any(each.fingerprint not in info.questions_with_heads for each in request.questions.values())
+        raw = any(
+            each.fingerprint not in info.questions_with_heads
+            and each.unordered_fingerprint not in info.trained_questions
+            for each in request.questions.values()
+        )
         return (info.uncalibrated,) if raw else ()
 
 
@@ -134,10 +146,10 @@ def _judged(answer: Answer, threshold: float, *, blank: bool, unfamiliar: bool) 
     return replace(answer, automate=reason is None, reason=reason)
 
 
-def _windows(pairs: Iterable[object]) -> Iterator[list[Request | DecisionError]]:
+def _windows(pairs: Iterable[object], stored: Mapping[str, Question]) -> Iterator[list[Request | DecisionError]]:
     window: list[Request | DecisionError] = []
     size = 0
-    for each in map(_request_or_error, pairs):
+    for each in (_request_or_error(pair, stored) for pair in pairs):
         window.append(each)
         size += sum(image.held_bytes for image in each.images) if isinstance(each, Request) else 0
         if len(window) == _WINDOW or size >= _WINDOW_BYTES:
@@ -147,11 +159,11 @@ def _windows(pairs: Iterable[object]) -> Iterator[list[Request | DecisionError]]
         yield window
 
 
-def _request_or_error(pair: object) -> Request | DecisionError:
+def _request_or_error(pair: object, stored: Mapping[str, Question]) -> Request | DecisionError:
     if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
         return InputError(f"expected a (state, questions) pair or (state, questions, images), not {quote(pair)}.")
     try:
-        return make_request(*pair)
+        return make_request(*pair, stored=stored)
     except InputError as error:
         return error
 

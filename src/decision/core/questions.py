@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, ClassVar, Literal, TypeAlias
 
 from decision.support.errors import InputError, LimitError, quote, suggest
@@ -25,6 +26,10 @@ def as_text(value: Json) -> str | None:
     if value is None:
         return None
     return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).strip() or None
+
+
+def _sorted_text(value: Json) -> str | None:
+    return as_text(value) if value is None or isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
 class _Question:
@@ -58,6 +63,12 @@ class _Question:
     def fingerprint(self) -> str:
         """A hash of all that the model reads of the question. Thresholds and heads are bound to it."""
         return digest([self.type, as_text(self.instructions), [[o.id, o.description] for o in self.options]])
+
+    @cached_property
+    def unordered_fingerprint(self) -> str:
+        """Equal for questions that differ only in the order of a choice's options, or of an object's keys."""
+        options = [[name, _sorted_text(description)] for name, description in self._entries()]
+        return digest(["unordered", self.type, _sorted_text(self.instructions), sorted(options, key=itemgetter(0))])
 
     def to_wire(self) -> dict[str, Json]:
         fields = {"type": self.type, "instructions": self.instructions, "criteria": self.criteria}
@@ -181,8 +192,24 @@ def parse_question(value: object) -> Question:
     return _TYPES[kind](**fields)
 
 
-def parse_questions(value: object) -> dict[str, Question]:
-    """Named questions from the wire format's ``questions`` object."""
+def option_places(question: Question, among: Question) -> list[int]:
+    """For each of the question's options, its index in the same question with another order."""
+    places = {option: index for index, option in enumerate(among.option_ids)}
+    return [places[option] for option in question.option_ids]
+
+
+def parse_questions(value: object, stored: Mapping[str, Question] | None = None) -> dict[str, Question]:
+    """Named questions from the wire format's ``questions`` object.
+
+    Where a model has ``stored`` questions, None stands for all of them, and a list for those that it names.
+    """
+    if stored and value is None:
+        return dict(stored)
+    if isinstance(value, list | tuple) and value and all(isinstance(name, str) for name in value):
+        if unknown := [name for name in value if name not in (stored or ())]:
+            remedy = suggest(unknown[0], stored) if stored else "It has none, so give an object of named questions."
+            raise InputError(f"{quote(unknown[0])} is not one of the model's questions. {remedy}", ("questions",))
+        return {name: (stored or {})[name] for name in value}
     if not isinstance(value, Mapping) or not value:
         raise InputError(f"expected an object of one or more named questions, not {quote(value)}.", ("questions",))
     if len(value) > MAX_QUESTIONS:

@@ -89,23 +89,36 @@ def with_wire_images(
     return with_images(replace(request, state=state), images, None)
 
 
-def make_request(state: object, questions: object, images: object = None) -> Request:
-    return with_images(Request(parse_state(state), parse_questions(questions)), images, Folder(Path(), confined=False))
+def make_request(
+    state: object, questions: object = None, images: object = None, *, stored: Mapping[str, Question] | None = None
+) -> Request:
+    """``questions`` may be None, or a list of names, where the model has ``stored`` ones."""
+    request = Request(parse_state(state), parse_questions(questions, stored))
+    return with_images(request, images, Folder(Path(), confined=False))
 
 
-def parse_request(body: object, folder: Path | None = None, parts: Mapping[str, bytes] | None = None) -> Request:
+def parse_request(
+    body: object,
+    folder: Path | None = None,
+    parts: Mapping[str, bytes] | None = None,
+    *,
+    stored: Mapping[str, Question] | None = None,
+) -> Request:
     """A request from its wire form. Other keys, such as ``model`` or ``id``, are the caller's to read.
 
     Only with a ``folder`` may its images be paths, inside it. ``parts`` are the other parts of a multipart body.
     """
     if not isinstance(body, Mapping):
         raise InputError(f"a request is an object with 'state' and 'questions', not {quote(body)}.")
-    for key in ("state", "questions"):
+    # Ignored like any other key, a misspelling would get answers to other questions than it asks.
+    if stored and "questions" not in body and (near := {"question", "Questions"} & body.keys()):
+        raise InputError("a request's questions go under 'questions'. Move them there.", (min(near),))
+    for key in ("state",) if stored else ("state", "questions"):
         if key not in body:
             raise InputError("missing. A request has 'state' and 'questions'.", (key,))
     if body.get("image"):  # Ignored like any other key, it would give an answer about the text alone.
         raise InputError("a request's images go in a list under 'images'. Move it there.", ("image",))
-    request = make_request(body["state"], body["questions"])
+    request = make_request(body["state"], body.get("questions"), stored=stored)
     request = with_wire_images(request, body, Folder(folder) if folder else None, parts)
     refuse_unsent(request.state)
     return request

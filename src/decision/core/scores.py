@@ -74,7 +74,20 @@ class Temperatures:
 
     def of(self, question: Question) -> float:
         sized = (t for low, high, t in self.by_size.get(question.type, ()) if low <= len(question.options) <= high)
-        return self.by_question.get(question.fingerprint) or next(sized, self.by_type.get(question.type, 1.0))
+        return entry_for(question, self.by_question) or next(sized, self.by_type.get(question.type, 1.0))
+
+
+def entry_for(question: Question, by_question: Mapping[str, float]) -> float | None:
+    """By its fingerprint. A question with a head is also entered under the one that ignores its options' order."""
+    if (entry := by_question.get(question.fingerprint)) is not None or not by_question:
+        return entry
+    return by_question.get(question.unordered_fingerprint)
+
+
+def in_any_order(by_question: Mapping[str, float], questions: Mapping[str, Question]) -> dict[str, float]:
+    """The entries, and those of ``questions`` again under their keys, which are unordered fingerprints."""
+    own = {key: by_question[each.fingerprint] for key, each in questions.items() if each.fingerprint in by_question}
+    return {**by_question, **own}
 
 
 def log_softmax(logits: Floats) -> Floats:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from decision.core.answers import Notice
 from decision.core.prompts import Prompt
 from decision.core.provenance import Provenance
+from decision.core.questions import Question
 from decision.core.requests import Request
 from decision.core.scores import Scores, Temperatures
 from decision.core.state_recipe import StateRecipe
@@ -60,6 +61,9 @@ class ScorerInfo:
     concurrency: int = 1  # The requests that it takes to keep all of its workers or connections busy.
     temperatures: Temperatures = field(default_factory=Temperatures)  # The checkpoint's own.
     questions_with_heads: frozenset[str] = frozenset()  # Fingerprints of those that a head answers, and not letters.
+    # By unordered fingerprint, and as they were trained: those whose head answers them in any order of the options.
+    trained_questions: Mapping[str, Question] = field(default_factory=dict)
+    stored_questions: Mapping[str, Question] = field(default_factory=dict)  # By name, for requests that give none.
     trained_on: frozenset[str] = frozenset()  # Hashes of an adapter's training rows, which certify nothing.
     state_recipe: StateRecipe | None = None  # By which an adapter's training rows became states.
     members: tuple[str, str] | None = None  # The names of a cascade's two models.

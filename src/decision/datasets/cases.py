@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from decision.core.questions import Question, option_places
 from decision.core.requests import Request
 from decision.support.errors import InputError
 
@@ -26,6 +27,20 @@ class Case:
     group: str | None = None  # Cases of one group stay together in every split and resample.
     slices: Mapping[str, str] = field(default_factory=dict)  # Such as family, tier or a table's column.
     model_labelled: tuple[str, ...] = ()  # The questions whose label is a model's answer, and so certifies nothing.
+
+    def as_trained(self, trained: Mapping[str, Question]) -> "Case":
+        """With the options, and so the labels, in the order of the ``trained`` questions, by unordered fingerprint."""
+        questions, gold = dict(self.request.questions), dict(self.gold)
+        for name, asked in self.request.questions.items():
+            question = trained.get(asked.unordered_fingerprint, asked)
+            if question.fingerprint != asked.fingerprint:
+                questions[name] = question
+                if label := gold.get(name):
+                    places = option_places(question, asked)
+                    soft = label.distribution and tuple(label.distribution[place] for place in places)
+                    gold[name] = replace(label, option=places.index(label.option), distribution=soft)
+        same = all(questions[name] is asked for name, asked in self.request.questions.items())
+        return self if same else replace(self, request=self.request.asking(questions), gold=gold)
 
 
 @dataclass(frozen=True, slots=True)

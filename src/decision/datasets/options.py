@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any, Self
 from decision.support.errors import InputError, quote
 
 if TYPE_CHECKING:
+    from decision.core.questions import Question
     from decision.datasets.recipe import StoredRecipe
 
 ONLY_QUESTION = ""  # In ``labels``, stands for the name of a questions file's only question.
 NO_GROUP = "none"  # As ``group_column``.
 NO_HEADER = "none"  # As ``header_row``.
+_OF_THE_MODEL = ("recipe", "stored_questions")
 _REPEATABLE = ("state_column", "image_column", "label")
 
 
@@ -30,6 +32,7 @@ class DataOptions:
     first_level: int | None = None  # 0 or 1: the number that a table's labels give to a score's lowest level.
     data_dir: Path | None = None  # A local copy of a suite or a hub data set.
     recipe: "StoredRecipe | None" = None  # No flag: it comes with the model.
+    stored_questions: "Mapping[str, Question] | None" = None  # Nor has this: the default for ``questions``.
 
     def __post_init__(self) -> None:
         if self.header_row is not None:
@@ -58,7 +61,7 @@ class DataOptions:
         pairs = ["=".join(filter(None, pair)) for pair in self.labels.items()]
         flags = {"state_columns": ("state_column", list(self.state_columns)), "labels": ("label", pairs)}
         flags["image_columns"] = "image_column", list(self.image_columns)
-        return dict(flags.get(name, (name, value)) for name, value in vars(self).items() if name != "recipe")
+        return dict(flags.get(name, (name, value)) for name, value in vars(self).items() if name not in _OF_THE_MODEL)
 
 
 def _listed(given: str | Sequence[str] | None) -> tuple[str, ...]:

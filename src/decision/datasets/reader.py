@@ -71,7 +71,7 @@ class CaseReader:
         self._folder = Folder(folder, confined=not options.image_columns)
         self._paths = [name for name in options.named_columns if "." in name]
         self._guessed_from: set[str] = set()
-        self._pool = shapes.QuestionPool()
+        self._pool = shapes.QuestionPool(questions)
         self._ahead = self._read_ahead(_SAMPLE_ROWS if questions or rows.columns or options != DataOptions() else 1)
         if not self._ahead:
             raise InputError(f"{rows.name}: there are no rows{' below the header' if rows.columns else ''}.")

@@ -35,7 +35,9 @@ class Asked:
 class QuestionPool:
     """Parses each distinct set of questions once, so that rows share the objects."""
 
-    def __init__(self) -> None:
+    def __init__(self, stored: Mapping[str, Question] | None = None) -> None:
+        """A row may list some of the ``stored`` questions by name."""
+        self._stored = stored
         self._known: dict[bytes, Asked] = {}
         self._size = 0
 
@@ -48,7 +50,7 @@ class QuestionPool:
             if self._size > MAX_RECORD_BYTES // 8:  # Every row may differ, and a batch job's memory must stay flat.
                 self._known.clear()
                 self._size = 0
-            asked = self._known[key] = Asked.of(parse_questions(wire))
+            asked = self._known[key] = Asked.of(parse_questions(wire, self._stored))
             self._size += len(key)
         return asked
 

@@ -27,7 +27,7 @@ class Source:
             raise InputError("the rows and --questions cannot both come from standard input. Put one in a file.")
         if options.data_dir and not options.data_dir.is_dir():
             raise InputError(f"--data-dir: {options.data_dir} is not a folder.")
-        self.questions = read_questions(options.questions) if options.questions else None
+        self.questions = read_questions(options.questions) if options.questions else options.stored_questions
         self.name = source
         self.files: list[str | Path] = []
         self._hub_set: HubSet | None = None

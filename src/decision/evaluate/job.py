@@ -40,6 +40,8 @@ def evaluate_cases(
 
     ``timed`` requests, spread over the data, are sent one at a time to record their latency.
     """
+    if trained := decider.scorer.info.trained_questions:  # So that the run has the fingerprints that thresholds name.
+        cases = [case.as_trained(trained) for case in cases]
     mismatches: list[Notice] = []
     if recipe := decider.state_recipe:
         cases = [replace(case, request=recipe.applied_to(case.request)) for case in cases]

@@ -18,7 +18,7 @@ def order_sensitivity(
     decider: Decider, cases: Sequence[Case], run: Run, journal: Journal | None = None, report: Report | None = None
 ) -> OrderSensitivity:
     """Ask the run's choices again with every option in another place, and count the answers that change."""
-    # A head never reads the options, and would hand a reordered question to the letters.
+    # A head never reads the options, so their order cannot change its answer.
     lettered = (
         block.question
         for block in run.blocks

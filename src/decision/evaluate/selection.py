@@ -42,17 +42,24 @@ def select_cases(
         state_recipe=dataset.state_recipe,
     )
     selection = sampled(Selection(cases, source, keep_text), limit)
-    cases = selection.cases
+    columns = _columns(selection.cases)
+    for key in slices:
+        require_slice(key, columns)
+    return selection if keep_text else replace(selection, cases=without_text_columns(selection.cases, slices))
+
+
+def without_text_columns(cases: Sequence[Case], slices: Collection[str] = ()) -> list[Case]:
+    """A column whose values hardly repeat, such as a name or a subject line, is text too. ``slices`` always stay."""
+    kept = {key for key, values in _columns(cases).items() if key in slices or is_category(len(values), len(cases))}
+    return [replace(case, slices={k: v for k, v in case.slices.items() if k in kept}) for case in cases]
+
+
+def _columns(cases: Sequence[Case]) -> dict[str, set[str]]:
     columns: dict[str, set[str]] = {key: set() for key in BUILT_IN}
     for case in cases:
         for key, value in case.slices.items():
             columns.setdefault(key, set()).add(value)
-    for key in slices:
-        require_slice(key, columns)
-    if not keep_text:  # A column whose values hardly repeat, such as a name or a subject line, is text too.
-        kept = {key for key, values in columns.items() if key in slices or is_category(len(values), len(cases))}
-        cases = [replace(case, slices={k: v for k, v in case.slices.items() if k in kept}) for case in cases]
-    return replace(selection, cases=cases)
+    return columns
 
 
 def sampled(selection: Selection, limit: int | None) -> Selection:

@@ -1,17 +1,20 @@
 """An adapter on disk: heads, or a peft adapter. ``docs/training.md`` describes the files."""
 
 import hashlib
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from decision.core.provenance import Provenance
+from decision.core.questions import Question, Score, parse_question
 from decision.core.state_recipe import StateRecipe
 from decision.scorers.heads import Head, Heads
 from decision.support.errors import InputError, quote
@@ -29,12 +32,35 @@ _TENSORS = ("centre", "spread", "weight", "bias", "damping", "examples")
 _REMEDY = "Copy the whole folder again, or train again."
 
 
+def _parsed(wire: dict[str, Any]) -> dict[str, Any]:
+    try:
+        parse_question(wire)
+    except InputError as error:
+        raise ValueError(str(error).rstrip(".")) from None
+    return wire
+
+
+Wire: TypeAlias = Annotated[dict[str, Any], AfterValidator(_parsed)]
+
+
 class HeadEntry(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     name: str  # For people. The fingerprint decides where it applies.
     layer: int = Field(ge=1)
     max_distance: float
+    question: Wire | None = None  # With its options in the head's order. None in format 1.
+
+
+class Base(BaseModel, frozen=True):
+    """The model that was trained on, and the options that it was read with, where they were not the defaults."""
+
+    model: str  # As it was named.
+    revision: str | None = None  # The hub commit. None for a local folder.
+    places: tuple[str, ...] = ()  # Of a local folder: its path from the trained one, and its absolute path.
+    prompt: str | None = None
+    precision: str | None = None
+    rotations: int | None = None
 
 
 class Training(BaseModel, frozen=True):
@@ -43,11 +69,30 @@ class Training(BaseModel, frozen=True):
     format: Literal[1, 2] = 2
     method: Literal["head", "lora"]
     provenance: Provenance  # Of the model that was trained on.
+    base: Base | None = None  # None in format 1, whose provenance names it.
+    questions: dict[str, Wire] = {}  # By name: those that every row was asked.
     weights: str  # SHA-256 of the safetensors file beside it.
     heads: dict[str, HeadEntry] = {}  # By fingerprint.
     state_recipe: StateRecipe | None = None  # None in format 1.
     trained_on: tuple[str, ...]  # State hashes.
     trained_on_alike: tuple[str, ...] = ()  # The further hashes that their near copies share.
+
+    @property
+    def asked(self) -> dict[str, Question]:
+        return {name: parse_question(wire) for name, wire in self.questions.items()}
+
+    @property
+    def head_questions(self) -> list[Question]:
+        return [parse_question(entry.question) for entry in self.heads.values() if entry.question]
+
+
+@dataclass(frozen=True)
+class Description:
+    """What makes a trained folder a model by itself."""
+
+    provenance: Provenance
+    base: Base
+    questions: Mapping[str, Question]
 
 
 @dataclass(frozen=True)
@@ -69,6 +114,11 @@ class Adapter:
     @property
     def is_peft(self) -> bool:
         return self.weights.name != HEADS_FILE
+
+
+def is_trained(folder: Path) -> bool:
+    """Whether ``train`` wrote it. A checkpoint of another program's may have a file of that name too."""
+    return os.path.isfile(folder / TRAINING_FILE) and not (folder / "config.json").is_file()  # noqa: PTH113
 
 
 def open_adapter(name: str) -> Adapter:
@@ -113,25 +163,42 @@ def read_heads(adapter: Adapter) -> Heads:
     return heads
 
 
-def write_heads(folder: Path, heads: Heads, provenance: Provenance, rows: TrainingRows) -> None:
-    entries = {key: HeadEntry(name=n, layer=h.layer, max_distance=h.max_distance) for key, (n, h) in heads.items()}
+def write_heads(
+    folder: Path, heads: Sequence[tuple[str, Question, Head]], description: Description, rows: TrainingRows
+) -> None:
+    """Each head comes with its question, and that question's name."""
+    entries = {
+        question.fingerprint: HeadEntry(
+            name=name, layer=head.layer, max_distance=head.max_distance, question=_wire(question)
+        )
+        for name, question, head in heads
+    }
     tensors = {
-        f"{fingerprint}.{part}": np.ascontiguousarray(getattr(head, part))
-        for fingerprint, (_, head) in heads.items()
+        f"{question.fingerprint}.{part}": np.ascontiguousarray(getattr(head, part))
+        for _, question, head in heads
         for part in _TENSORS
     }
-    _write(folder, {HEADS_FILE: save(tensors)}, rows, method="head", provenance=provenance, heads=entries)
+    _write(folder, {HEADS_FILE: save(tensors)}, description, rows, method="head", heads=entries)
 
 
-def write_lora(folder: Path, config: bytes, weights: bytes, provenance: Provenance, rows: TrainingRows) -> None:
+def write_lora(folder: Path, config: bytes, weights: bytes, description: Description, rows: TrainingRows) -> None:
     """``config`` and ``weights`` are the two files that peft saves."""
-    _write(folder, {PEFT_WEIGHTS: weights, PEFT_CONFIG: config}, rows, method="lora", provenance=provenance)
+    _write(folder, {PEFT_WEIGHTS: weights, PEFT_CONFIG: config}, description, rows, method="lora")
 
 
-def _write(folder: Path, files: dict[str, bytes], rows: TrainingRows, **facts: Any) -> None:
+def _wire(question: Question) -> dict[str, Any]:
+    """With the keys of a score's levels, which some prompts show."""
+    named = question.named if isinstance(question, Score) else None
+    return question.to_wire() | ({"criteria": named} if named else {})
+
+
+def _write(folder: Path, files: dict[str, bytes], description: Description, rows: TrainingRows, **facts: Any) -> None:
     """The weights are the first file. A kill between two replacements leaves a folder that fails its hash."""
     content = hashlib.sha256(next(iter(files.values()))).hexdigest()
     training = Training(
+        provenance=description.provenance,
+        base=description.base,
+        questions={name: _wire(question) for name, question in description.questions.items()},
         weights=content,
         state_recipe=rows.state_recipe,
         trained_on=tuple(sorted(rows.state_hashes)),

@@ -72,8 +72,11 @@ def merged_checkpoint(checkpoint: Checkpoint, adapter: Adapter, options: ModelOp
     return replace(checkpoint, folder=folder, config=read_config(folder), weight_files=weights)
 
 
-def adapted_scorer(scorer: Scorer, adapter: Adapter, checkpoint: Checkpoint) -> Scorer:
-    """The scorer with the adapter's heads and provenance. ``checkpoint`` is the model's own, with nothing merged."""
+def adapted_scorer(scorer: Scorer, adapter: Adapter, checkpoint: Checkpoint, name: str | None = None) -> Scorer:
+    """The scorer with the adapter's heads and provenance. ``checkpoint`` is the model's own, with nothing merged.
+
+    ``name`` is the trained folder's, where that was named as the model.
+    """
     heads = read_heads(adapter)
     if heads:
         StateReader.of(scorer)
@@ -81,7 +84,7 @@ def adapted_scorer(scorer: Scorer, adapter: Adapter, checkpoint: Checkpoint) -> 
         _warn_of_quantization(adapter, scorer.provenance)
 
     def provenance() -> Provenance:
-        changes: dict[str, Any] = {"adapter": adapter.identity}
+        changes: dict[str, Any] = {"adapter": adapter.identity, **({"model": name} if name else {})}
         if adapter.is_peft:
             # The base's hashes, since a merge's last bits differ between machines and would void every calibration.
             base = checkpoint_provenance(checkpoint, None, None)
@@ -90,9 +93,16 @@ def adapted_scorer(scorer: Scorer, adapter: Adapter, checkpoint: Checkpoint) -> 
 
     if adapter.training and adapter.is_peft:
         _require_same(adapter, provenance(), _OF_THE_PROMPT)
-    training = adapter.training
-    trained_on = frozenset(training.trained_on + training.trained_on_alike if training else ())
-    return AdaptedScorer(scorer, provenance, trained_on, heads, training.state_recipe if training else None)
+    info = replace(scorer.info, name=name or scorer.info.name)
+    if training := adapter.training:
+        info = replace(
+            info,
+            trained_questions={each.unordered_fingerprint: each for each in training.head_questions},
+            stored_questions=training.asked,
+            trained_on=frozenset(training.trained_on + training.trained_on_alike),
+            state_recipe=training.state_recipe,
+        )
+    return AdaptedScorer(scorer, info, provenance, heads)
 
 
 def _require_same(adapter: Adapter, now: Provenance, fields: tuple[str, ...]) -> None:

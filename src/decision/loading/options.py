@@ -65,7 +65,7 @@ class ModelOptions:
         choices=("auto", "startlux", "plain", "question-first", "smolvlm", "basal-1", "basal-2"),
     )
     rotations: int = _option(1, "N", "Average over up to N orders of the options. Default: 1.")
-    adapter: str | None = _option(None, "DIR", "Heads or a LoRA adapter, as `decision train` writes them.")
+    adapter: str | None = _option(None, "DIR", "A trained folder or a peft adapter, on top of --model.")
     calibration: str | None = _option(
         None, "FILE|none", "A calibration file. Default: calibration.json in the model's folder."
     )

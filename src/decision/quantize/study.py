@@ -134,7 +134,9 @@ def _check_places(settings: StudySettings, options: ModelOptions) -> Path:
     if settings.out and folder.resolve().is_relative_to(settings.out.resolve()):
         raise InputError(f"the runs would lie inside --out {settings.out}. Name another folder with --runs.")
     if settings.out and options.adapter:
-        raise InputError("--out saves a model without an adapter. Leave out --adapter, or --out.")
+        raise InputError(
+            "--out saves a model without an adapter. Leave out --out, and run the trained folder with --precision."
+        )
     return folder
 
 

@@ -46,6 +46,7 @@ def training_json(result: TrainingResult) -> dict[str, Any]:
         "method": result.method,
         "adapter": str(result.folder),
         "holdout": str(result.folder / HOLDOUT_FOLDER) if result.holdout else None,
+        "text_of_rows": _text_kept(result),
         "training_rows": result.training_rows,
         "holdout_rows": len(result.holdout.cases) if result.holdout else 0,
         "questions": [
@@ -64,10 +65,20 @@ def training_document(result: TrainingResult) -> Document:
     parts: list[Part] = [*_overview(result), *(_question(result, question) for question in result.questions)]
     if result.validations:
         parts.append(_validations(result))
+    parts.append(Paragraph(_text_kept(result)))
     facts = [*model_facts(result.provenance), ("Data", result.source.name), ("Seed", str(result.seed))]
     parts.append(Section("Provenance", [Facts(facts)], detail=True, folded=True))
     subtitle = f"{result.provenance.model}, trained on {counted(result.training_rows, 'row')} with {held_out}"
     return Document(f"Training on {result.source.name}", subtitle, parts)
+
+
+def _text_kept(result: TrainingResult) -> str:
+    if result.holdout is None:
+        return "The folder holds the questions, and no text of the rows."
+    place = f"{HOLDOUT_FOLDER}/, which the model runs without,"
+    if any(case.state is not None for case in result.holdout.cases):
+        return f"{place} holds the text of the held-out rows. --no-text leaves their states out."
+    return f"The folder holds no state's text. {place} has the held-out rows' ids, categories, labels and questions."
 
 
 def _overview(result: TrainingResult) -> list[Part]:

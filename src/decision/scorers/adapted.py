@@ -1,5 +1,6 @@
-"""The scorer that ``--adapter`` gives."""
+"""The scorer of a trained folder, or of a model under ``--adapter``."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,10 +9,10 @@ import numpy as np
 
 from decision.core.answers import Notice
 from decision.core.provenance import Provenance
+from decision.core.questions import Question, option_places
 from decision.core.requests import Request
 from decision.core.scores import Scores
-from decision.core.seams import Scored, Scorer
-from decision.core.state_recipe import StateRecipe
+from decision.core.seams import Hidden, Scored, Scorer, ScorerInfo
 from decision.scorers.heads import Heads, StateReader
 from decision.support.errors import DecisionError, quote
 
@@ -19,29 +20,17 @@ _UNFAMILIAR = Notice("unfamiliar", "the state is unlike the rows that the head w
 
 
 class AdaptedScorer(Scorer):
-    """A scorer under an adapter. Questions with a head, found by fingerprint, go to it, and the rest to the letters."""
+    """A scorer under an adapter. Questions with a head go to it, and the rest to the model itself."""
 
-    def __init__(
-        self,
-        base: Scorer,
-        provenance: Callable[[], Provenance],
-        trained_on: frozenset[str],
-        heads: Heads,
-        state_recipe: StateRecipe | None,
-    ) -> None:
+    def __init__(self, base: Scorer, info: ScorerInfo, provenance: Callable[[], Provenance], heads: Heads) -> None:
+        """``info`` is the base's, with what the adapter's folder says of its training."""
         self.base = base
         self._provenance = provenance
         self._heads = {fingerprint: head for fingerprint, (_, head) in heads.items()}
         self._trained_names = {name for name, _ in heads.values()}
-        own = base.info.temperatures  # These were fitted to the letters, so no head gets them.
+        own = info.temperatures  # These were fitted to the model's own answers, so no head gets them.
         temperatures = replace(own, by_question={**own.by_question, **dict.fromkeys(heads, 1.0)})
-        self.info = replace(
-            base.info,
-            temperatures=temperatures,
-            questions_with_heads=frozenset(heads),
-            trained_on=trained_on,
-            state_recipe=state_recipe,
-        )
+        self.info = replace(info, temperatures=temperatures, questions_with_heads=frozenset(heads))
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -51,11 +40,10 @@ class AdaptedScorer(Scorer):
         if not self._heads:
             return self.base.score(requests)
         rests = [self._without_heads(request) for request in requests]
-        from_letters = iter(self.base.score([rest for rest in rests if rest.questions]))
-        from_heads = self._score_heads(requests)
+        from_base = iter(self.base.score(left) if (left := [rest for rest in rests if rest.questions]) else ())
         return [
-            self._joined(request, [*parts, *([next(from_letters)] if rest.questions else [])])
-            for request, rest, parts in zip(requests, rests, from_heads, strict=True)
+            self._joined(request, rest, [*parts, next(from_base)] if rest.questions else parts)
+            for request, rest, parts in zip(requests, rests, self._score_heads(requests), strict=True)
         ]
 
     def image_obstacle(self) -> str | None:
@@ -64,9 +52,9 @@ class AdaptedScorer(Scorer):
     def prompt_tokens(self, request: Request) -> list[int]:
         rest = self._without_heads(request)
         counts = self.base.prompt_tokens(rest) if rest.questions else []
-        if with_heads := [q for q in request.questions.values() if q.fingerprint in self._heads]:
+        if trained := [each for each in map(self._as_trained, request.questions.values()) if each]:
             reader = StateReader.of(self.base)
-            prompts = [reader.prompt(request, q, self._heads[q.fingerprint].layer) for q in with_heads]
+            prompts = [reader.prompt(request, each, self._heads[each.fingerprint].layer) for each in trained]
             counts = [*counts, *reader.count_tokens(prompts)]
         return counts
 
@@ -79,37 +67,54 @@ class AdaptedScorer(Scorer):
     def close(self) -> None:
         self.base.close()
 
+    def _as_trained(self, question: Question) -> Question | None:
+        """The question with its options in its head's order, or None where it has no head."""
+        if question.fingerprint in self._heads:
+            return question
+        return self.info.trained_questions.get(question.unordered_fingerprint)
+
     def _without_heads(self, request: Request) -> Request:
-        rest = {name: q for name, q in request.questions.items() if q.fingerprint not in self._heads}
-        return request.asking(rest)
+        return request.asking({name: q for name, q in request.questions.items() if self._as_trained(q) is None})
 
     def _score_heads(self, requests: Sequence[Request]) -> list[list[Scored | DecisionError]]:
         """For each request, a result for each of its questions that has a head."""
         asked = [
-            (index, name, question, head)
+            (index, name, trained)
             for index, request in enumerate(requests)
             for name, question in request.questions.items()
-            if (head := self._heads.get(question.fingerprint))
+            if (trained := self._as_trained(question))
         ]
-        readings = StateReader.of(self.base).read([(requests[i], q, head.layer) for i, _, q, head in asked])
+        wanted = [(requests[index], q, self._heads[q.fingerprint].layer) for index, _, q in asked]
         results: list[list[Scored | DecisionError]] = [[] for _ in requests]
-        for (index, name, _, head), reading in zip(asked, readings, strict=True):
+        by_head: defaultdict[str, list[tuple[int, str, Question, Hidden]]] = defaultdict(list)
+        for (index, name, trained), reading in zip(asked, StateReader.of(self.base).read(wanted), strict=True):
             if isinstance(reading, DecisionError):
                 results[index].append(reading if reading.path else reading.under("questions", name))
-                continue
-            (logits,), (far,) = head.answer(reading.states)  # Row by row, so that no answer depends on its batch.
-            scores = {name: Scores(logits.astype(np.float64))}
-            warnings = (*reading.warnings, _UNFAMILIAR) if far else reading.warnings
-            results[index].append(Scored(scores, reading.tokens, warnings, frozenset([name] if far else [])))
+            else:
+                by_head[trained.fingerprint].append((index, name, trained, reading))
+        for fingerprint, rows in by_head.items():
+            logits, unfamiliar = self._heads[fingerprint].answer(np.concatenate([row[-1].states for row in rows]))
+            for (index, name, trained, reading), own, far in zip(
+                rows, logits.astype(np.float64), unfamiliar.tolist(), strict=True
+            ):
+                question = requests[index].questions[name]
+                scores = {name: Scores(own if question is trained else own[option_places(question, trained)])}
+                warnings = (*reading.warnings, _UNFAMILIAR) if far else reading.warnings
+                results[index].append(Scored(scores, reading.tokens, warnings, frozenset([name] if far else [])))
         return results
 
-    def _joined(self, request: Request, results: Sequence[Scored | DecisionError]) -> Scored | DecisionError:
+    def _joined(
+        self, request: Request, rest: Request, results: Sequence[Scored | DecisionError]
+    ) -> Scored | DecisionError:
+        """``rest`` asks those of the request's questions that have no head."""
+        if len(results) == 1 and not rest.questions:
+            return results[0]
         if error := next((each for each in results if isinstance(each, DecisionError)), None):
             return error
         parts = [each for each in results if isinstance(each, Scored)]
         scores = {name: each for part in parts for name, each in part.scores.items()}
         warnings = {warning.code: warning for part in parts for warning in part.warnings}
-        if changed := sorted(self._trained_names & self._without_heads(request).questions.keys()):
+        if changed := sorted(self._trained_names & rest.questions.keys()):
             message = f"the question {quote(changed[0])} differs from the one that its head was trained on"
             warnings["no_head"] = Notice("no_head", f"{message}, so the head was not used. Restore it, or train again.")
         return Scored(

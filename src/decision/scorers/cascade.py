@@ -52,6 +52,7 @@ class CascadeScorer(Scorer):
             one.runtime,
             max(one.concurrency, other.concurrency),
             questions_with_heads=one.questions_with_heads | other.questions_with_heads,
+            stored_questions=one.stored_questions or other.stored_questions,
             trained_on=one.trained_on | other.trained_on,
             state_recipe=one.state_recipe or other.state_recipe,
             members=(one.name, other.name),

@@ -59,7 +59,8 @@ class Head:
         """From [rows, width] at this head's layer: the logits [rows, options], and which rows are unfamiliar."""
         features = standardised(states, self.centre, self.spread)
         far = distances(damped(features, self.damping), self.examples) > self.max_distance
-        return features @ self.weight.T + self.bias, far
+        # Not a matrix product, whose rounding would make a row's logits depend on its batch.
+        return np.einsum("rw,ow->ro", features, self.weight) + self.bias, far
 
 
 Heads: TypeAlias = Mapping[str, tuple[str, Head]]  # By fingerprint, each with its question's name in training.

@@ -36,6 +36,7 @@ class Answerer:
     def __init__(self, decider: Decider, batcher: Batcher, limits: Limits, metrics: Metrics) -> None:
         self.model_names = tuple(dict.fromkeys([decider.model, *_ALIASES]))
         self._scorer = decider.scorer
+        self._questions = decider.questions
         self._batcher = batcher
         self._limits = limits
         self._metrics = metrics
@@ -80,7 +81,8 @@ class Answerer:
                 raise InputError(f"expected a model's name, not {quote(model)}.", ("model",))
             if model not in self.model_names:
                 raise Refusal(404, f"{quote(model)} is not served here. {suggest(model, self.model_names)}", ("model",))
-        request = parse_request(value, None, parts)  # With no folder, no client's text is ever taken for a path.
+        # With no folder, no client's text is ever taken for a path.
+        request = parse_request(value, None, parts, stored=self._questions)
         return request, measure(request, self._limits)
 
     def _queue_full(self, extent: str) -> Refusal:

@@ -69,7 +69,7 @@ def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Acces
         encode, content_type = choose_encoder(http.headers.get("accept", ""))
         return HttpResponse(encode(metrics.registry), media_type=content_type)
 
-    document = _completed(app.openapi(), access)
+    document = _completed(app.openapi(), access, has_questions=bool(decider.questions))
     app.openapi = lambda: document  # type: ignore[method-assign]
     for path, (name, media_type) in _PLAYGROUND.items():
         _add_file(app, path, name, media_type)
@@ -91,10 +91,19 @@ def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": schema.Error, "description": KINDS[status][1]} for status in sorted(statuses)}
 
 
-def _completed(document: dict[str, Any], access: Access) -> dict[str, Any]:
+def _completed(document: dict[str, Any], access: Access, *, has_questions: bool) -> dict[str, Any]:
     """Add what FastAPI cannot see from the routes: the request's body, and the key."""
     body = schema.SystemOneRequest.model_json_schema(ref_template="#/components/schemas/{model}")
     document["components"]["schemas"] |= body.pop("$defs")
+    if has_questions:
+        # Their names are not listed here, since this document is open to clients without the key.
+        names = {"type": "array", "items": {"type": "string"}, "minItems": 1}
+        description = "Leave this out for all of the server's own questions, or list some by name."
+        body["properties"]["questions"] = {
+            "anyOf": [body["properties"]["questions"], names],
+            "description": description,
+        }
+        body["required"].remove("questions")
     operation = document["paths"][_SYSTEM_ONE]["post"]
     operation["requestBody"] = {"required": True, "content": {"application/json": {"schema": body}}}
     if access.key is not None:

@@ -102,7 +102,7 @@ def serve_until_signal(
 ) -> None:
     """``ready`` is given the server's URL. SIGTERM or Ctrl-C stops it in good order, and a second stops it at once."""
     # A first pass may compile kernels for longer than a client would wait. If it fails, /health must not say ok.
-    decider.decide(PROBE.state, PROBE.questions)
+    decider.decide(PROBE.state, decider.questions or PROBE.questions)
     server = Server(decider, listener, limits, key)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 

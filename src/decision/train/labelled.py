@@ -119,6 +119,25 @@ def label_for(case: Case, question: Question) -> int | None:
     )
 
 
+def common_questions(cases: Sequence[Case]) -> dict[str, Question]:
+    """By name, those that every row is asked. The others belong to their rows, and may hold their text."""
+    common = dict(cases[0].request.questions)
+    for asked in {id(case.request.questions): case.request.questions for case in cases}.values():
+        common = {
+            name: each
+            for name, each in common.items()
+            if name in asked and asked[name].unordered_fingerprint == each.unordered_fingerprint
+        }
+    return common
+
+
+def in_one_order(rows: LabelledCases) -> LabelledCases:
+    """For heads, to which a question is the same in any order of its options."""
+    asked = {each.fingerprint: each for case in rows.cases for each in case.request.questions.values()}
+    orders = {each.unordered_fingerprint: each for _, each in sorted(asked.items())}
+    return replace(rows, cases=[case.as_trained(orders) for case in rows.cases])
+
+
 def labelled_rows(dataset: Dataset, seed: int) -> LabelledCases:
     cases = [case for case in dataset.cases if case.gold and not case.request.blank]
     if not cases:

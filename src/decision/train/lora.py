@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -17,7 +17,7 @@ from torch import Tensor
 from decision.backends.pytorch.adapters import float_placement, require_peft
 from decision.core.provenance import Provenance
 from decision.core.seams import no_images
-from decision.loading.adapter_folder import write_lora
+from decision.loading.adapter_folder import Description, write_lora
 from decision.loading.checkpoints.hashes import checkpoint_provenance
 from decision.loading.checkpoints.letters import LetterModel
 from decision.loading.options import ModelOptions
@@ -111,6 +111,7 @@ def train_lora(
     options: ModelOptions,
     settings: TrainingSettings,
     out: Path,
+    describe: Callable[[Provenance], Description],
     report: Report,
 ) -> tuple[Validation, ...]:
     """Write the adapter that validated best into ``out``. Its checkpoint stays there, for the caller to remove."""
@@ -158,7 +159,7 @@ def train_lora(
         trainer.validate(checks, steps)
     trainer.lora.set_weights(trainer.best)
     # Validation rows chose the weights, so they certify nothing either.
-    write_lora(out, *trainer.lora.peft_files(), provenance, training.as_training_rows(validation))
+    write_lora(out, *trainer.lora.peft_files(), describe(provenance), training.as_training_rows(validation))
     return tuple(state.validations)
 
 

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from decision.core.decider import Decider
+from decision.core.provenance import Provenance
 from decision.datasets.dataset import Dataset
 from decision.evaluate.job import evaluate_cases
-from decision.loading.adapter_folder import TRAINING_FILE, open_adapter, write_heads
+from decision.evaluate.selection import without_text_columns
+from decision.loading.adapter_folder import TRAINING_FILE, Description, open_adapter, write_heads
 from decision.loading.adapters import adapted_scorer
 from decision.loading.calibrations import FILE_NAME as CALIBRATION_FILE
 from decision.loading.cascade import first_alone
@@ -17,6 +19,7 @@ from decision.loading.checkpoints.letters import LetterModel
 from decision.loading.engines import local
 from decision.loading.options import ModelOptions
 from decision.loading.plan import ModelPlan, plan
+from decision.loading.trained import as_base_and_adapter, base_record
 from decision.runs.folder import REPORT_FILES, is_run, require_free, write_run
 from decision.runs.run import Run, Source
 from decision.scorers.heads import StateReader
@@ -52,7 +55,8 @@ class _Job:
         """The holdout's run is written at once, since the baselines that follow take long."""
         source = self.source.model_copy(update={"hash": digest([self.source.hash, sorted(rows.state_hashes)])})
         with self.stage("Evaluating") as report:
-            run = evaluate_cases(decider, rows.cases, source, keep_text=self.settings.keep_text, report=report)
+            cases = rows.cases if self.settings.keep_text else without_text_columns(rows.cases)
+            run = evaluate_cases(decider, cases, source, keep_text=self.settings.keep_text, report=report)
         if rows is self.holdout:
             write_run(run, self.out / HOLDOUT_FOLDER)
         return run
@@ -60,6 +64,10 @@ class _Job:
     def zero_shot(self, decider: Decider, rows: LabelledCases, tasks: list[Task]) -> Run:
         with self.stage("Evaluating the untrained model") as report:
             return zero_shot_run(decider, rows, tasks, self.source, report)
+
+    def describe(self, provenance: Provenance) -> Description:
+        base = base_record(self.engine.options, provenance.commit, self.out)
+        return Description(provenance, base, labelled.common_questions(self.rows.cases))
 
     def drop_old_results(self) -> None:
         """They describe the adapter that has just been replaced."""
@@ -80,6 +88,7 @@ def train_adapter(
     _require_replaceable(out, settings)
     require_room(out)
     rows = labelled.labelled_rows(dataset, settings.seed)
+    rows = rows if settings.method == "lora" else labelled.in_one_order(rows)
     share = settings.holdout
     if share is None:
         share = labelled.default_holdout([task for task in tasks_of(rows) if task.trainable])
@@ -88,10 +97,11 @@ def train_adapter(
         found = f"{training.independent} independent labelled rows{' after the holdout' if share else ''}"
         raise InputError(f"{dataset.name} has {found}, and training needs {FEWEST_ROWS}. Label more rows.")
     tasks = _head_tasks(training, dataset.name) if settings.method == "head" else []
+    options = as_base_and_adapter(first_alone(options))
     if options.adapter is not None:
         logger.info("Training starts from the model itself, not from the adapter %s.", options.adapter)
     # Adapters run in PyTorch, so they are trained there too.
-    in_torch = local.plan_in_torch(replace(first_alone(options), adapter=None, calibration="none"), "training")
+    in_torch = local.plan_in_torch(replace(options, adapter=None, calibration="none"), "training")
     untrained = ModelPlan(in_torch.options, in_torch, None, (in_torch.options,))
     untrained.require_images_of(dataset.cases)
     source = Source(
@@ -150,8 +160,8 @@ def _train_heads(job: _Job, tasks: list[Task]) -> TrainingResult:
         job.out.mkdir(parents=True, exist_ok=True)  # A place that cannot be written fails before the work.
         with job.stage("Reading rows") as report:
             fitted = fit_heads(reader, tasks, report)
-        heads = {each.task.question.fingerprint: (each.task.name, each.head) for each in fitted}
-        write_heads(job.out, heads, provenance, job.training.as_training_rows())
+        heads = [(each.task.name, each.task.question, each.head) for each in fitted]
+        write_heads(job.out, heads, job.describe(provenance), job.training.as_training_rows())
         job.drop_old_results()
         # Loaded back from the folder, so that the run is of exactly what --adapter will give.
         trained = Decider(adapted_scorer(decider.scorer, open_adapter(str(job.out)), job.engine.checkpoint))
@@ -172,7 +182,9 @@ def _train_lora(job: _Job) -> TrainingResult:
     validation, training = job.training.split(max(1, min(_MOST_VALIDATION_ROWS, int(_VALIDATION_SHARE * groups))))
     job.out.mkdir(parents=True, exist_ok=True)
     with job.stage("Training") as report, resumable():
-        validations = train_lora(training, validation, model, job.untrained.options, job.settings, job.out, report)
+        validations = train_lora(
+            training, validation, model, job.untrained.options, job.settings, job.out, job.describe, report
+        )
     job.drop_old_results()
 
     judged, every = job.holdout or validation, tasks_of(job.rows)

@@ -13,7 +13,7 @@ from decision.loading.options import STARTER_MODEL
 
 @command(
     argument("source", str, "RUN_OR_DATA", "A run, which needs no model, or labelled data to evaluate."),
-    flag("out", Path, "FILE", "A file or a model's folder. Default: calibration.json, here or in a holdout's model."),
+    flag("out", Path, "FILE", "A file or a model's folder. Default: calibration.json, here or in a trained folder."),
     flag("max_error", list[float], "RATE", "An error level to certify. Repeatable. Default: 0.01 and 0.05."),
     switch("soft_labels", "Fit temperatures to the label distributions, where rows have them."),
     flag("report", Path, "FILE", "The report, as .html or .md. Default: .html beside --out."),
@@ -27,7 +27,9 @@ def calibrate(given: Given) -> None:
     from decision.api._calibrate import adapter_around
     from decision.cli import next_steps, output
     from decision.loading.calibrations import FILE_NAME
+    from decision.loading.trained import stored_questions, trained_folder
     from decision.runs.folder import is_run
+    from decision.support.paths import user_path
 
     result = api.calibrate(**given.keywords, progress=output.progress)
     output.show_result(result, given.json)
@@ -42,8 +44,11 @@ def calibrate(given: Given) -> None:
         model = next_steps.options_of(info.provenance, str(adapter) if adapter else model.adapter)
         if given.model.model is None and model.model == STARTER_MODEL:
             model = replace(model, model=None, revision=None)
-    is_found = given.model.calibration is None and model.adapter is not None and out == Path(model.adapter, FILE_NAME)
+    folder = model.adapter or trained_folder(model)
+    is_found = given.model.calibration is None and folder is not None and out == user_path(folder) / FILE_NAME
     certified = [each.max_error for each in result.findings.calibration.thresholds if each.min_probability is not None]
     model = replace(model, calibration=None if is_found else str(out), force_calibration=False)
     flags = next_steps.model_flags(replace(model, max_error=max(certified, default=None)), without=())
-    output.next_step(next_steps.batch_command(info.data, given.data) + flags, "to use it")
+    stored = {question.fingerprint for question in stored_questions(model).values()}
+    has_questions = bool(stored) and all(stored.issuperset(each.questions) for each in result.findings.certificates)
+    output.next_step(next_steps.batch_command(info.data, given.data, has_questions=has_questions) + flags, "to use it")

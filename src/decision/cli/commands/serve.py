@@ -20,6 +20,7 @@ def _limit(name: str, text: str, most: int | None = None) -> Any:
 @command(
     flag("host", str, "ADDRESS", "0.0.0.0 lets other machines in.", "127.0.0.1"),
     flag("port", int, "N", "0 takes any free port.", 8000, min=0, max=65535),
+    flag("questions", str, "FILE", "Questions for requests that give none, or only names. Default: the model's own."),
     _limit("queue", "Requests accepted at a time. More get status 429."),
     flag("max_body_bytes", int, "N", _BODY, min=1, max=MAX_RECORD_BYTES),
     _limit("nesting", "The depth of JSON in a state or question.", MAX_NESTING),

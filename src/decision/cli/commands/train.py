@@ -15,14 +15,14 @@ from decision.cli.flags.parameters import JSON, argument, flag, switch
 
 @command(
     argument("data", str, "DATA", "A labelled file, -, or hf:OWNER/NAME."),
-    flag("out", Path, "DIR", "The adapter's folder, for --adapter.", ...),
+    flag("out", Path, "DIR", "The trained folder, which every command takes as --model.", ...),
     flag("method", str, "head|lora", "A linear head for each question, or a LoRA adapter.", "head"),
     flag("holdout", float, "SHARE", "Rows kept out for calibrate. Default: what certifying 5% error needs."),
     flag("seed", int, "N", "Of every split and shuffle.", 0, min=0, max=2**32 - 1),
     flag("steps", int, "N", "LoRA's steps, of two examples each. Default: two passes.", min=1),
     flag("learning_rate", float, "RATE", "LoRA's. Default: 0.0002."),
     switch("no_text", "Keep the states out of the holdout's run."),
-    switch("overwrite", "Replace the adapter that DIR holds."),
+    switch("overwrite", "Replace the training that DIR holds."),
     JSON,
     *DATA_FLAGS,
     model=MODEL_FLAGS,
@@ -35,13 +35,13 @@ def train(given: Given) -> None:
     result = api.train(**given.keywords, progress=output.progress)
     holdout, out = result.findings.holdout, given["out"]
     output.show_result(result, given.json)
-    output.note(f"Wrote the adapter to {out}. The full report is {out / 'report.html'}")
+    output.note(f"Wrote the model to {out}. The full report is {out / 'report.html'}")
     if holdout:
         output.next_step(next_steps.spelled(["calibrate", out / HOLDOUT_FOLDER]), "to learn what can be automated")
     else:
-        words = ["calibrate", "NEW_DATA", *data_flags(given.data), "--out", out / "calibration.json"]
-        adapted = replace(given.model, adapter=str(out), calibration=None)
-        output.next_step(next_steps.spelled(words, adapted), "once other rows have labels")
+        flags = data_flags(replace(given.data, questions=None, state_columns=()))  # The folder has those.
+        words = ["calibrate", "NEW_DATA", *flags, "--model", out]
+        output.next_step(next_steps.spelled(words), "once other rows have labels")
     if errors := [error for block in (holdout.blocks if holdout else ()) for error in block.errors if error]:
         output.error(f"{len(errors):,} of the held-out decisions failed, and count as wrong. The first: {errors[0]}")
         raise typer.Exit(exit_codes.FAILED)

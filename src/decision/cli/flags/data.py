@@ -8,7 +8,7 @@ from decision.datasets.options import DataOptions
 
 _flag = partial(flag, rich_help_panel="Data options")
 DATA_FLAGS = [
-    _flag("questions", str, "FILE", "JSON or YAML questions, for the rows that carry none of their own."),
+    _flag("questions", str, "FILE", "JSON or YAML questions, for rows that carry none. Default: the model's own."),
     _flag("state_column", list[str], "COLUMN", "The column, or dotted path, that the model reads. Repeatable."),
     _flag("image_column", list[str], "COLUMN", "A column of image paths, from the file's folder, or none. Repeatable."),
     _flag("id_column", str, "COLUMN", "The column that names each row."),

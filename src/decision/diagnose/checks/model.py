@@ -13,6 +13,7 @@ from decision.loading.engines import local
 from decision.loading.engines.local import runs_in_mlx
 from decision.loading.options import ModelOptions
 from decision.loading.plan import plan
+from decision.loading.trained import as_base_and_adapter
 from decision.support.errors import DecisionError, MissingModelError
 from decision.support.progress import Report
 
@@ -31,11 +32,12 @@ def check_model(options: ModelOptions, report: Report) -> ModelCheck:
         raise
     except DecisionError as error:
         checks.append(failure("files" if is_local and not checks else "engine", error))
-    return ModelCheck(options.name, tuple(checks))
+    return ModelCheck(options.model or options.adapter or options.name, tuple(checks))
 
 
 def _local_checks(options: ModelOptions) -> Iterator[Check]:
     local.Plan.refuse_other_options(options)
+    options = as_base_and_adapter(options)
     checkpoint = open_checkpoint(options)
     yield files_check(checkpoint)
     in_mlx = family_of(checkpoint).reads_letters and runs_in_mlx(checkpoint, options)

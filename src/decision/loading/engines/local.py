@@ -17,6 +17,7 @@ from decision.loading.checkpoints.letters import LetterModel
 from decision.loading.checkpoints.model import LocalModel, PreparedModel, TorchPlan
 from decision.loading.engines.plan import ScorerPlan
 from decision.loading.options import LOCAL_OPTIONS, ModelOptions
+from decision.loading.trained import as_base_and_adapter, trained_folder
 from decision.support.errors import InputError
 from decision.support.extras import missing_extra
 
@@ -27,6 +28,8 @@ class Plan(ScorerPlan):
 
     def __init__(self, options: ModelOptions, *, retry: bool = True, found: Checkpoint | None = None) -> None:
         """``found`` is the model's checkpoint, where the caller has opened it already."""
+        self._trained_name = options.model if options.model == trained_folder(options) else None
+        options = as_base_and_adapter(options)
         super().__init__(options, retry=retry)
         self.adapter = None if options.adapter is None else open_adapter(options.adapter)
         found = found or find_checkpoint(options.name, options)
@@ -35,7 +38,7 @@ class Plan(ScorerPlan):
             raise InputError(f"{found.name} is {self.family.title}, which takes heads but no LoRA.", ("adapter",))
         self.prepared = self.family.prepare(self.family.open(found), options)  # It has no weight files yet.
         self.image_obstacle = self.prepared.image_obstacle or (MLX_OBSTACLE if options.backend == "mlx" else None)
-        self.calibrations = calibrations_in(found.folder)
+        self.calibrations = calibrations_in(self.adapter.folder if self.adapter else found.folder)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
@@ -72,7 +75,7 @@ class Plan(ScorerPlan):
         return self._adapted(self.torch_model.torch_scorer(plan))
 
     def _adapted(self, scorer: Scorer) -> Scorer:
-        return adapted_scorer(scorer, self.adapter, self.checkpoint) if self.adapter else scorer
+        return adapted_scorer(scorer, self.adapter, self.checkpoint, self._trained_name) if self.adapter else scorer
 
 
 def plan_in_torch(options: ModelOptions, work: str) -> Plan:
@@ -84,7 +87,8 @@ def plan_in_torch(options: ModelOptions, work: str) -> Plan:
         )
     plan = Plan(options)
     if isinstance(plan.prepared, LetterModel):
-        plan.options = replace(options, backend="fast" if plan.prepared.torch_plan(options).fast else "reference")
+        fast = plan.prepared.torch_plan(plan.options).fast
+        plan.options = replace(plan.options, backend="fast" if fast else "reference")
     return plan
 
 

@@ -1,0 +1,91 @@
+"""A trained folder as a model: the base that it names, and the questions that it holds."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from decision.core.questions import Question
+from decision.loading.adapter_folder import TRAINING_FILE, Base, Training, is_trained
+from decision.loading.checkpoints.files import with_weights
+from decision.loading.checkpoints.folder import find_checkpoint
+from decision.loading.checkpoints.hashes import files_hash
+from decision.loading.options import ModelOptions
+from decision.support.errors import DecisionError, InputError, MissingModelError
+from decision.support.paths import user_path
+from decision.support.shell import shell_word
+from decision.support.storage import read_stored
+
+# Each option's default, and then any values that differ from it only in rounding.
+_READING = {"prompt": ("auto",), "precision": ("auto", "float32", "bf16"), "rotations": (1,)}
+
+
+def trained_folder(options: ModelOptions) -> str | None:
+    """The trained folder that ``--adapter`` or else ``--model`` names."""
+    return next((name for name in (options.adapter, options.model) if name and is_trained(user_path(name))), None)
+
+
+def stored_questions(options: ModelOptions) -> dict[str, Question]:
+    """Those of the trained folder, which a request that names none is asked. In a cascade, the first model's win."""
+    name = trained_folder(options) or trained_folder(ModelOptions(model=options.cascade_to))
+    return _training(name).asked if name else {}
+
+
+def as_base_and_adapter(options: ModelOptions) -> ModelOptions:
+    """With a trained folder as ``adapter``, and as ``model`` the base that it names. Other options stay as they are."""
+    name = options.adapter if options.model is None else options.model
+    if not (name and is_trained(user_path(name))):
+        return options
+    if options.adapter and user_path(options.adapter).resolve() != user_path(name).resolve():
+        raise InputError(f"{name} is a trained folder, which takes no other adapter. Leave out --adapter, or --model.")
+    training = _training(name)
+    base = training.base or Base(model=training.provenance.model, revision=training.provenance.commit)
+    unset = {option for option, defaults in _READING.items() if getattr(options, option) == defaults[0]}
+    reading = {option: value for option, value in stored_reading(name).items() if option in unset}
+    model = base.model if base.revision else _local_base(name, base, training.provenance.weights)
+    return replace(options, model=model, revision=options.revision or base.revision, adapter=name, **reading)
+
+
+def base_record(options: ModelOptions, commit: str | None, out: Path) -> Base:
+    """What a folder at ``out`` stores of the model that ``options`` name. ``commit`` is None for a local one."""
+    places = []
+    if commit is None:
+        place = user_path(options.name).resolve()
+        with suppress(ValueError):  # Windows has no path from one drive to another.
+            places.append(Path(os.path.relpath(place, out.resolve())).as_posix())
+        places.append(place.as_posix())
+    return Base(model=options.name, revision=commit, places=tuple(places), **reading_of(options))
+
+
+def reading_of(options: ModelOptions) -> dict[str, Any]:
+    """Those of the options that heads and calibrations are bound to, where they are not the defaults."""
+    return {name: value for name, defaults in _READING.items() if (value := getattr(options, name)) not in defaults}
+
+
+def stored_reading(name: str) -> dict[str, Any]:
+    """``reading_of`` the options that the folder was trained with."""
+    base = _training(name).base
+    return base.model_dump(include=set(_READING), exclude_none=True) if base else {}
+
+
+def _training(name: str) -> Training:
+    return read_stored(user_path(name) / TRAINING_FILE, Training)
+
+
+def _local_base(name: str, base: Base, weights: str | None) -> str:
+    """The trained folder may have moved with its base or without it, so both places are tried."""
+    folder, named = user_path(name).resolve(), user_path(base.model)
+    places = [named, *(Path(os.path.normpath(folder / place)) for place in base.places), folder.parent / named.name]
+    found = list({place.resolve(): place for place in reversed(places) if place.is_dir()}.values())[::-1]
+    if not found:
+        remedy = f"Put it beside {name}, or pass --model ITS_PLACE --adapter {shell_word(name)}"
+        raise MissingModelError(f"{name} was trained on the folder {base.model}, which is no longer there. {remedy}")
+    return str(next((place for place in found if len(found) > 1 and _weights_hash(place) == weights), found[0]))
+
+
+def _weights_hash(folder: Path) -> str | None:
+    try:
+        return files_hash(with_weights(find_checkpoint(str(folder), ModelOptions())).weight_files)
+    except DecisionError:
+        return None
