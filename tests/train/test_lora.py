@@ -10,13 +10,14 @@ import transformers
 from decision import Choice, Score, load
 from decision.backends.pytorch.hardware import choose_placement
 from decision.core.requests import Request, make_request
-from decision.core.scores import log_softmax
+from decision.core.scores import Temperatures, log_softmax
 from decision.loading.engines import local as local_engine
 from decision.loading.options import ModelOptions
 from decision.runs.folder import read_run
 from decision.support.errors import InputError
 from decision.train.lessons import Example, shuffled
 from decision.train.lora_model import LoraModel
+from tests.support.families import tiny_decider
 from tests.support.models import copy_model, edit_json, tiny_model
 from tests.support.training import TEAM, tickets, write_sheet
 
@@ -175,6 +176,12 @@ def test_a_trained_adapter_drops_the_letter_bias_and_temperatures_of_the_old_wei
     train(cli, "lora", "--model", model, "--steps", 1)
     decider = load(model, adapter="lora")
     assert (decider.scorer.provenance.letter_bias, decider.temperatures.by_type) == (None, {})
+
+
+def test_a_trained_adapter_drops_a_decider_checkpoints_temperatures_too(cli):
+    model = tiny_decider(temperature_by_options={"a": 0.1, "b": 0.1})
+    assert train(cli, "lora", "--model", model, "--steps", 1).exit_code == 0
+    assert load(model, adapter="lora").temperatures == Temperatures.uniform(1)
 
 
 def test_an_interrupted_training_resumes_to_the_same_adapter(cli, monkeypatch):

@@ -25,6 +25,9 @@ class Checkpoint:
     bidirectional: bool = False  # StartLux "Instant": its full-attention layers see the whole prompt.
     encoder: bool = False  # Julia, which keeps its config and its tokenizer in folders of their own.
     listed: frozenset[str] = frozenset()  # The paths in its hub repository, of which the folder may hold only some.
+    parts: tuple[str, ...] = ()  # Its family's own files that decide the answers, such as a head. They are hashed too.
+    bare: bool = False  # d3 and kev: a backbone with no output matrix.
+    base: "Checkpoint | None" = None  # Where the folder holds a LoRA adapter: whose config, tokenizer and weights.
 
     def has(self, name: str) -> bool:
         """Whether the file is in the folder, or can be downloaded into it."""
@@ -32,11 +35,11 @@ class Checkpoint:
 
     @property
     def config_folder(self) -> Path:
-        return self.folder / "encoder" if self.encoder else self.folder
+        return self.folder / "encoder" if self.encoder else (self.base or self).folder
 
     @property
     def tokenizer_folder(self) -> Path:
-        return self.folder / "tokenizer" if self.encoder else self.folder
+        return self.folder / "tokenizer" if self.encoder else (self.base or self).folder
 
     @contextmanager
     def loading(self, part: str) -> Iterator[None]:
@@ -53,7 +56,8 @@ class Checkpoint:
 
     def companion_files(self) -> list[Path]:
         """What a copy with other weights takes over: tokenizer, template, decision config, own code and licence."""
-        found = {path for pattern in _COMPANIONS for path in self.folder.glob(pattern) if path.is_file()}
+        patterns = (*_COMPANIONS, *self.parts)
+        found = {path for pattern in patterns for path in self.folder.glob(pattern) if path.is_file()}
         # By exact case on every system, since basal's CALIBRATION.json goes along for its temperatures.
         return sorted(path for path in found if not any(fnmatchcase(path.name, each) for each in _BOUND_TO_THE_WEIGHTS))
 

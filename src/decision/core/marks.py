@@ -38,6 +38,8 @@ def render_with_images(prompt_format: PromptFormat, state: Json, images: int) ->
     """The state as the format writes it, with a slot for each image: at its mark, or else ahead of the text."""
     if not images:
         return prompt_format.render_state(state)
+    if prompt_format.images_lead:
+        return IMAGE_SLOT * images + prompt_format.render_state(state)
     if count_marks(state):
         return prompt_format.render_state(map_texts(state, lambda text: text.replace(MARK, IMAGE_SLOT)))
     slots = leading_slots(images, IMAGE_SLOT)

@@ -20,8 +20,8 @@ Ordering: TypeAlias = Literal["given", "both ways", "no first"]
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    role: Literal["system", "user"]
-    content: str  # Always ordinary text, whatever control tokens it spells.
+    role: Literal["system", "user", "markup"]
+    content: str  # Ordinary text, whatever control tokens it spells, unless it is a pieced prompt's own markup.
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,13 @@ class Prompt:
     images: tuple[Image, ...] = ()  # One for each slot in the messages. The scorer adds them, not the format.
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PiecedPrompt(Prompt):
+    """Each message is tokenized by itself, and the tokens are joined with nothing around them."""
+
+    most_piece_tokens: int  # A prompt with a longer message is refused.
+
+
 class PromptFormat(ABC):
     """How a state, a question and its options are written, and what that asks of a model and its engine."""
 
@@ -40,7 +47,10 @@ class PromptFormat(ABC):
     labels: tuple[str, ...] = LETTERS  # One for each option of a prompt, in order.
     answer_prefix = ""  # How it begins the model's answer, which a chat host cannot do.
     ordering: Ordering = "given"
+    isolates_levels = False  # Whether each level of a score is a prompt of its own, whose options are no and yes.
     reads_images = True
+    images_lead = False  # Whether images always stand first, with nothing between them and the state.
+    uses_chat_template = True  # Where the model has one.
     needs_causal_model = False
     needs_chat_template = False
 
@@ -50,7 +60,10 @@ class PromptFormat(ABC):
 
     @abstractmethod
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
-        """One prompt that shows ``options``, some or all of the question's, in this order."""
+        """One prompt that shows ``options``, some or all of the question's, in this order.
+
+        Raises InputError for a question that the model's training never showed it.
+        """
 
     def with_controls(self, names: Iterable[str]) -> Self:
         """The format for a tokenizer with these special tokens."""

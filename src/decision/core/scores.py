@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decision.core.questions import Question
+from decision.core.questions import Question, QuestionType
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
@@ -32,11 +32,18 @@ class Scores:
     logits: Floats  # [..., options], or [..., finalists] for a wide choice
     rounds: tuple[Round, ...] = ()  # first to last
     residual: float = 0.0  # The probability that each round's losers share.
+    # Whether each logit is the log-odds that its option fits, judged without the others.
+    isolated: bool = field(default=False, kw_only=True)
 
     @property
     def layout(self) -> tuple[object, ...]:
         """Equal for scores that can be stacked."""
-        return (self.logits.shape[-1], self.residual, *((r.sizes, r.kept.shape[-1]) for r in self.rounds))
+        return (
+            self.logits.shape[-1],
+            self.residual,
+            self.isolated,
+            *((r.sizes, r.kept.shape[-1]) for r in self.rounds),
+        )
 
     @classmethod
     def stack(cls, many: Sequence["Scores"]) -> Self:
@@ -45,10 +52,12 @@ class Scores:
             Round(np.array([r.logits for r in same]), same[0].sizes, np.array([r.kept for r in same]))
             for same in zip(*(scores.rounds for scores in many), strict=True)
         )
-        return cls(np.array([scores.logits for scores in many]), rounds, many[0].residual)
+        return cls(np.array([scores.logits for scores in many]), rounds, many[0].residual, isolated=many[0].isolated)
 
     def to_json(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"logits": self.logits.tolist()}
+        if self.isolated:
+            stored["isolated"] = True
         if self.rounds:
             stored["residual"] = self.residual
             stored["rounds"] = [
@@ -62,7 +71,8 @@ class Scores:
             Round(np.array(r["logits"], np.float64), tuple(r["sizes"]), np.array(r["kept"], np.intp))
             for r in stored.get("rounds", ())
         )
-        return cls(np.array(stored["logits"], np.float64), rounds, stored.get("residual", 0.0))
+        logits = np.array(stored["logits"], np.float64)
+        return cls(logits, rounds, stored.get("residual", 0.0), isolated=stored.get("isolated", False))
 
 
 @dataclass(frozen=True)
@@ -71,6 +81,11 @@ class Temperatures:
     by_question: Mapping[str, float] = field(default_factory=dict)  # By fingerprint; these win.
     # By type: (fewest options, most options, temperature).
     by_size: Mapping[str, tuple[tuple[int, int, float], ...]] = field(default_factory=dict)
+
+    @classmethod
+    def uniform(cls, temperature: float, but: Mapping[QuestionType, float] | None = None) -> Self:
+        """One temperature for every type that ``but`` does not name."""
+        return cls({kind: (but or {}).get(kind, temperature) for kind in get_args(QuestionType)})
 
     def of(self, question: Question) -> float:
         sized = (t for low, high, t in self.by_size.get(question.type, ()) if low <= len(question.options) <= high)
@@ -97,8 +112,9 @@ def log_softmax(logits: Floats) -> Floats:
 
 
 def log_probabilities(scores: Scores, temperature: float = 1.0) -> Floats:
-    """[..., options], in the question's order. The temperature applies inside every softmax."""
-    result = log_softmax(scores.logits / temperature)
+    """[..., options], in the question's order. The temperature applies inside every softmax and sigmoid."""
+    scaled = scores.logits / temperature
+    result = log_softmax(np.minimum(scaled, 0) - np.log1p(np.exp(-np.abs(scaled))) if scores.isolated else scaled)
     for earlier in reversed(scores.rounds):
         groups = np.split(earlier.logits / temperature, np.cumsum(earlier.sizes)[:-1], axis=-1)
         losers = np.concatenate([log_softmax(group) for group in groups], axis=-1)

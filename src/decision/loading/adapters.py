@@ -15,8 +15,8 @@ from decision.core.provenance import Provenance
 from decision.core.seams import Scorer
 from decision.loading.adapter_folder import Adapter, read_heads
 from decision.loading.checkpoints.files import read_config
+from decision.loading.checkpoints.folder import family_of
 from decision.loading.checkpoints.hashes import checkpoint_provenance
-from decision.loading.checkpoints.startlux import DECISION_CONFIG
 from decision.loading.options import ModelOptions
 from decision.scorers.adapted import AdaptedScorer
 from decision.scorers.heads import StateReader
@@ -55,11 +55,11 @@ def merged_checkpoint(checkpoint: Checkpoint, adapter: Adapter, options: ModelOp
             merge_adapter(checkpoint, adapter.folder, placement.precision, merged)
             for path in checkpoint.companion_files():
                 shutil.copyfile(path, merged / path.name)
-            if adapter.training and (merged / DECISION_CONFIG).is_file():
+            if adapter.training and (family := family_of(checkpoint)).marker and family.fitted_keys:
                 # They were fitted to the old weights, and the adapter was trained and validated without them.
-                stale = ("letter_bias", "temperature_by_type")
-                kept = {k: v for k, v in read_object(merged / DECISION_CONFIG).items() if k not in stale}
-                write_text(merged / DECISION_CONFIG, json.dumps(kept))
+                settings = read_object(merged / family.marker, strict=False)
+                kept = {key: value for key, value in settings.items() if key not in family.fitted_keys}
+                write_text(merged / family.marker, json.dumps(kept))
             try:
                 merged.rename(folder)
             except OSError:

@@ -69,6 +69,9 @@ def _study(
     base.model.require_images_of(selection.cases)
     plan = quantized.plan
     assert plan.quantized
+    if settings.out and plan.checkpoint.base:
+        fault = f"{options.name} is a kev adapter on {plan.checkpoint.base.name}, and --out saves only a whole model"
+        raise InputError(f"{fault}. Leave out --out, and load it with --precision {settings.recipe}.")
     with plan.checkpoint.loading("weights"):
         weights = QuantizedWeights(plan.checkpoint, plan.placement, plan.quantized)
     survey = survey_layers(weights, plan.config)

@@ -7,6 +7,7 @@ from decision.backends.local import LocalBackend
 from decision.backends.pytorch.build import EnginePlan
 from decision.backends.pytorch.fast.engine import FastEngine
 from decision.backends.pytorch.quantized.recipes import RECIPES, Recipe, saved_recipe
+from decision.backends.readouts import ReadoutEngine
 from decision.core.decider import Decider
 from decision.core.provenance import Provenance
 from decision.core.seams import Scored
@@ -110,5 +111,6 @@ def _forget_prefixes(decider: Decider) -> None:
     """Or the next answers would reuse the sample's work, and be alike and quick for that reason."""
     scorer = decider.scorer.base if isinstance(decider.scorer, AdaptedScorer) else decider.scorer
     backend = scorer.backend if isinstance(scorer, LetterScorer) else None
-    if isinstance(backend, LocalBackend) and isinstance(backend.engine, FastEngine):
-        backend.engine.trees.clear()
+    engine = backend.engine if isinstance(backend, LocalBackend) else None
+    if isinstance(backbone := engine.backbone if isinstance(engine, ReadoutEngine) else engine, FastEngine):
+        backbone.trees.clear()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -101,7 +101,7 @@ class Block(DecisionRows):
 
 def _score_rows(scores: Scores, rows: Mask | Indices | int) -> Scores:
     rounds = scores.rounds and tuple(Round(each.logits[rows], each.sizes, each.kept[rows]) for each in scores.rounds)
-    return Scores(scores.logits[rows], rounds, scores.residual)
+    return Scores(scores.logits[rows], rounds, scores.residual, isolated=scores.isolated)
 
 
 def make_blocks(decisions: Iterable[Decision]) -> tuple[Block, ...]:
@@ -154,5 +154,5 @@ def _blank_scores(decisions: Sequence[Decision]) -> Scores:
     for decision in decisions:
         if isinstance(like := decision.result, Scores):
             rounds = tuple(Round(each.logits * np.nan, each.sizes, each.kept) for each in like.rounds)
-            return Scores(like.logits * np.nan, rounds, like.residual)
+            return replace(like, logits=like.logits * np.nan, rounds=rounds)
     return Scores(np.full(len(decisions[0].question.options), np.nan))

@@ -61,6 +61,7 @@ class _ScoresLine(TypedDict):
     logits: list[FiniteFloat]
     rounds: NotRequired[list[_RoundLine]]
     residual: NotRequired[Annotated[float, Field(gt=0, lt=1)]]
+    isolated: NotRequired[bool]
 
 
 class _DecisionLine(TypedDict):

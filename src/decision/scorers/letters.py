@@ -15,7 +15,7 @@ from decision.core.requests import Request
 from decision.core.scores import Floats, Scores, Temperatures
 from decision.core.seams import Backend, Reading, Scored, Scorer, ScorerInfo
 from decision.scorers.readout import Readout, Steps
-from decision.support.errors import DecisionError, LimitError, ModelError
+from decision.support.errors import DecisionError, LimitError, ModelError, within
 from decision.support.limits import MAX_REQUEST_CHARACTERS
 
 
@@ -36,6 +36,9 @@ class _Rounds:
         except StopIteration as done:
             self.waiting.pop(name, None)
             self.scores[name] = done.value
+        except DecisionError as error:  # The format cannot ask this question.
+            self.error = error.under("questions", name)
+            self.waiting.clear()
         else:
             images = self.request.images
             self.waiting[name] = steps, [replace(prompt, images=images) for prompt in prompts] if images else prompts
@@ -131,14 +134,18 @@ class LetterScorer(Scorer):
             job.error = error
             return job
         for name, question in request.questions.items():
-            job.advance(name, self.readout.steps(state, question), None)
+            if job.error is None:
+                job.advance(name, self.readout.steps(state, question), None)
         return job
 
     def _render_state(self, request: Request) -> str:
         if refusal := self.refusal(request):
             raise refusal
         state = render_with_images(self.readout.format, request.state, len(request.images))
-        prompts = sum(map(self.readout.first_round_prompts, request.questions.values()))
+        prompts = 0
+        for name, question in request.questions.items():
+            with within("questions", name):
+                prompts += self.readout.first_round_prompts(question)
         if len(state) * prompts > MAX_REQUEST_CHARACTERS:
             raise LimitError(
                 f"{len(state):,} characters in each of {prompts:,} prompts pass the limit of "

@@ -1,8 +1,8 @@
 """Which prompts one question needs, and how their logits become its scores: rotations, letter bias, wide choices."""
 
 import math
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -25,21 +25,31 @@ class Readout:
     rotations: int = 1
     wide_choice: WideChoice = field(default_factory=WideChoice)
     letter_bias: tuple[float, ...] | None = None
+    options_that_fit: Callable[[Question], int] | None = None  # For a model whose limit is on their tokens.
 
     @property
     def largest_group(self) -> int:
         return min(self.wide_choice.group, self.max_labels)
 
     def first_round_prompts(self, question: Question) -> int:
+        if self.options_that_fit:
+            return self._fitted(self.options_that_fit(question)).first_round_prompts(question)
         count = len(question.options)
+        if self.format.isolates_levels and question.type == "score":
+            return count
         sizes = group_sizes(count, self.largest_group) if count > self.max_labels else (count,)
         return sum(len(self._orders(question, size)) for size in sizes)
 
     def steps(self, state: str, question: Question) -> Steps:
         """Read one question. Written as a generator so that the caller can batch the rounds of many."""
+        if self.options_that_fit:
+            return (yield from self._fitted(self.options_that_fit(question)).steps(state, question))
         entrants = question.options
         if len(entrants) == 1:
             return Scores(np.zeros(1))
+        if self.format.isolates_levels and question.type == "score":
+            readings = yield [self.format.render(state, question, [level]) for level in entrants]
+            return Scores(np.array([yes - no for no, yes in readings]), isolated=True)
         rounds = []
         while len(entrants) > self.max_labels:
             sizes = group_sizes(len(entrants), self.largest_group)
@@ -54,6 +64,9 @@ class Readout:
             entrants = tuple(entrants[index] for index in kept)
         (final,) = yield from self._read(state, question, [entrants])
         return Scores(final, tuple(rounds), self.wide_choice.residual if rounds else 0.0)
+
+    def _fitted(self, options: int) -> "Readout":
+        return replace(self, max_labels=options, options_that_fit=None)
 
     def _survivors(self, logits: Floats) -> np.ndarray:
         # At least one option must drop out, or a backend with very few labels would never reach a final.

@@ -12,7 +12,7 @@ from decision.core.requests import Request
 from decision.datasets.cases import Case
 from decision.loading.checkpoints.letters import LetterModel
 from decision.scorers.readout import option_orders
-from decision.support.errors import located, or_raise
+from decision.support.errors import InputError, located, or_raise
 
 SHORT_LIST = 4  # Options shown while a model is still learning to tie an option to its letter.
 _ORDERS = 4
@@ -84,6 +84,9 @@ def _drawn(example: Example, most: int, random: np.random.Generator) -> list[int
 
 def _lesson(model: LetterModel, example: Example, orders: list[list[int]]) -> Lesson:
     prompt_format, question = model.readout.format, example.question
+    if prompt_format.isolates_levels and question.type == "score":
+        fault = f"{model.checkpoint.name} is a decider checkpoint with isolated levels, whose scores LoRA cannot train"
+        raise InputError(f"{example.place}: {fault}. Leave the score questions out, or train a head.")
     images = example.request.images
     state = render_with_images(prompt_format, example.request.state, len(images))
     prompts = [prompt_format.render(state, question, [question.options[i] for i in order]) for order in orders]

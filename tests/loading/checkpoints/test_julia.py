@@ -107,7 +107,7 @@ def test_each_text_is_tokenized_once_and_the_cache_is_bounded():
     model = exact()
     tokenizer = model.scorer.backend._tokenizer
     model.decide_batch((f"{n} {'the card ' * 60}", {"a": Noul(), "b": Noul(instructions="Is it?")}) for n in range(12))
-    short, long = tokenizer._short.cache_info(), tokenizer._long.cache_info()
+    short, long = tokenizer.pieces._short.cache_info(), tokenizer.pieces._long.cache_info()
     assert (short.misses, long.misses, long.currsize) == (4, 12, 8)
 
 

@@ -1,1 +1,1 @@
-"""Julia: a ModernBERT encoder with a head that scores each option at its marker."""
+"""Julia and laya: a ModernBERT encoder with a head that scores each option at its marker."""

@@ -1,4 +1,4 @@
-"""Running Julia's prompts, in batches of like length."""
+"""Running Julia's and laya's prompts, in batches of like length."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -47,10 +47,9 @@ class EncoderPlan(EnginePlan):
 
 
 class EncoderBackend(Backend):
-    max_labels = 20
-
-    def __init__(self, plan: EnginePlan, tokenizer: MarkerTokenizer, head_layers: int) -> None:
+    def __init__(self, plan: EnginePlan, tokenizer: MarkerTokenizer, head_layers: int, max_labels: int) -> None:
         respect_cpu_quota()
+        self.max_labels = max_labels
         placement, depth = plan.placement, plan.config.num_hidden_layers
         self.runtime = Runtime("encoder", placement.device.type, placement.precision)
         self.layers = Layers(depth, pooled=depth)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from decision.backends.checkpoint import Context
 from decision.backends.remote.service import Service
 from decision.backends.text.tokenizer import PromptTokenizer, Tokens
-from decision.core.prompts import Prompt
+from decision.core.prompts import Message, Prompt
 from decision.support.errors import LimitError
 from decision.support.limits import MAX_CHARACTERS_PER_TOKEN
 
@@ -82,12 +82,10 @@ class ServerTokenizer(PromptTokenizer):
         super().__init__(self._vocabulary, Context(limit, limit))
 
     def encode(self, prompts: Sequence[Prompt]) -> list[Tokens | LimitError]:
-        return super().encode(
-            [
-                replace(prompt, messages=tuple(replace(m, content=self._as_text(m.content)) for m in prompt.messages))
-                for prompt in prompts
-            ]
-        )
+        def harmless(message: Message) -> Message:
+            return message if message.role == "markup" else replace(message, content=self._as_text(message.content))
+
+        return super().encode([replace(prompt, messages=tuple(map(harmless, prompt.messages))) for prompt in prompts])
 
     def _as_text(self, content: str) -> str:
         """With a boundary inside each control token that it spells.

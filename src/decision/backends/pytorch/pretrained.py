@@ -9,11 +9,14 @@ import transformers
 
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.pytorch.hardware import Placement
+from decision.backends.pytorch.weights import Weights
 from decision.core.seams import Layers
 from decision.support.errors import ModelError
 
 
 def auto_class(checkpoint: Checkpoint, config: Any) -> Any:
+    if checkpoint.bare:
+        return transformers.AutoModel
     if config.is_encoder_decoder:
         return transformers.AutoModelForSeq2SeqLM
     if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or "auto_map" in checkpoint.config:
@@ -35,8 +38,13 @@ def load_model(checkpoint: Checkpoint, config: Any, placement: Placement, loader
     """The checkpoint as a transformers model, on its device."""
     transformers.logging.disable_progress_bar()
     with checkpoint.loading("weights"):
+        source: dict[str, Any] = {"pretrained_model_name_or_path": checkpoint.folder}
+        if checkpoint.base:  # Only our own reader adds its adapter to the base's weights.
+            weights, loader = Weights(checkpoint, placement), transformers.MODEL_MAPPING[type(config)]
+            tensors = {name: weights.tensor(name).cpu() for name in weights if not name.startswith("lm_head.")}
+            source = {"pretrained_model_name_or_path": None, "config": config, "state_dict": tensors}
         model, report = (loader or auto_class(checkpoint, config)).from_pretrained(
-            checkpoint.folder,
+            **source,
             dtype=placement.dtype,
             trust_remote_code=checkpoint.trust_remote_code,
             output_loading_info=True,

@@ -11,6 +11,7 @@ from torch import Tensor
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.linear import Linear, float_linear
+from decision.backends.pytorch.lora_update import LoraUpdate
 from decision.support.errors import ModelError
 
 
@@ -29,6 +30,13 @@ class Weights:
                 self._files |= dict.fromkeys(file.keys(), path)
                 self._shapes |= {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
         self._shapes |= {name: tuple(tensor.shape) for name, tensor in self._pickled.items()}
+        # A bare backbone's tensors go by the names that they would have beside an output matrix.
+        self._stored_names = {
+            f"model.{name}" if checkpoint.bare and not name.startswith(("model.", "lm_head.")) else name: name
+            for name in self._shapes
+        }
+        self._shapes = {name: self._shapes[stored] for name, stored in self._stored_names.items()}
+        self._update = LoraUpdate(checkpoint, self._shapes) if checkpoint.base else None
 
     def __contains__(self, name: str) -> bool:
         return name in self._shapes
@@ -43,11 +51,12 @@ class Weights:
     def stored(self, name: str) -> Tensor:
         """The tensor as stored, mapped from its file. Copy whatever must outlive a change to that file."""
         self._require(name)
-        if name in self._pickled:
-            return self._pickled[name]
-        with safe_open(self._files[name], framework="pt") as file:
-            tensor: Tensor = file.get_tensor(name)
-        return tensor
+        if (stored := self._stored_names[name]) in self._pickled:
+            tensor = self._pickled[stored]
+        else:
+            with safe_open(self._files[stored], framework="pt") as file:
+                tensor = file.get_tensor(stored)
+        return self._update.added_to(name, tensor) if self._update else tensor
 
     def tensor(self, name: str, dtype: torch.dtype | None = None) -> Tensor:
         """A copy on the device, in the model's precision unless another is given."""

@@ -63,6 +63,10 @@ class ChatTemplate:
         text = self._apply(messages)
         return text.rstrip() + self._ending if self._ending else text
 
+    def own_text(self, content: str) -> str:
+        """One user's message as the template itself writes it, with any thought left open."""
+        return self._apply([Message("user", content)])
+
     def answer_lead(self) -> str:
         """The white space that the model writes before its first word: none after a header, a space after prose."""
         if not self.present:

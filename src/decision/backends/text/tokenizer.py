@@ -7,11 +7,12 @@ from typing import Any, Self
 
 from decision.backends.checkpoint import Checkpoint, Context
 from decision.backends.text.control import ControlTokens
+from decision.backends.text.pieces import Pieces
 from decision.backends.text.sharing import encode_sharing
 from decision.backends.text.template import ChatTemplate
 from decision.backends.vision import Vision
 from decision.core.answers import Notice
-from decision.core.prompts import IMAGE_SLOT, Message, Prompt
+from decision.core.prompts import IMAGE_SLOT, Message, PiecedPrompt, Prompt
 from decision.support.errors import LimitError, quote
 from decision.support.limits import MAX_CHARACTERS_PER_TOKEN
 
@@ -29,6 +30,7 @@ class PromptTokenizer:
         self.context = context
         self.template = ChatTemplate(tokenizer)
         self.control = ControlTokens(tokenizer)
+        self.pieces = Pieces(tokenizer, self.control)
         self.encoder_decoder = encoder_decoder
         self.vision: Vision | None = None  # For a model that reads images.
         self._add_special = not self.template.present  # A template writes its own start token.
@@ -61,12 +63,11 @@ class PromptTokenizer:
         """Each prompt's tokens, or the error for one that is too long. Nothing is ever cut."""
         sizes = [sum(len(message.content) for message in prompt.messages) for prompt in prompts]
         longest = self.context.limit * MAX_CHARACTERS_PER_TOKEN
-        texts = [self.text(prompt) for prompt, size in zip(prompts, sizes, strict=True) if size <= longest]
-        encoded = iter(self._encode(texts, self._add_special))
-        return [
-            self._checked(prompt, next(encoded)) if size <= longest else self._too_long(f"{size:,} characters")
-            for prompt, size in zip(prompts, sizes, strict=True)
-        ]
+        readable = [prompt for prompt, size in zip(prompts, sizes, strict=True) if size <= longest]
+        texts = [self.text(prompt) for prompt in readable if not isinstance(prompt, PiecedPrompt)]
+        whole = iter(self._encode(texts, self._add_special))
+        encoded = (self._joined(p) if isinstance(p, PiecedPrompt) else self._checked(p, next(whole)) for p in readable)
+        return [next(encoded) if size <= longest else self._too_long(f"{size:,} characters") for size in sizes]
 
     def label_ids(self, prompt: Prompt, labels: Sequence[str]) -> list[int]:
         """The token that the model would write for each label after ``prompt``: ``B`` or `` B``, as the context has it.
@@ -108,6 +109,19 @@ class PromptTokenizer:
                 warnings.append(_unreadable(unreadable))
         if self.vision and prompt.images and len(ids) <= self.context.limit:
             ids = self.vision.expand(ids, prompt.images)
+        return self._measured(ids, warnings)
+
+    def _joined(self, prompt: PiecedPrompt) -> Tokens | LimitError:
+        ids: list[int] = []
+        for message in prompt.messages:
+            piece = (self.pieces.markup if message.role == "markup" else self.pieces.text)(message.content)
+            if len(piece) > prompt.most_piece_tokens:
+                limit = f"this model reads at most {prompt.most_piece_tokens:,} of one text"
+                return LimitError(f"{quote(message.content, 30)} has {len(piece):,} tokens, and {limit}. Shorten it.")
+            ids += piece
+        return self._measured(ids, [])
+
+    def _measured(self, ids: list[int], warnings: list[Notice]) -> Tokens | LimitError:
         if len(ids) > self.context.limit:
             return self._too_long(f"{len(ids):,} tokens")
         if len(ids) > self.context.trained:

@@ -13,20 +13,20 @@ class QwenVision(Vision):
 
     markup = ("<|vision_start|>", "<|image_pad|>", "<|vision_end|>")
     tower_prefix = "model.visual."
-    _PIXELS = (65_536, 1_048_576)
+    pixel_range = (65_536, 1_048_576)
 
     def token_count(self, image: Image) -> int:
         from transformers.models.qwen2_vl.image_processing_pil_qwen2_vl import smart_resize
 
         side = self.config.vision_config.patch_size * self.config.vision_config.spatial_merge_size
-        height, width = smart_resize(*image.size[::-1], side, *self._PIXELS)
+        height, width = smart_resize(*image.size[::-1], side, *self.pixel_range)
         return int(height * width // side**2)
 
     def inputs(self, images: Sequence[Image]) -> dict[str, Any]:
         tower = self.config.vision_config
         inputs = self._processor(
             [image.pixels() for image in images],
-            size=dict(zip(("shortest_edge", "longest_edge"), self._PIXELS, strict=True)),
+            size=dict(zip(("shortest_edge", "longest_edge"), self.pixel_range, strict=True)),
             do_resize=True,
             patch_size=tower.patch_size,
             merge_size=tower.spatial_merge_size,

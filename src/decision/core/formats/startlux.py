@@ -26,7 +26,7 @@ class StartLux(PromptFormat):
     def render_state(self, state: Json) -> str:
         if is_blank(state):
             return NO_STATE
-        return state if isinstance(state, str) else json.dumps(_indexed(state), ensure_ascii=False)
+        return state if isinstance(state, str) else json.dumps(indexed(state), ensure_ascii=False)
 
     def render(self, state: str, question: Question, options: Sequence[Option]) -> Prompt:
         return self._prompt(options, f"Evidence:\n{state}\n\n{question_block(question, options)}", SYSTEM)
@@ -58,12 +58,13 @@ def _folded(text: str) -> str:
     return _SEPARATORS.sub(" ", text.lower()).strip()
 
 
-def _indexed(value: Json) -> Json:
+def indexed(value: Json) -> Json:
+    """The value with each item of a long array numbered, so that a question can name one."""
     if isinstance(value, Mapping):
-        return {key: _indexed(item) for key, item in value.items()}
+        return {key: indexed(item) for key, item in value.items()}
     if not isinstance(value, list):
         return value
-    items = [_indexed(item) for item in value]
+    items = [indexed(item) for item in value]
     if len(items) < _INDEXED_FROM:
         return items
     return [{"_index": i, **(item if isinstance(item, Mapping) else {"value": item})} for i, item in enumerate(items)]

@@ -12,6 +12,7 @@ from decision.diagnose.checks.behaviour import behaviour_checks, calibration_che
 from decision.diagnose.checks.encoders import encoder_checks
 from decision.diagnose.checks.probes import BRANCHING_REQUEST, shape_request
 from decision.diagnose.checks.results import Check, failure, judge
+from decision.loading.checkpoints.bare import BareModel
 from decision.loading.checkpoints.encoders import EncoderModel
 from decision.loading.checkpoints.letters import LetterModel
 from decision.loading.checkpoints.model import TorchPlan
@@ -59,7 +60,9 @@ def torch_checks(checkpoint: Checkpoint, options: ModelOptions) -> Iterator[Chec
 def _prompt_checks(model: LetterModel) -> Iterator[Check]:
     config, tokenizer = model.config, model.tokenizer
     prompt = f"the {model.readout.format.name} prompt"
-    if tokenizer.template.present:
+    if not model.readout.format.uses_chat_template:
+        yield Check("chat template", "pass", f"{prompt} is built as the model was trained on it")
+    elif tokenizer.template.present:
         yield Check("chat template", "pass", f"renders {prompt}, with thinking off")
     else:
         remedy = (
@@ -110,7 +113,7 @@ def _running_checks(planned: local.Plan, plan: TorchPlan) -> Iterator[Check]:
     later = [*behaviour_checks(scorer), calibration_check(scorer, planned.options, planned.calibrations)]
     scorer.close()
     gc.collect()  # One model in memory at a time.
-    if isinstance(planned.model, LetterModel):
+    if isinstance(planned.model, LetterModel | BareModel):
         yield _fast_path_check(planned, plan, probed[0])
     yield from later
 

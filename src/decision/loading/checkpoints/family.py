@@ -19,6 +19,7 @@ class Family:
     title = "a language model"  # As in "NAME is ...".
     marker: str | None = None  # The file by which its folders are known.
     published_calibration: str | None = None  # A file of the publisher's, which applies behind a server too.
+    fitted_keys: tuple[str, ...] = ()  # Of the marker's settings, those that hold only for the weights as they came.
     reads_letters = True  # Only then can MLX or a server run it, and LoRA train it.
 
     def matches(self, found: Checkpoint) -> bool:
@@ -59,14 +60,22 @@ class Family:
     def refuse_unreadable(self, checkpoint: Checkpoint, *, served: bool = False) -> None:
         """``served`` is for a folder whose model another program runs."""
         name = checkpoint.name
+        if served and not self.reads_letters:
+            raise UnsupportedModelError(
+                f"{name} is {self.title} behind a server or in a GGUF file, which gives letters' probabilities and "
+                "cannot run its head. Give its original folder or hub id as --model."
+            )
         if served and "bidirectional" in self.prompt_attention(checkpoint):
             raise UnsupportedModelError(
                 f'{name} has bidirectional prompt attention, as StartLux\'s "Instant" models have, and this engine '
                 "would read it causally. Give its original folder or hub id as --model."
             )
-        behind_a_server = f"{self.title} behind a server" if served and not self.reads_letters else None
-        if kind := behind_a_server or self.unreadable_kind(checkpoint):
-            raise UnsupportedModelError(f"{name} is {kind}, which decision would read wrongly. Use another model.")
+        if kind := self.unreadable_kind(checkpoint):
+            raise self.misread(checkpoint, kind)
+
+    def misread(self, checkpoint: Checkpoint, kind: str) -> UnsupportedModelError:
+        fault = f"{checkpoint.name} is {kind}, which decision would read wrongly"
+        return UnsupportedModelError(f"{fault}. Use another model.")
 
 
 def _sections(checkpoint: Checkpoint) -> list[Mapping[str, Any]]:

@@ -1,5 +1,6 @@
 """A checkpoint's files: finding its weights and its tokenizer, and checking that they are whole."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,21 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def with_weights(checkpoint: Checkpoint) -> Checkpoint:
     """The checkpoint with its weight files, which are downloaded where that is needed."""
-    files = _weight_files(checkpoint.name, checkpoint.folder, checkpoint.commit)
+    source = checkpoint.base or checkpoint
+    files = _weight_files(source.name, source.folder, source.commit)
     for path in files:
         _verify(path)
     return replace(checkpoint, weight_files=files)
+
+
+def require_files(found: Checkpoint, marker: str, names: Sequence[str]) -> None:
+    """Fetch and check the files that go with ``marker``, and that the download of small files leaves out."""
+    if found.commit:
+        hub.fetch_files(found.name, found.commit, names)
+    for name in names:
+        if not (found.folder / name).is_file():
+            raise ModelError(f"{found.name} has a {marker} but no {name}. Download or copy it again, with its folders.")
+        _verify(found.folder / name)
 
 
 def has_tokenizer(folder: Path) -> bool:

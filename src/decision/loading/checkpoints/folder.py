@@ -5,26 +5,19 @@ from pathlib import Path
 from decision.backends.checkpoint import Checkpoint
 from decision.loading.checkpoints import hub
 from decision.loading.checkpoints.basal import BasalFamily
+from decision.loading.checkpoints.d3 import D3Family
+from decision.loading.checkpoints.decider import DeciderFamily
 from decision.loading.checkpoints.encoders import SMALL_ENCODERS
 from decision.loading.checkpoints.family import Family
 from decision.loading.checkpoints.files import read_config, refuse_pointer, with_weights
 from decision.loading.checkpoints.julia import JuliaFamily
+from decision.loading.checkpoints.kev import KevFamily
+from decision.loading.checkpoints.laya import LayaFamily
 from decision.loading.checkpoints.refused import JOINT_READERS, OTHER_READOUTS
 from decision.loading.checkpoints.startlux import StartLuxFamily
 from decision.loading.options import ModelOptions
 from decision.support.errors import MissingModelError
 from decision.support.paths import user_path
-
-# A folder belongs to the first that matches it.
-FAMILIES = [
-    JuliaFamily(),
-    BasalFamily(),
-    *JOINT_READERS,
-    *OTHER_READOUTS,
-    StartLuxFamily(),
-    *SMALL_ENCODERS,
-    Family(),
-]
 
 
 def family_of(checkpoint: Checkpoint) -> Family:
@@ -63,3 +56,19 @@ def _find_folder(name: str, options: ModelOptions) -> tuple[Path, str | None]:
         raise MissingModelError(f"{name}: no such folder.")
     folder = hub.fetch_settings(name, options.revision, with_code=options.trust_remote_code)
     return folder, hub.commit_of(name, options.revision, folder)
+
+
+# A folder belongs to the first that matches it.
+FAMILIES = [
+    JuliaFamily(),
+    BasalFamily(),
+    LayaFamily(),
+    DeciderFamily(),
+    KevFamily(find_checkpoint),
+    *JOINT_READERS,
+    D3Family(),
+    *OTHER_READOUTS,
+    StartLuxFamily(),
+    *SMALL_ENCODERS,
+    Family(),
+]

@@ -21,11 +21,13 @@ def checkpoint_provenance(checkpoint: Checkpoint, template: str | None, quantiza
     # tokenizer.json says it all, and copies of a model differ in which of the older files they keep beside it.
     names = ("tokenizer.json",) if (folder / "tokenizer.json").is_file() else _OLDER_TOKENIZER_FILES
     tokenizer_files = [path for name in names if (path := folder / name).is_file()]
+    parts = [checkpoint.folder / name for name in checkpoint.parts]
+    own_settings = {path.name: read_object(path, strict=False) for path in parts if path.suffix == ".json"}
     return Provenance(
         model=checkpoint.name,
         commit=checkpoint.commit,
-        weights=files_hash(checkpoint.weight_files),
-        config=digest(list(_as_read(_settings(checkpoint)).items())),
+        weights=files_hash([*checkpoint.weight_files, *(path for path in parts if path.suffix != ".json")]),
+        config=digest(list(_as_read({**_settings(checkpoint), **own_settings}).items())),
         tokenizer=files_hash(tokenizer_files),
         template=None if template is None else digest(template),
         bidirectional=checkpoint.bidirectional,

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice, product
+from typing import Any
 
 from decision.backends.checkpoint import Checkpoint, context_of
 from decision.backends.local import IsolatedBackend, LocalBackend
@@ -9,7 +11,7 @@ from decision.backends.pytorch.fast.architecture import is_hybrid
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.backends.vision import SmolVision, find_vision
 from decision.core.formats import FORMATS
-from decision.core.prompts import PromptFormat
+from decision.core.prompts import LETTERS, PromptFormat
 from decision.core.provenance import WideChoice
 from decision.core.questions import Noul
 from decision.core.scores import Temperatures
@@ -21,7 +23,8 @@ from decision.scorers.letters import LetterScorer
 from decision.scorers.readout import Readout
 from decision.support.errors import InputError, ModelError, UnsupportedModelError
 
-_OWN_TOKENIZER = "Use the tokenizer that came with the weights."
+OWN_TOKENIZER = "Use the tokenizer that came with the weights."
+MOST_CODES = 255
 
 
 @dataclass(frozen=True)
@@ -41,13 +44,13 @@ class TrainedReading:
         chosen, probe = self._choose_format(name, tokenizer, options.prompt), Noul()
         ids = tokenizer.label_ids(chosen.render("probe", probe, probe.options), chosen.labels)
         if len(ids) < (len(chosen.labels) if self.needs_every_label else 2):
-            remedy = _OWN_TOKENIZER if self.needs_every_label else "Try another --prompt, or another model."
+            remedy = OWN_TOKENIZER if self.needs_every_label else "Try another --prompt, or another model."
             label = chosen.labels[len(ids)]
             raise ModelError(f"{name}: '{label}' is not one token of its own after the prompt. {remedy}")
         for at, expected in enumerate(self.label_ids or ()):
             if ids[at : at + 1] != [expected]:
                 fault = f"{self.file} gives '{chosen.labels[at]}' the token {expected}, and the tokenizer does not"
-                raise ModelError(f"{name}: {fault}. {_OWN_TOKENIZER}")
+                raise ModelError(f"{name}: {fault}. {OWN_TOKENIZER}")
         return ids, Readout(chosen, len(ids), options.rotations, self.wide_choice, self.letter_bias)
 
     def _choose_format(self, name: str, tokenizer: PromptTokenizer, asked: str) -> PromptFormat:
@@ -74,12 +77,7 @@ class LetterModel(LocalModel):
     temperatures: Temperatures
 
     def torch_plan(self, options: ModelOptions) -> TorchPlan:
-        from decision.backends.pytorch.build import plan_engine
-
-        plan = plan_engine(self.checkpoint, self.config, options.backend, options.device, options.precision)
-        return replace(
-            plan, deterministic=options.deterministic, allow_slow=options.allow_slow, vision=self.tokenizer.vision
-        )
+        return engine_plan(self, self.tokenizer, options)
 
     def torch_scorer(self, plan: TorchPlan) -> LetterScorer:
         kind, engine = IsolatedBackend if plan.deterministic else LocalBackend, plan.build(self.label_ids)
@@ -91,13 +89,32 @@ class LetterModel(LocalModel):
         return LetterScorer(self.checkpoint.name, backend, self.readout, self.temperatures, provenance)
 
 
-def letter_model(checkpoint: Checkpoint, trained: TrainedReading, options: ModelOptions) -> LetterModel:
+def engine_plan(model: LocalModel, tokenizer: PromptTokenizer, options: ModelOptions) -> TorchPlan:
+    from decision.backends.pytorch.build import plan_engine
+
+    plan = plan_engine(model.checkpoint, model.config, options.backend, options.device, options.precision)
+    return replace(plan, deterministic=options.deterministic, allow_slow=options.allow_slow, vision=tokenizer.vision)
+
+
+def one_token_codes(tokenizer: PromptTokenizer) -> dict[str, int]:
+    """The first 255 of A to Z and AA to ZZ that are one token by themselves, each with that token."""
+    encoded = ((code, tokenizer.pieces.text(code)) for code in (*LETTERS, *map("".join, product(LETTERS, LETTERS))))
+    return dict(islice(((code, ids[0]) for code, ids in encoded if len(ids) == 1), MOST_CODES))
+
+
+def language_config(checkpoint: Checkpoint) -> Any:
+    """The config as transformers reads it, where the checkpoint's attention is implemented for that architecture."""
     config = checkpoint.parsed_config()
     if checkpoint.bidirectional and not is_hybrid(config):
         raise UnsupportedModelError(
             f"{checkpoint.name} has bidirectional prompt attention, which is implemented for Qwen3.5 and not for "
             f"'{config.model_type}'. Use another model."
         )
+    return config
+
+
+def letter_model(checkpoint: Checkpoint, trained: TrainedReading, options: ModelOptions) -> LetterModel:
+    config = language_config(checkpoint)
     context = context_of(config)
     tokenizer = PromptTokenizer.load(checkpoint, context)
     vision = find_vision(checkpoint, config, tokenizer.raw)

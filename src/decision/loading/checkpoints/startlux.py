@@ -45,6 +45,7 @@ class _Config(BaseModel):
 class StartLuxFamily(Family):
     title = "a StartLux checkpoint"
     marker = DECISION_CONFIG
+    fitted_keys = ("letter_bias", "temperature_by_type")
 
     def trained_reading(self, folder: Path) -> TrainedReading:
         config = read_settings(folder / DECISION_CONFIG, _Config)

@@ -13,6 +13,7 @@ from decision.loading.adapters import adapted_scorer, merged_checkpoint
 from decision.loading.calibrations import calibrations_in
 from decision.loading.checkpoints.files import with_weights
 from decision.loading.checkpoints.folder import family_of, find_checkpoint
+from decision.loading.checkpoints.kev import KEV_HEAD
 from decision.loading.checkpoints.letters import LetterModel
 from decision.loading.checkpoints.model import LocalModel, PreparedModel, TorchPlan
 from decision.loading.engines.plan import ScorerPlan
@@ -32,6 +33,9 @@ class Plan(ScorerPlan):
         options = as_base_and_adapter(options)
         super().__init__(options, retry=retry)
         self.adapter = None if options.adapter is None else open_adapter(options.adapter)
+        if self.adapter and (self.adapter.folder / KEV_HEAD).is_file():
+            fault = f"{self.adapter.folder} is a kev checkpoint, which is read at its {KEV_HEAD} and not at letters"
+            raise InputError(f"{fault}. Give it as --model.", ("adapter",))
         found = found or find_checkpoint(options.name, options)
         self.family = family_of(found)
         if self.adapter and self.adapter.is_peft and not self.family.reads_letters:

@@ -56,7 +56,7 @@ class FastEngine:
         fused = fused_kernels(device, allow_slow=allow_slow) if recurrent else None
         self._decoder = Decoder(weights, architecture, fused)
         tied = config.tie_word_embeddings or config.get_text_config().tie_word_embeddings
-        fallback = self._decoder.table_name if tied else _HEADS[0]
+        fallback = self._decoder.table_name if tied or not label_ids else _HEADS[0]  # Hidden states need no labels.
         self._head_name = next((name for name in _HEADS if name in weights), fallback)
         # Float32, because bf16 rounding can tie close options.
         self._label_rows = weights.stored(self._head_name)[list(label_ids)].to(device, torch.float32)
@@ -69,7 +69,7 @@ class FastEngine:
         self.runtime = Runtime("fast", device.type, placement.precision, fast_kernels=not slow)
         self.tokens_computed = 0  # On the eager path.
         self.graphs = None
-        if tuning.graphs and not self._bidirectional:  # A graph's pass shares its trunk.
+        if tuning.graphs and label_ids and not self._bidirectional:  # A graph's pass shares its trunk.
             self.graphs = Graphs(self._fixed_logits, self._eager_logits, placement, CudaRecorder(device))
             probe = [[*label_ids, *label_ids, label] for label in label_ids[:3]]
             for _ in range(2):  # The second records a graph and compares it, so a fault shows before any request.
