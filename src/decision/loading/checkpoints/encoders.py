@@ -133,7 +133,8 @@ class PlainEncoderFamily(_EncoderFamily):
         return untrained and str(config.get("model_type")) in _ENCODERS and not config.get("is_decoder")
 
 
-SMALL_ENCODERS = {EmbeddingFamily(), ClassifierFamily(), PlainEncoderFamily()}
+# In order, since an embedding model is also saved as a plain encoder is.
+SMALL_ENCODERS = (EmbeddingFamily(), ClassifierFamily(), PlainEncoderFamily())
 
 
 def _saved_as(config: Mapping[str, Any], *endings: str) -> bool:
