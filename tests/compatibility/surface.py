@@ -20,7 +20,7 @@ _QUESTION = "type instructions criteria to_wire"
 MEMBERS = {
     "Decider": "model decide decide_batch close __enter__ __exit__",
     "Response": "model answers usage warnings to_wire",
-    "ChoiceAnswer": f"{_ANSWER} choice confidence",
+    "ChoiceAnswer": f"{_ANSWER} none_probability choice confidence",
     "NoulAnswer": f"{_ANSWER} noul",
     "ScoreAnswer": f"{_ANSWER} score confidence legend",
     "Choice": _QUESTION,

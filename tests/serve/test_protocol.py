@@ -3,8 +3,10 @@ import json
 
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, given, reject, settings
+from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
+from schemathesis.core.errors import UnsupportedSchema
 from schemathesis.specs.openapi.checks import (
     content_type_conformance,
     response_schema_conformance,
@@ -129,6 +131,15 @@ def test_answers_carry_automate_and_the_metrics_count_them(serve):
     assert {name: client.metric(name) for name in expected} == expected
 
 
+@st.composite
+def where_expressible(draw, cases):
+    """schemathesis negates a random part of the schema, and for some parts cannot draw from what it wrote."""
+    try:
+        return draw(cases)
+    except UnsupportedSchema:
+        reject()
+
+
 @pytest.mark.parametrize(("method", "path"), [("POST", "/v1/systemone"), ("GET", "/v1/models"), ("GET", "/health")])
 def test_schemathesis_finds_no_server_error_and_no_undocumented_response(client, method, path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -137,7 +148,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_response(client,
     statuses = set()
     cases = operation.as_strategy()
     if method == "POST":
-        cases |= operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE)
+        cases |= where_expressible(operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE))
 
     @settings(max_examples=60, suppress_health_check=list(HealthCheck))
     @given(cases)

@@ -84,7 +84,8 @@ def _answering_folder(source: Path, model: ModelOptions) -> Path | None:
         return folder if stored_reading(name) == reading_of(as_base_and_adapter(model)) else None
     adapter = open_adapter(name)
     changed = {each.field for each in adapter.training.provenance.differences(made)} if adapter.training else set()
-    return folder if adapter.identity == made.adapter and not changed & {"quantization", "rotations"} else None
+    read_alike = changed.isdisjoint({"quantization", "rotations", "prior_debias"})
+    return folder if adapter.identity == made.adapter and read_alike else None
 
 
 def _find_run(source: Place, data_options: DataOptions, model: ModelOptions, progress: Progress) -> Run:

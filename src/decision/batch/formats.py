@@ -60,6 +60,8 @@ class TableWriter:
         self._kind, self._input, self._survey = kind, found, found.survey
         if found.survey.overflowed:
             raise LimitError(f"{found.source.name}: its rows have too many different keys and questions. Write JSONL.")
+        if found.checks_none:
+            raise InputError("--out: a table has no column for what none_check and allow_none find. Write JSONL.")
         self._table = AnswerTable(found.survey.columns, found.survey.questions, found.replaced, parts)
         if kind == "xlsx":
             from decision.datasets.formats.workbook_writer import MAX_SHEET_COLUMNS, MAX_SHEET_ROWS

@@ -14,6 +14,7 @@ from typing import TypeAlias
 from decision.batch.labels import RowLabels
 from decision.batch.review import Review
 from decision.datasets.answer_columns import Part
+from decision.datasets.cases import Case
 from decision.datasets.reader import CaseReader, Entry
 from decision.datasets.sources import Source
 from decision.datasets.survey import Survey, survey_rows
@@ -38,6 +39,7 @@ class Input:
         self.survey: Survey | None = None
         self.replaced: dict[str, Part] = {}  # The columns of an earlier output that this job writes afresh.
         self.has_labels = False  # Looked for only with an error level.
+        self.checks_none = False  # Whether any choice is offered "None of the above".
         self._automate = automate
         self._stamps = {file: stamp for file in source.files if (stamp := _stamp(file))}
         self._hashes = {file: _hash(file) for file in self._stamps if file != STDIN}
@@ -81,6 +83,8 @@ class Input:
             yield reader
 
     def _note_labels(self, entry: Entry) -> None:
+        if isinstance(entry.case, Case):
+            self.checks_none |= any(question.checks_none for question in entry.case.request.questions.values())
         if self._has_scores or not self.has_labels:  # How a score's labels are numbered shows only in all of them.
             self.has_labels |= self._review.finds_labels(entry) and self._automate
 

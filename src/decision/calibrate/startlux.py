@@ -33,6 +33,8 @@ def write_config(path: Path, calibration: Calibration) -> Path:
             provenance.prompt,
             provenance.rotations,
         )
+    if provenance.prior_debias:
+        logger.warning("StartLux's runtime subtracts no prior, but these temperatures were fitted with --prior-debias.")
     if calibration.questions:
         logger.warning("%s cannot hold temperatures by question, so it gets only those by type.", path)
     names = (path.with_name(f"{path.name}.bak{number or ''}") for number in count())

@@ -99,6 +99,7 @@ def options_of(provenance: Provenance, adapter: str | None) -> ModelOptions:
         precision=recipe if recipe in RECIPES else "auto",
         prompt=provenance.prompt if provenance.prompt in FORMATS and provenance.prompt != usual_prompt else "auto",
         rotations=provenance.rotations,
+        prior_debias=provenance.prior_debias,
         adapter=(adapter or "DIR") if provenance.adapter else None,
         cascade_to=_name(provenance.cascade.to) if provenance.cascade else None,
     )

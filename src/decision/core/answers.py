@@ -1,10 +1,13 @@
 """Answers and responses, and their ``/v1/systemone`` wire form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
+
 from decision.core.questions import Choice, Noul, Question, QuestionType, as_text
+from decision.core.scores import Scores, none_log_odds, probabilities
 from decision.support.values import Json
 
 
@@ -34,10 +37,13 @@ class _Answer:
 @dataclass(frozen=True, kw_only=True)
 class ChoiceAnswer(_Answer):
     type: ClassVar[QuestionType] = "choice"
+    none_probability: float | None = None  # Of "None of the above", if offered. The rest sum to 1 without it.
+    is_none: bool = False  # Whether that option won, and the question allows it to.
 
     @property
-    def choice(self) -> str:
-        return self.option
+    def choice(self) -> str | None:
+        """The most probable option. None only for a question with ``allow_none``."""
+        return None if self.is_none else self.option
 
     @property
     def confidence(self) -> float:
@@ -46,7 +52,10 @@ class ChoiceAnswer(_Answer):
         return 1.0 if chance == 1 else max(0.0, (self.probability - chance) / (1 - chance))
 
     def to_wire(self) -> dict[str, Any]:
-        return self._wire(choice=self.choice, confidence=self.confidence, probabilities=dict(self.probabilities))
+        none = {} if self.none_probability is None else {"none_probability": self.none_probability}
+        return self._wire(
+            choice=self.choice, confidence=self.confidence, probabilities=dict(self.probabilities), **none
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,8 +103,8 @@ class ScoreAnswer(_Answer):
 Answer: TypeAlias = ChoiceAnswer | NoulAnswer | ScoreAnswer
 
 
-def make_answer(question: Question, probabilities: Sequence[float]) -> Answer:
-    by_option = dict(zip(question.option_ids, probabilities, strict=True))
+def make_answer(question: Question, weights: Sequence[float]) -> Answer:
+    by_option = dict(zip(question.option_ids, weights, strict=True))
     if isinstance(question, Choice):
         return ChoiceAnswer(probabilities=by_option)
     if isinstance(question, Noul):
@@ -106,6 +115,19 @@ def make_answer(question: Question, probabilities: Sequence[float]) -> Answer:
         for index, level in zip(question.option_ids, question.criteria, strict=True)
     }
     return ScoreAnswer(probabilities=by_option, legend=legend)
+
+
+def answer_of(question: Question, scores: Scores, temperature: float) -> Answer:
+    answer = make_answer(question, probabilities(scores, temperature).tolist())
+    if not question.checks_none:
+        return answer
+    odds = none_log_odds(scores, temperature)
+    assert isinstance(answer, ChoiceAnswer)
+    assert odds is not None  # A scorer that cannot offer the option has refused the request.
+    wins = bool(scores.none > scores.logits.max())  # A tie goes to the listed option.
+    return replace(
+        answer, none_probability=float(np.exp(-np.logaddexp(0, -odds))), is_none=wins and bool(question.allow_none)
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,8 @@ class Automation:
     warnings: tuple[Notice, ...] = ()  # For every response.
 
     def threshold(self, question: Question) -> float:
+        if question.allow_none:  # No label says "none", so no calibration has judged these answers.
+            return UNCERTIFIED
         own = entry_for(question, self.by_question)
         return self.by_type.get(question.type, UNCERTIFIED) if own is None else own
 

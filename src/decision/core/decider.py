@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, overload
 
-from decision.core.answers import Answer, Notice, Response, Usage, make_answer
+from decision.core.answers import Answer, Notice, Response, Usage, answer_of
 from decision.core.automation import UNCERTIFIED, Automation, objections
 from decision.core.calibration import Calibration, no_calibration
 from decision.core.images import ImageSource
 from decision.core.questions import Question
 from decision.core.requests import Request, make_request
-from decision.core.scores import in_any_order, probabilities
+from decision.core.scores import in_any_order
 from decision.core.seams import Scored, Scorer
 from decision.support.errors import DecisionError, InputError, ModelError, or_raise, quote
 from decision.support.values import Json
@@ -106,7 +106,7 @@ class Decider:
     def respond(self, request: Request, scored: Scored) -> Response:
         """Build the response from raw scores, which may have been stored."""
         answers = {
-            name: make_answer(question, probabilities(scored.scores[name], self.temperatures.of(question)).tolist())
+            name: answer_of(question, scored.scores[name], self.temperatures.of(question))
             for name, question in request.questions.items()
         }
         mismatch = self.state_recipe.mismatch(request) if self.state_recipe else None

@@ -48,6 +48,7 @@ class PromptFormat(ABC):
     answer_prefix = ""  # How it begins the model's answer, which a chat host cannot do.
     ordering: Ordering = "given"
     isolates_levels = False  # Whether each level of a score is a prompt of its own, whose options are no and yes.
+    offers_none = False  # Whether ``render`` takes NONE_OF_THE_ABOVE as a last option.
     reads_images = True
     images_lead = False  # Whether images always stand first, with nothing between them and the state.
     uses_chat_template = True  # Where the model has one.

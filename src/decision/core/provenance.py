@@ -69,6 +69,7 @@ class Provenance(BaseModel, frozen=True):
     rotations: int = 1
     wide_choice: WideChoice | None = None
     letter_bias: tuple[float, ...] | None = None
+    prior_debias: bool = False
     quantization: str | None = None
     adapter: str | None = None
     backend: str | None = None

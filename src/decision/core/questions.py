@@ -2,13 +2,14 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from decision.support.errors import InputError, LimitError, quote, suggest
+from decision.support.errors import InputError, LimitError, quote, suggest, within
 from decision.support.limits import MAX_LEVELS, MAX_OPTIONS, MAX_QUESTIONS
 from decision.support.values import Json, check_text, digest, plain_json
 
@@ -19,6 +20,14 @@ QuestionType: TypeAlias = Literal["choice", "noul", "score"]
 class Option:
     id: str  # A choice's key, "yes" or "no", or a level's index.
     description: str | None
+
+
+NONE_OF_THE_ABOVE = Option("None of the above", None)  # Shown last on request, and never one of a question's options.
+
+
+def folded(text: str) -> str:
+    """For comparing names whatever their case and separators."""
+    return re.sub(r"[\s_-]+", " ", text.lower()).strip()
 
 
 def as_text(value: Json) -> str | None:
@@ -36,6 +45,8 @@ class _Question:
     type: ClassVar[QuestionType]
     instructions: Json
     criteria: Any
+    checks_none = False  # Whether the model is also offered "None of the above".
+    allow_none: bool | None = None
 
     def __post_init__(self) -> None:
         for name, read in (("instructions", plain_json), ("criteria", self._read_criteria)):
@@ -62,13 +73,15 @@ class _Question:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of all that the model reads of the question. Thresholds and heads are bound to it."""
-        return digest([self.type, as_text(self.instructions), [[o.id, o.description] for o in self.options]])
+        read = [self.type, as_text(self.instructions), [[o.id, o.description] for o in self.options]]
+        return digest([*read, NONE_OF_THE_ABOVE.id] if self.checks_none else read)
 
     @cached_property
     def unordered_fingerprint(self) -> str:
         """Equal for questions that differ only in the order of a choice's options, or of an object's keys."""
         options = [[name, _sorted_text(description)] for name, description in self._entries()]
-        return digest(["unordered", self.type, _sorted_text(self.instructions), sorted(options, key=itemgetter(0))])
+        read = ["unordered", self.type, _sorted_text(self.instructions), sorted(options, key=itemgetter(0))]
+        return digest([*read, NONE_OF_THE_ABOVE.id] if self.checks_none else read)
 
     def to_wire(self) -> dict[str, Json]:
         fields = {"type": self.type, "instructions": self.instructions, "criteria": self.criteria}
@@ -77,11 +90,27 @@ class _Question:
 
 @dataclass(frozen=True, kw_only=True)
 class Choice(_Question):
-    """Pick one option. ``criteria`` maps each option to a description or None, or is a list of options."""
+    """Pick one option. ``criteria`` maps each option to a description or None, or is a list of options.
+
+    With ``none_check`` the model is also offered "None of the above", and the answer has ``none_probability``.
+    ``allow_none`` does the same, and makes the answer's ``choice`` None where that option wins.
+    """
 
     type: ClassVar[QuestionType] = "choice"
     instructions: Json = None
     criteria: Mapping[str, Json] | Sequence[str]
+    none_check: bool | None = None  # None leaves this and the next to the request.
+    allow_none: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "checks_none", any(_none_settings(vars(self)).values()))
+        if self.checks_none and any(folded(name) == folded(NONE_OF_THE_ABOVE.id) for name in self.option_ids):
+            remedy = "Remove yours, or leave out none_check and allow_none."
+            raise InputError(f"the option {quote(NONE_OF_THE_ABOVE.id)} is added for you. {remedy}", ("criteria",))
+
+    def to_wire(self) -> dict[str, Json]:
+        return {**super().to_wire(), **_none_settings(vars(self))}
 
     def _read_criteria(self, criteria: object) -> Json:
         if not isinstance(criteria, Mapping | list | tuple) or not criteria:
@@ -161,6 +190,28 @@ Question: TypeAlias = Choice | Noul | Score
 
 _TYPES: dict[str, type[Question]] = {"choice": Choice, "noul": Noul, "bool": Noul, "score": Score}
 _FIELDS = {"instructions": "instructions", "question": "instructions", "criteria": "criteria", "options": "criteria"}
+_NONE_FIELDS = ("none_check", "allow_none")
+
+
+def _none_settings(fields: Mapping[str, object]) -> dict[str, Any]:
+    """Those that a request or a question gives."""
+    given = {name: fields[name] for name in _NONE_FIELDS if fields.get(name) is not None}
+    for name, value in given.items():
+        if not isinstance(value, bool):
+            raise InputError(f"expected true or false, not {quote(value)}.", (name,))
+    return given
+
+
+def with_none_settings(questions: Mapping[str, Question], request: Mapping[str, object]) -> Mapping[str, Question]:
+    """A request's ``none_check`` and ``allow_none`` go to each of its choices that does not set its own."""
+    if not (asked := {name: value for name, value in _none_settings(request).items() if value}):
+        return questions
+    settled = dict(questions)
+    for name, question in questions.items():
+        if isinstance(question, Choice):
+            with within("questions", name):
+                settled[name] = replace(question, **(asked | _none_settings(vars(question))))
+    return settled
 
 
 def _is_number(key: Any) -> bool:
@@ -181,15 +232,18 @@ def parse_question(value: object) -> Question:
         raise InputError(f"{quote(kind)} is not a type of question. Use 'choice', 'noul' or 'score'.", ("type",))
     fields: dict[str, Any] = {"instructions": None, "criteria": None}
     for key, item in value.items():
-        if key == "type" or item is None:
+        if key in ("type", *_NONE_FIELDS) or item is None:
             continue
         if key not in _FIELDS:
             # Ignoring it would answer a question that the user did not ask.
-            raise InputError(f"a question has no field {quote(key)}. {suggest(str(key), ['type', *fields])}")
+            raise InputError(
+                f"a question has no field {quote(key)}. {suggest(str(key), ['type', *fields, *_NONE_FIELDS])}"
+            )
         if fields[_FIELDS[key]] is not None:
             raise InputError(f"{quote(key)} repeats the question's {_FIELDS[key]}. Keep one.")
         fields[_FIELDS[key]] = item
-    return _TYPES[kind](**fields)
+    none = _none_settings(value)  # As in StartLux's server, the other types accept these and have no use for them.
+    return Choice(**fields, **none) if kind == "choice" else _TYPES[kind](**fields)
 
 
 def option_places(question: Question, among: Question) -> list[int]:

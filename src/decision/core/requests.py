@@ -9,7 +9,7 @@ from decision.core.assets import place_assets, refuse_unsent
 from decision.core.images import Folder, Image, read_image
 from decision.core.marks import check_marks
 from decision.core.prompts import IMAGE_SLOT
-from decision.core.questions import Question, parse_questions
+from decision.core.questions import Question, parse_questions, with_none_settings
 from decision.support.errors import InputError, LimitError, quote
 from decision.support.limits import MAX_IMAGES
 from decision.support.values import Json, digest, is_blank, plain_json
@@ -119,6 +119,7 @@ def parse_request(
     if body.get("image"):  # Ignored like any other key, it would give an answer about the text alone.
         raise InputError("a request's images go in a list under 'images'. Move it there.", ("image",))
     request = make_request(body["state"], body.get("questions"), stored=stored)
+    request = request.asking(with_none_settings(request.questions, body))
     request = with_wire_images(request, body, Folder(folder) if folder else None, parts)
     refuse_unsent(request.state)
     return request

@@ -32,6 +32,7 @@ class Scores:
     logits: Floats  # [..., options], or [..., finalists] for a wide choice
     rounds: tuple[Round, ...] = ()  # first to last
     residual: float = 0.0  # The probability that each round's losers share.
+    none: float | None = None  # The logit of "None of the above", beside ``logits``. A stack, and so a run, has none.
     # Whether each logit is the log-odds that its option fits, judged without the others.
     isolated: bool = field(default=False, kw_only=True)
 
@@ -58,6 +59,8 @@ class Scores:
         stored: dict[str, Any] = {"logits": self.logits.tolist()}
         if self.isolated:
             stored["isolated"] = True
+        if self.none is not None:
+            stored["none"] = self.none
         if self.rounds:
             stored["residual"] = self.residual
             stored["rounds"] = [
@@ -72,7 +75,9 @@ class Scores:
             for r in stored.get("rounds", ())
         )
         logits = np.array(stored["logits"], np.float64)
-        return cls(logits, rounds, stored.get("residual", 0.0), isolated=stored.get("isolated", False))
+        return cls(
+            logits, rounds, stored.get("residual", 0.0), stored.get("none"), isolated=stored.get("isolated", False)
+        )
 
 
 @dataclass(frozen=True)
@@ -127,6 +132,13 @@ def log_probabilities(scores: Scores, temperature: float = 1.0) -> Floats:
 
 def probabilities(scores: Scores, temperature: float = 1.0) -> Floats:
     return np.exp(log_probabilities(scores, temperature))
+
+
+def none_log_odds(scores: Scores, temperature: float = 1.0) -> float | None:
+    """Of "None of the above" against all the options that it was shown with."""
+    if scores.none is None:
+        return None
+    return scores.none / temperature - float(np.logaddexp.reduce(scores.logits / temperature))
 
 
 ROUNDING = 0.005  # Some servers round to two decimals.

@@ -66,6 +66,7 @@ class ScorerInfo:
     stored_questions: Mapping[str, Question] = field(default_factory=dict)  # By name, for requests that give none.
     trained_on: frozenset[str] = frozenset()  # Hashes of an adapter's training rows, which certify nothing.
     state_recipe: StateRecipe | None = None  # By which an adapter's training rows became states.
+    checks_none: bool = False  # Whether it can offer a choice's "None of the above".
     members: tuple[str, str] | None = None  # The names of a cascade's two models.
     members_calibrated_on: frozenset[str] = frozenset()  # State hashes of the rows that gave those their temperatures.
     uncalibrated: Notice | None = None  # For answers without a head or a calibration, where raw scores only rank.
@@ -90,6 +91,11 @@ class Scorer(ABC):
         return TEXT_ONLY
 
     def refusal(self, request: Request) -> InputError | None:
+        if not self.info.checks_none and (asking := [name for name, q in request.questions.items() if q.checks_none]):
+            remedy = "Leave out none_check and allow_none, and list an option of your own."
+            return InputError(
+                f"{self.info.name} cannot be offered 'None of the above'. {remedy}", ("questions", asking[0])
+            )
         obstacle = self.image_obstacle() if request.images else None
         return no_images(self.info.name, obstacle) if obstacle else None
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from decision.core.images import Folder
-from decision.core.questions import Question
+from decision.core.questions import Question, with_none_settings
 from decision.core.requests import Request, parse_state, with_wire_images
 from decision.datasets import shapes
 from decision.datasets.answer_columns import answer_columns, as_table_row
@@ -63,6 +63,8 @@ class CaseReader:
     ) -> None:
         if rows.format == "jsonl":
             rows = replace(rows, records=(as_table_row(record, questions or ()) for record in rows.records))
+        if labelled and questions:
+            _refuse_allow_none(questions)
         self.rows = rows
         self.layout: Layout | None = None
         self._asked = Asked.of(questions, options.first_level) if questions else None
@@ -148,11 +150,12 @@ class CaseReader:
     def _own_case(self, name: str, record: Record) -> Case:
         row = record.fields
         asked, inside = shapes.own_questions(row, self._pool)
-        request = Request(parse_state(shapes.own_state(row)), asked.questions)
+        request = Request(parse_state(shapes.own_state(row)), with_none_settings(asked.questions, row))
         if "image" in row or "images" in row or "assets" in row:
             request = self._with_images(request, row, ("image", "images"))
         if not self._labelled:
             return Case(name, record.place, request)
+        _refuse_allow_none(request.questions)
         gold = shapes.own_gold(row, asked, inside)
         for question, column in self._options.labels.items():
             if question in asked.labels and (found := asked.labels[question].gold(row.get(column))):
@@ -245,3 +248,13 @@ def _slices(row: Fields, columns: set[str]) -> dict[str, str]:
         for key, value in row.items()
         if key in columns and not isinstance(value, _NESTED) and (word := _word(value)) and len(word) <= _LONGEST_SLICE
     }
+
+
+def _refuse_allow_none(questions: Mapping[str, Question]) -> None:
+    for name, question in questions.items():
+        if question.allow_none:
+            remedy = "Use none_check, which asks the model the same, or list an option of your own for those rows."
+            raise InputError(
+                f"no label can say 'none', so these answers cannot be judged. {remedy}",
+                ("questions", name, "allow_none"),
+            )

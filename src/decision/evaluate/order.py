@@ -1,10 +1,11 @@
 """Whether the order of the options decides the answer."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from decision.analysis.outcomes import outcomes_of
 from decision.core.decider import Decider
-from decision.core.questions import Choice, Question
+from decision.core.questions import Question
 from decision.core.scores import log_probabilities
 from decision.core.seams import Scored
 from decision.datasets.cases import Case
@@ -61,4 +62,4 @@ def _reordered(question: Question) -> Question:
         middle = len(options) // 2
         options[0], options[middle] = options[middle], options[0]
     assert isinstance(question.criteria, Mapping)  # As written, since some formats do not strip descriptions.
-    return Choice(instructions=question.instructions, criteria={o.id: question.criteria[o.id] for o in options})
+    return replace(question, criteria={o.id: question.criteria[o.id] for o in options})

@@ -61,6 +61,7 @@ class Base(BaseModel, frozen=True):
     prompt: str | None = None
     precision: str | None = None
     rotations: int | None = None
+    prior_debias: bool | None = None
 
 
 class Training(BaseModel, frozen=True):

@@ -132,6 +132,7 @@ class BasalFile(BaseModel):
         own_orders = _BASAL_ORDERS.get(now.prompt or "")
         unlike = {
             "this prompt": not self._same_prompt(now),
+            "--prior-debias": now.prior_debias,
             "these orders of the options": now.rotations > 1 or (orders and str(orders) != own_orders),
             "quantised weights": now.quantization,
             "llama.cpp, whose weights may be quantised": now.backend == "llama.cpp",

@@ -21,7 +21,17 @@ CASCADE_BELOW = 0.9
 
 PROVIDERS = ("openai", "openrouter", "typesafe", "llama", "vllm")  # Each is a module of ``loading/engines``.
 REMOTE_OPTIONS = ("url", "extra_body", "connections", "request_timeout", "max_spend")
-LOCAL_OPTIONS = ("revision", "backend", "device", "precision", "prompt", "rotations", "adapter", "deterministic")
+LOCAL_OPTIONS = (
+    "revision",
+    "backend",
+    "device",
+    "precision",
+    "prompt",
+    "rotations",
+    "prior_debias",
+    "adapter",
+    "deterministic",
+)
 ENGINE_OPTIONS = (*LOCAL_OPTIONS, *REMOTE_OPTIONS)  # Each engine says which of these it takes.
 
 _MOST_CONNECTIONS = 256
@@ -65,6 +75,7 @@ class ModelOptions:
         choices=("auto", "startlux", "plain", "question-first", "smolvlm", "basal-1", "basal-2"),
     )
     rotations: int = _option(1, "N", "Average over up to N orders of the options. Default: 1.")
+    prior_debias: bool = _option(False, "", "Subtract what the model makes of each letter when it has no evidence.")
     adapter: str | None = _option(None, "DIR", "A trained folder or a peft adapter, on top of --model.")
     calibration: str | None = _option(
         None, "FILE|none", "A calibration file. Default: calibration.json in the model's folder."

@@ -18,7 +18,7 @@ from decision.support.shell import shell_word
 from decision.support.storage import read_stored
 
 # Each option's default, and then any values that differ from it only in rounding.
-_READING = {"prompt": ("auto",), "precision": ("auto", "float32", "bf16"), "rotations": (1,)}
+_READING = {"prompt": ("auto",), "precision": ("auto", "float32", "bf16"), "rotations": (1,), "prior_debias": (False,)}
 
 
 def trained_folder(options: ModelOptions) -> str | None:

@@ -5,7 +5,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from decision.core.answers import Answer, NoulAnswer, Response, ScoreAnswer
+from decision.core.answers import Answer, ChoiceAnswer, NoulAnswer, Response, ScoreAnswer
 from decision.core.questions import as_text
 from decision.reports.render.text import printable
 
@@ -36,13 +36,17 @@ def _label(answer: Answer, option: str) -> str:
     return printable(f"{option} {level}" if level and level != option else option)
 
 
+def _chosen(answer: Answer) -> str | None:
+    return answer.choice if isinstance(answer, ChoiceAnswer) else answer.option
+
+
 def _bars(answer: Answer) -> list[tuple[str, float, bool]]:
     """Label, probability and whether it won. A long list shows its most probable options, and the rest as one."""
     shown, rest = list(answer.probabilities.items()), []
     if len(shown) > _MOST_OPTIONS:
         shown.sort(key=lambda item: -item[1])
         shown, rest = shown[: _MOST_OPTIONS - 2], shown[_MOST_OPTIONS - 2 :]
-    rows = [(_label(answer, option), p, option == answer.option) for option, p in shown]
+    rows = [(_label(answer, option), p, option == _chosen(answer)) for option, p in shown]
     return [*rows, (f"{len(rest):,} others", sum(p for _, p in rest), False)] if rest else rows
 
 
@@ -55,9 +59,14 @@ def _headline(name: str, answer: Answer) -> Text:
     notes = [f"expected level {answer.score:.2f}"] if isinstance(answer, ScoreAnswer) else []
     if not isinstance(answer, NoulAnswer):
         notes.append(f"confidence {answer.confidence:.2f}")
+    if isinstance(answer, ChoiceAnswer) and answer.none_probability is not None:
+        notes.append(f"none of the above {answer.none_probability:.1%}")
     if answer.model:
         notes.append(f"by {printable(answer.model)}")
-    line = Text.assemble((f"{printable(name)}: ", "bold"), (_label(answer, answer.option), "bold green"))
+    line = Text.assemble(
+        (f"{printable(name)}: ", "bold"),
+        ("no listed option" if _chosen(answer) is None else _label(answer, answer.option), "bold green"),
+    )
     if notes:
         line.append(f"  ({', '.join(notes)})", "dim")
     if answer.automate is not None:

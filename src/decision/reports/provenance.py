@@ -16,6 +16,7 @@ def model_facts(provenance: Provenance) -> list[tuple[str, str]]:
         "Cascade": provenance.cascade and str(provenance.cascade),
         "Prompt format": prompt,
         "Rotations": prompt and str(provenance.rotations),
+        "Letters' prior": "subtracted" if provenance.prior_debias else None,
         "Backend": ", ".join(filter(None, runtime)),
     }
     return [(name, value) for name, value in facts.items() if value]

@@ -15,7 +15,7 @@ from decision.core.answers import Notice
 from decision.core.decider import Decider
 from decision.core.provenance import CascadeStep, Provenance
 from decision.core.requests import Request
-from decision.core.scores import Scores, Temperatures, log_probabilities
+from decision.core.scores import Scores, Temperatures, log_probabilities, none_log_odds
 from decision.core.seams import Scored, Scorer, ScorerInfo
 from decision.support.errors import DecisionError
 
@@ -38,10 +38,14 @@ class Member:
 
     def _calibrated(self, request: Request, scored: Scored) -> Scored:
         scores = {
-            name: Scores(log_probabilities(scored.scores[name], self.temperatures.of(question)))
+            name: _under(scored.scores[name], self.temperatures.of(question))
             for name, question in request.questions.items()
         }
         return Scored(scores, scored.input_tokens, scored.warnings, scored.unfamiliar)
+
+
+def _under(scores: Scores, temperature: float) -> Scores:
+    return Scores(log_probabilities(scores, temperature), none=none_log_odds(scores, temperature))
 
 
 class CascadeScorer(Scorer):
@@ -55,6 +59,7 @@ class CascadeScorer(Scorer):
             stored_questions=one.stored_questions or other.stored_questions,
             trained_on=one.trained_on | other.trained_on,
             state_recipe=one.state_recipe or other.state_recipe,
+            checks_none=other.checks_none,  # What the first refuses goes on.
             members=(one.name, other.name),
             members_calibrated_on=frozenset(first.fitted_on + second.fitted_on),
         )
@@ -108,7 +113,11 @@ class CascadeScorer(Scorer):
     def _unsure(self, first: Scored, name: str) -> bool:
         if name not in first.scores or name in first.unfamiliar:
             return True
-        return bool(np.exp(first.scores[name].logits.max()) < self._below)
+        scores = first.scores[name]
+        best = scores.logits.max()
+        if scores.none is not None:  # The share of the likeliest of all that the model was offered.
+            best = max(best, scores.none) - np.logaddexp(0, scores.none)
+        return bool(np.exp(best) < self._below)
 
     def _joined(
         self, names: Mapping[str, object], first: Scored, second: Scored | DecisionError

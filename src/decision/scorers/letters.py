@@ -15,7 +15,7 @@ from decision.core.requests import Request
 from decision.core.scores import Floats, Scores, Temperatures
 from decision.core.seams import Backend, Reading, Scored, Scorer, ScorerInfo
 from decision.scorers.readout import Readout, Steps
-from decision.support.errors import DecisionError, LimitError, ModelError, within
+from decision.support.errors import DecisionError, LimitError, ModelError, or_raise, within
 from decision.support.limits import MAX_REQUEST_CHARACTERS
 
 
@@ -77,10 +77,13 @@ class LetterScorer(Scorer):
         of_model: Callable[[], Provenance],
     ) -> None:
         """``of_model`` gives the provenance of the model alone, and is called only when that is wanted."""
-        self.info = ScorerInfo(name, backend.runtime, backend.concurrency, temperatures)
+        self.info = ScorerInfo(
+            name, backend.runtime, backend.concurrency, temperatures, checks_none=readout.format.offers_none
+        )
         self.backend = backend
         self.readout = readout
         self._model_provenance = of_model
+        self._priors: dict[int, Floats] = {}  # By the number of labels.
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -94,13 +97,14 @@ class LetterScorer(Scorer):
             "rotations": readout.rotations,
             "wide_choice": readout.wide_choice.model_copy(update={"group": readout.largest_group}),
             "letter_bias": readout.letter_bias,
+            "prior_debias": readout.prior_debias,
         }
         return self._model_provenance().model_copy(update=settings)
 
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
         jobs = [self._start(request) for request in requests]
         while waiting := [(job, name, prompts) for job in jobs for name, (_, prompts) in job.waiting.items()]:
-            readings = iter(self.backend.read([prompt for _, _, prompts in waiting for prompt in prompts]))
+            readings = map(self._debiased, self.backend.read([prompt for *_, prompts in waiting for prompt in prompts]))
             for job, name, prompts in waiting:
                 its_readings = list(islice(readings, len(prompts)))
                 if job.error is None:
@@ -125,6 +129,21 @@ class LetterScorer(Scorer):
 
     def close(self) -> None:
         self.backend.close()
+
+    def _debiased(self, reading: Reading | DecisionError) -> Reading | DecisionError:
+        if not (self.readout.prior_debias and isinstance(reading, Reading)):
+            return reading
+        return replace(reading, logits=(reading.logits - self._prior(len(reading.logits))).astype(np.float32))
+
+    def _prior(self, count: int) -> Floats:
+        """With any letter bias, which the readout adds to every reading and which would otherwise correct twice."""
+        if count not in self._priors:
+            reading = or_raise(self.backend.read([self.readout.prior_prompt(count)])[0])
+            if any(each.code == "missing_labels" for each in reading.warnings):  # A guess would skew every answer.
+                raise ModelError("the server does not list every option's probability. Leave out --prior-debias.")
+            bias = self.readout.letter_bias[:count] if self.readout.letter_bias else 0.0
+            self._priors[count] = reading.logits.astype(np.float64) + bias
+        return self._priors[count]
 
     def _start(self, request: Request) -> _Rounds:
         job = _Rounds(request)

@@ -9,7 +9,7 @@ import numpy as np
 
 from decision.core.prompts import Prompt, PromptFormat
 from decision.core.provenance import WideChoice
-from decision.core.questions import Option, Question
+from decision.core.questions import NONE_OF_THE_ABOVE, Choice, Option, Question
 from decision.core.scores import Floats, Round, Scores, log_softmax
 
 # Yields a round's prompts, is sent their label logits, and so on until it returns the scores.
@@ -26,10 +26,17 @@ class Readout:
     wide_choice: WideChoice = field(default_factory=WideChoice)
     letter_bias: tuple[float, ...] | None = None
     options_that_fit: Callable[[Question], int] | None = None  # For a model whose limit is on their tokens.
+    prior_debias: bool = field(default=False, kw_only=True)  # Whether ``prior_prompt``'s reading is subtracted.
 
     @property
     def largest_group(self) -> int:
         return min(self.wide_choice.group, self.max_labels)
+
+    def prior_prompt(self, count: int) -> Prompt:
+        """A choice with nothing to go on, which shows how much the model favours each label. The texts are ruling's."""
+        options = {f"option{number + 1}": "No description." for number in range(count)}
+        question = Choice(instructions="Pick an option.", criteria=options)
+        return self.format.render(self.format.render_state("No information is available."), question, question.options)
 
     def first_round_prompts(self, question: Question) -> int:
         if self.options_that_fit:
@@ -37,7 +44,7 @@ class Readout:
         count = len(question.options)
         if self.format.isolates_levels and question.type == "score":
             return count
-        sizes = group_sizes(count, self.largest_group) if count > self.max_labels else (count,)
+        sizes = group_sizes(count, self.largest_group) if count + question.checks_none > self.max_labels else (count,)
         return sum(len(self._orders(question, size)) for size in sizes)
 
     def steps(self, state: str, question: Question) -> Steps:
@@ -45,25 +52,27 @@ class Readout:
         if self.options_that_fit:
             return (yield from self._fitted(self.options_that_fit(question)).steps(state, question))
         entrants = question.options
-        if len(entrants) == 1:
+        room = self.max_labels - question.checks_none  # In the final, which alone shows "None of the above".
+        if len(entrants) == 1 and not question.checks_none:
             return Scores(np.zeros(1))
         if self.format.isolates_levels and question.type == "score":
             readings = yield [self.format.render(state, question, [level]) for level in entrants]
             return Scores(np.array([yes - no for no, yes in readings]), isolated=True)
         rounds = []
-        while len(entrants) > self.max_labels:
+        while len(entrants) > room:
             sizes = group_sizes(len(entrants), self.largest_group)
             starts = np.cumsum([0, *sizes[:-1]])
             groups = [entrants[start : start + size] for start, size in zip(starts, sizes, strict=True)]
             logits = yield from self._read(state, question, groups)
             kept = np.concatenate([start + self._survivors(each) for start, each in zip(starts, logits, strict=True)])
-            if len(kept) > self.max_labels and not self.wide_choice.recurse:
+            if len(kept) > room and not self.wide_choice.recurse:
                 within_group = np.concatenate([log_softmax(each) for each in logits])
-                kept = kept[np.argsort(-within_group[kept], kind="stable")[: self.max_labels]]
+                kept = kept[np.argsort(-within_group[kept], kind="stable")[:room]]
             rounds.append(Round(np.concatenate(logits), sizes, kept))
             entrants = tuple(entrants[index] for index in kept)
-        (final,) = yield from self._read(state, question, [entrants])
-        return Scores(final, tuple(rounds), self.wide_choice.residual if rounds else 0.0)
+        (final,) = yield from self._read(state, question, [entrants], with_none=question.checks_none)
+        none = float(final[-1]) if question.checks_none else None
+        return Scores(final[: len(entrants)], tuple(rounds), self.wide_choice.residual if rounds else 0.0, none=none)
 
     def _fitted(self, options: int) -> "Readout":
         return replace(self, max_labels=options, options_that_fit=None)
@@ -74,10 +83,13 @@ class Readout:
         return np.argsort(-logits, kind="stable")[:keep]
 
     def _read(
-        self, state: str, question: Question, groups: Sequence[Sequence[Option]]
+        self, state: str, question: Question, groups: Sequence[Sequence[Option]], *, with_none: bool = False
     ) -> Generator[list[Prompt], list[Floats], list[Floats]]:
         """Each group's log-probabilities, averaged over the orders that it is shown in."""
         orders = [self._orders(question, len(group)) for group in groups]
+        if with_none:  # It stays last in every order.
+            orders = [[[*order, len(order)] for order in its_orders] for its_orders in orders]
+            groups = [[*group, NONE_OF_THE_ABOVE] for group in groups]
         readings = yield [
             self.format.render(state, question, [group[index] for index in order])
             for group, its_orders in zip(groups, orders, strict=True)

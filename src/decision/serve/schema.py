@@ -18,6 +18,8 @@ class _Question(BaseModel):
 class ChoiceQuestion(_Question):
     type: Literal["choice"]
     criteria: dict[str, Content | None] = Field(min_length=1, description="Each option's description, or null.")
+    none_check: bool | None = Field(None, description="Overrides the request's.")
+    allow_none: bool | None = Field(None, description="Overrides the request's.")
 
 
 class NoulQuestion(_Question):
@@ -42,6 +44,8 @@ class SystemOneRequest(BaseModel):
         min_length=1, examples=[{"refund": {"type": "noul", "instructions": "Is a refund due?"}}]
     )
     model: str | None = Field(None, description="One of the names that /v1/models lists.", examples=["default"])
+    none_check: bool | None = Field(None, description="Offer each choice 'None of the above', for `none_probability`.")
+    allow_none: bool | None = Field(None, description="The same, and `choice` is null where that option wins.")
     images: list[str] | None = Field(
         None,
         max_length=MAX_IMAGES,
@@ -60,7 +64,8 @@ class _Answer(BaseModel):
 
 class ChoiceAnswer(_Answer):
     type: Literal["choice"]
-    choice: str = Field(description="The most probable option.")
+    choice: str | None = Field(description="The most probable option. Null only with `allow_none`.")
+    none_probability: float | None = Field(None, description="With `none_check` or `allow_none`. It is not calibrated.")
     confidence: float
     probabilities: dict[str, float]
 

@@ -158,6 +158,9 @@ def tasks_of(rows: LabelledCases) -> list[Task]:
         names: dict[str, str] = {}
         for name, gold in case.gold.items():
             question = case.request.questions[name]
+            if question.checks_none:
+                remedy = "Leave none_check out, and list an option of your own for those rows."
+                raise InputError(f"{quote(name)}: no label would teach when 'None of the above' is right. {remedy}")
             first = names.setdefault(question.fingerprint, name)
             if first == name:
                 found.setdefault(question.fingerprint, (name, question, []))[2].append(case)

@@ -47,6 +47,7 @@ def _as_assets(state: Json, images: Sequence[str]) -> Mapping[str, object]:
 class _Answer(BaseModel):
     noul: float | None = None
     probabilities: dict[str, float] | None = None
+    none_probability: object = None
 
 
 class _Usage(BaseModel):
@@ -63,7 +64,7 @@ class _Response(BaseModel):
 
 class SystemOneScorer(Scorer):
     def __init__(self, name: str, service: Service, model: str) -> None:
-        self.info = ScorerInfo(name, Runtime("typesafe"), service.endpoint.connections)
+        self.info = ScorerInfo(name, Runtime("typesafe"), service.endpoint.connections, checks_none=True)
         self._service = service
         self._model = model
         # An alias such as jev-latest moves on. The reply names the model behind it, and calibrations are bound to that.
@@ -106,7 +107,7 @@ class SystemOneScorer(Scorer):
         return self._send(request, form(state, [image.data_uri() for image in request.images]))
 
     def _send(self, request: Request, evidence: Mapping[str, object]) -> _Response:
-        questions = {name: question.to_wire() for name, question in request.questions.items()}
+        questions = {name: _on_the_wire(question) for name, question in request.questions.items()}
         body = self._service.endpoint.extended({"model": self._model, "questions": questions})
         return self._service.call("/v1/systemone", _Response, {**body, **evidence})
 
@@ -123,6 +124,19 @@ class SystemOneScorer(Scorer):
         return Scored(scores, (response.usage or _Usage()).input_tokens, warnings)
 
 
+def _on_the_wire(question: Question) -> dict[str, Json]:
+    """Of the two settings, StartLux's server takes only ``allow_none`` on a question. The scores are the same."""
+    wire = {key: value for key, value in question.to_wire().items() if key not in ("none_check", "allow_none")}
+    return {**wire, "allow_none": True} if question.checks_none else wire
+
+
+def _none_log_odds(answer: _Answer) -> float:
+    if not isinstance(given := answer.none_probability, int | float) or not 0 <= given <= 1:
+        raise RequestFailedError("the server gave no none_probability. Leave out none_check and allow_none.")
+    clipped = min(max(given, 1e-15), 1 - 1e-15)
+    return float(np.log(clipped) - np.log1p(-clipped))
+
+
 def _scores(question: Question, answer: _Answer) -> Scores:
     given = answer.probabilities or {}
     if question.type == "noul" and answer.noul is not None:
@@ -135,4 +149,4 @@ def _scores(question: Question, answer: _Answer) -> Scores:
     # A rounded zero stands for anything below half a step. Read as zero, one wrong answer would ruin a calibration.
     floor = min(ROUNDING / 2, 2 * ROUNDING / len(values)) if is_rounded(values) else np.finfo(np.float64).eps
     values = np.where(values > 0, values, floor)
-    return Scores(np.log(values / values.sum()))
+    return Scores(np.log(values / values.sum()), none=_none_log_odds(answer) if question.checks_none else None)

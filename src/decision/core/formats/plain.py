@@ -16,6 +16,7 @@ from decision.support.values import Json, is_blank
 
 class Plain(PromptFormat):
     name = "plain"
+    offers_none = True
 
     def render_state(self, state: Json) -> str:
         if is_blank(state):

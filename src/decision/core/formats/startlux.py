@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from decision.core.prompts import LETTERS, Prompt, PromptFormat
-from decision.core.questions import Option, Question, as_text
+from decision.core.questions import NONE_OF_THE_ABOVE, Option, Question, as_text, folded
 from decision.support.values import Json, is_blank
 
 SYSTEM = "Apply the criterion to the evidence. Choose exactly one listed option. Answer with its letter only."
@@ -17,11 +17,11 @@ NO_STATE = "(none)"
 _NO_INSTRUCTIONS = "Which answer fits the evidence?"
 _INDEXED_FROM = 8
 _BARE_ID = re.compile(r"\(?([a-z]|\d{1,3})[).]?|(option|opt)[_ ]?\d{1,3}", re.IGNORECASE)
-_SEPARATORS = re.compile(r"[\s_-]+")
 
 
 class StartLux(PromptFormat):
     name = "startlux"
+    offers_none = True
 
     def render_state(self, state: Json) -> str:
         if is_blank(state):
@@ -44,18 +44,15 @@ def question_text(question: Question) -> str:
 
 def option_texts(question: Question, options: Sequence[Option]) -> list[str]:
     # An id such as "b" or "opt_1" beside a letter would read as a second letter.
-    unnamed = question.type == "choice" and all(o.description and _BARE_ID.fullmatch(o.id) for o in options)
-    return [str(option.description) if unnamed else _named(option) for option in options]
+    listed = (option for option in options if option is not NONE_OF_THE_ABOVE)
+    unnamed = question.type == "choice" and all(o.description and _BARE_ID.fullmatch(o.id) for o in listed)
+    return [option.description or option.id if unnamed else _named(option) for option in options]
 
 
 def _named(option: Option) -> str:
-    if option.description is None or _folded(option.description) == _folded(option.id):
+    if option.description is None or folded(option.description) == folded(option.id):
         return option.id
     return f"{option.id}: {option.description}"
-
-
-def _folded(text: str) -> str:
-    return _SEPARATORS.sub(" ", text.lower()).strip()
 
 
 def indexed(value: Json) -> Json:

@@ -51,7 +51,9 @@ class TrainedReading:
             if ids[at : at + 1] != [expected]:
                 fault = f"{self.file} gives '{chosen.labels[at]}' the token {expected}, and the tokenizer does not"
                 raise ModelError(f"{name}: {fault}. {OWN_TOKENIZER}")
-        return ids, Readout(chosen, len(ids), options.rotations, self.wide_choice, self.letter_bias)
+        return ids, Readout(
+            chosen, len(ids), options.rotations, self.wide_choice, self.letter_bias, prior_debias=options.prior_debias
+        )
 
     def _choose_format(self, name: str, tokenizer: PromptTokenizer, asked: str) -> PromptFormat:
         has_template = tokenizer.template.present

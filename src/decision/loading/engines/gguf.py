@@ -22,7 +22,7 @@ from decision.support.values import digest
 
 class Plan(ScorerPlan):
     subject = "a GGUF file"
-    takes = ("device", "prompt", "rotations", "deterministic", "connections", "request_timeout")
+    takes = ("device", "prompt", "rotations", "prior_debias", "deterministic", "connections", "request_timeout")
     image_obstacle = TOKENS_ONLY
 
     def __init__(self, options: ModelOptions, *, retry: bool = True) -> None:

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 class Plan(ProviderPlan):
     subject = "'llama:' models"
-    takes = (*SERVER_OPTIONS, "prompt", "rotations")
+    takes = (*SERVER_OPTIONS, "prompt", "rotations", "prior_debias")
     # One at a time, so that a request's questions meet their state in the same slot's cache.
     host = Host("http://127.0.0.1:8080", "LLAMA_API_KEY", connections=1)
     newer_url = "http://127.0.0.1:9931"  # Where recent builds listen. Tried second, so that no command changes server.

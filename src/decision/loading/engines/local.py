@@ -41,6 +41,8 @@ class Plan(ScorerPlan):
         if self.adapter and self.adapter.is_peft and not self.family.reads_letters:
             raise InputError(f"{found.name} is {self.family.title}, which takes heads but no LoRA.", ("adapter",))
         self.prepared = self.family.prepare(self.family.open(found), options)  # It has no weight files yet.
+        if not (isinstance(self.prepared, LetterModel) and self.prepared.readout.prior_debias):
+            options.refuse(("prior_debias",), self.family.title)
         self.image_obstacle = self.prepared.image_obstacle or (MLX_OBSTACLE if options.backend == "mlx" else None)
         self.calibrations = calibrations_in(self.adapter.folder if self.adapter else found.folder)
 

@@ -17,7 +17,7 @@ from decision.support.values import digest
 
 class Plan(ProviderPlan):
     subject = "'vllm:' models"
-    takes = (*SERVER_OPTIONS, "prompt", "rotations", "revision")
+    takes = (*SERVER_OPTIONS, "prompt", "rotations", "prior_debias", "revision")
     host = Host("http://127.0.0.1:8000", "VLLM_API_KEY", connections=32)
     image_obstacle = TOKENS_ONLY
 
