@@ -103,14 +103,14 @@ def test_the_tower_is_not_loaded_for_text_and_runs_once_a_request_as_does_the_st
     decider = load(tiny_model(family), rotations=2)
     engine = decider.scorer.backend.engine
     decider.decide("Late.", QUESTIONS)
-    assert "_network" not in vars(engine.tower)
+    assert not engine.tower.networks
     state, before = "word " * 200, engine.tokens_computed
     decider.decide(state, QUESTIONS, images=WIDE)
     lengths = decider.scorer.prompt_tokens(make_request(state, QUESTIONS, WIDE))
     assert len(lengths) == 6
     assert engine.tokens_computed - before < 1.5 * max(lengths)
     decider.decide(state[:20], {"wide": {"criteria": [f"o{n}" for n in range(30)]}}, images=TALL)
-    assert engine.tower.images_computed == 2
+    assert engine.tower.runs == 2
 
 
 def test_a_qwen_image_is_scaled_into_the_range_at_a_token_for_32_by_32_pixels():

@@ -13,8 +13,9 @@ import pytest
 
 from decision import Decider, InputError, Noul
 from decision.core.formats import FORMATS
-from decision.core.images import Folder, Image, read_image
+from decision.core.images import Image
 from decision.core.marks import render_with_images
+from decision.core.media import Folder
 from decision.core.prompts import IMAGE_SLOT
 from decision.core.requests import make_request, parse_request
 from decision.core.scores import Temperatures
@@ -143,11 +144,11 @@ def test_a_path_bytes_base64_and_a_pillow_image_give_the_same_pixels(tmp_path):
     (path := tmp_path / "a photo.png").write_bytes(data)
     text = base64.b64encode(data).decode()
     forms = [path, "a photo.png", bytearray(data), text, f"data:image/png;base64,{base64.encodebytes(data).decode()}"]
-    assert {read_image(form, Folder(tmp_path)) for form in forms} == {
-        read_image(base64.urlsafe_b64encode(data).decode(), None)
+    assert {Image.read(form, Folder(tmp_path)) for form in forms} == {
+        Image.read(base64.urlsafe_b64encode(data).decode(), None)
     }
     with PIL.Image.open(path) as picture:
-        assert distance(read_image(picture, None).pixels(), PHOTO) == 0
+        assert distance(Image.read(picture, None).pixels(), PHOTO) == 0
 
 
 def png_header(width, height):
@@ -246,7 +247,8 @@ def test_images_enter_every_hash_and_leave_those_of_text_alone():
     ],
 )
 def test_images_stand_at_their_marks_or_first(state, count, expected):
-    assert render_with_images(FORMATS["startlux"], state, count) == expected.replace("@", IMAGE_SLOT)
+    images = [Image.of_picture(PHOTO)] * count
+    assert render_with_images(FORMATS["startlux"], state, images) == expected.replace("@", IMAGE_SLOT)
 
 
 def test_marks_must_number_the_images_and_no_text_can_hold_a_slot():

@@ -93,8 +93,9 @@ def test_a_state_far_past_the_context_is_refused_by_its_characters_and_so_never_
 # The words around each limit in docs/limits.md. Many limits have the same value, so a bare number would prove nothing.
 STATED_AS = {
     "DEFAULT_CONTEXT_TOKENS": "states no context | {} tokens",
+    "MAX_AUDIO_SECONDS": "(audio.md) | {} seconds",
     "MAX_CHARACTERS_PER_TOKEN": "over {} characters for each of its tokens",
-    "MAX_IMAGES": "Images in a request | {} |",
+    "MAX_IMAGES": "Images and audio clips in a request | {} |",
     "MAX_IMAGE_BYTES": "(images.md) | {} MiB",
     "MAX_IMAGE_PIXELS": " {} pixels",
     "MAX_IMAGE_RATIO": "long side of {} times",

@@ -11,6 +11,7 @@ from tests.support.models import tiny_model
 from tests.support.pictures import cut_short, encoded, filled, noise
 from tests.support.scorers import ColourScorer
 from tests.support.servers import PATIENCE
+from tests.support.sounds import recorded, tune, wire
 
 RED, BLUE = filled("red"), filled("blue", "JPEG")
 COLOUR = {"colour": {"type": "choice", "criteria": {"red": None, "green": None, "blue": None}}}
@@ -97,3 +98,14 @@ def test_a_model_answers_as_in_python_and_its_limits_count_the_image(serve):
     assert answer["probabilities"] == pytest.approx(expected, abs=1e-5)
     assert server.ask("", COLOUR, images=[b64(encoded(noise(0, (1024, 1024)), "JPEG"))]).status_code == 413
     assert server.ask("", COLOUR, images=[b64(cut_short())]).status_code == 422
+
+
+def test_basals_form_takes_clips_and_images_for_a_model_that_hears(serve):
+    clip, decider = recorded(tune()), load(tiny_model("gemma4"))
+    server = serve(decider.scorer)
+    answer = server.ask("Late.", COLOUR, media=[wire("audio", clip), wire("image", RED)]).json()["answers"]["colour"]
+    expected = decider.decide("Late.", COLOUR, images=RED, audio=clip).answers["colour"].probabilities
+    assert answer["probabilities"] == pytest.approx(expected, abs=1e-3)
+    assert server.ask("", COLOUR, media=[wire("audio", recorded(tune(0, 31), kind="FLAC"))]).status_code == 422
+    refused = serve(ColourScorer()).ask("", COLOUR, media=[wire("audio", clip)])
+    assert (refused.status_code, "does not hear audio" in refused.text) == (422, True)

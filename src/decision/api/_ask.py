@@ -22,6 +22,7 @@ def ask(
     questions: str | Sequence[str] | None = None,
     request: str | None = None,
     image: Sequence[str] | None = None,
+    audio: Sequence[str] | None = None,
     **options: Any,
 ) -> Response:
     """Answer questions about one state. ``questions`` is a file, or names some of a trained folder's own."""
@@ -33,9 +34,8 @@ def ask(
         stored, questions = parse_questions(questions, stored), None
         if written or request:
             raise InputError("a list of questions' names goes alone. Leave out the other questions, or the request.")
-    asked = gather_request(state, written, questions, request, image or (), stored=stored)
+    asked = gather_request(state, written, questions, request, image or (), audio or (), stored=stored)
     model = plan(chosen)
-    if asked.images:
-        model.require_images()
+    model.require_media_of(asked)
     with model.load() as decider:
         return or_raise(decider.answer([asked])[0])

@@ -26,21 +26,22 @@ def gather_request(
     questions_file: str | None,
     request_file: str | None,
     images: Sequence[str] = (),
+    audio: Sequence[str] = (),
     *,
     stored: Mapping[str, Question] | None = None,
 ) -> Request:
     """``stored`` are a trained folder's questions, which are asked where no others are."""
-    has_questions = bool(flags) or questions_file is not None
-    if request_file is not None and (state is not None or has_questions or images):
-        raise InputError("--request holds the state, the questions and any images. Give it alone, or leave it out.")
-    is_piped = request_file is None and state is None and not (has_questions or images or sys.stdin.isatty())
+    has_questions, has_media = bool(flags) or questions_file is not None, bool(images or audio)
+    if request_file is not None and (state is not None or has_questions or has_media):
+        raise InputError("--request holds the state, the questions and any media. Give it alone, or leave it out.")
+    is_piped = request_file is None and state is None and not (has_questions or has_media or sys.stdin.isatty())
     if request_file is not None or (is_piped and not stored):
         body = read_document(request_file or "-")
         with located(source_name(request_file or "-")):
             return parse_request(body, Path(request_file or "-").parent, stored=stored)
     if not (has_questions or stored):
         raise InputError('no question was given. Add one such as --choice "team=Which team?|billing,technical".')
-    if state is None and images:
+    if state is None and has_media:
         state = ""  # Not standard input, which in a loop over file names holds the names still to come.
     if state is None and sys.stdin.isatty():
         raise InputError("no state was given. Put the text first, or pipe it in.")
@@ -54,7 +55,7 @@ def gather_request(
     if is_piped and isinstance(value, dict) and "state" in value:
         with located(source_name("-")):
             return parse_request(value, Path(), stored=stored)
-    return make_request(value, questions or None, list(images), stored=stored)
+    return make_request(value, questions or None, list(images), list(audio), stored=stored)
 
 
 def _questions(flags: Sequence[tuple[str, str]], file: str | None) -> dict[str, Question]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decision.backends.text.tokenizer import PromptTokenizer, Tokens
-from decision.core.images import Image
+from decision.core.media import Media
 from decision.core.prompts import Prompt
 from decision.core.scores import log_softmax
 from decision.core.seams import TEXT_ONLY, Backend, Hidden, Layers, Reading, Runtime
@@ -63,6 +63,7 @@ class LocalBackend(Backend):
         self.max_labels = len(label_ids)
         self.runtime = engine.runtime
         self._image_obstacle = image_obstacle
+        self.hears_audio = not image_obstacle and bool(tokenizer.vision and tokenizer.vision.hearing)
         if isinstance(engine, OpenEngine):
             self.layers = Layers(engine.depth, getattr(engine, "pooled", 0))
 
@@ -133,7 +134,7 @@ def shared_length(sequences: Sequence[list[int]]) -> int:
 
 def _groups(prompts: Sequence[Prompt]) -> Iterator[list[Prompt]]:
     group: list[Prompt] = []
-    images: set[Image] = set()  # Their features are in memory together too.
+    images: set[Media] = set()  # Their features are in memory together too.
     size = 0
     for prompt in prompts:
         if len(images.union(prompt.images)) > MAX_IMAGES:

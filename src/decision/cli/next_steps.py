@@ -50,6 +50,7 @@ def batch_command(data: Source, given: DataOptions, *, has_questions: bool = Fal
         questions=None if has_questions else given.questions or origin.questions or ("QUESTIONS" if is_table else None),
         state_columns=origin.state_columns,
         image_columns=origin.image_columns,
+        audio_columns=origin.audio_columns,
         sheet=origin.sheet,
         header_row=origin.header_row,
         encoding=origin.encoding,

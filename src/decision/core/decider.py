@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, overload
 
 from decision.core.answers import Answer, Notice, Response, Usage, answer_of
+from decision.core.audio import AudioSource
 from decision.core.automation import UNCERTIFIED, Automation, objections
 from decision.core.calibration import Calibration, no_calibration
 from decision.core.images import ImageSource
@@ -18,8 +19,9 @@ from decision.support.values import Json
 
 Questions: TypeAlias = Mapping[str, Question | Mapping[str, Any]]
 Images: TypeAlias = ImageSource | Sequence[ImageSource] | None
+Audio: TypeAlias = AudioSource | Sequence[AudioSource] | None
 Wanted: TypeAlias = Questions | Sequence[str] | None  # Names, or None for all, of a trained folder's questions.
-Asked: TypeAlias = tuple[Json, Wanted] | tuple[Json, Wanted, Images]
+Asked: TypeAlias = tuple[Json, Wanted] | tuple[Json, Wanted, Images] | tuple[Json, Wanted, Images, Audio]
 
 _WINDOW = 256  # Requests whose prompts are in memory at once.
 _WINDOW_BYTES = 128 * 2**20  # And the images that they hold.
@@ -51,12 +53,12 @@ class Decider:
     def model(self) -> str:
         return self.scorer.info.name
 
-    def decide(self, state: Json, questions: Wanted = None, *, images: Images = None) -> Response:
-        """Answer every question about one state, and any images: paths, files' bytes or Pillow images.
+    def decide(self, state: Json, questions: Wanted = None, *, images: Images = None, audio: Audio = None) -> Response:
+        """Answer every question about one state, and any images or audio clips: paths, files' bytes or Pillow images.
 
         A trained folder has its own questions: leave ``questions`` out for all of them, or list some by name.
         """
-        return or_raise(self.answer([make_request(state, questions, images, stored=self.questions)])[0])
+        return or_raise(self.answer([make_request(state, questions, images, audio, stored=self.questions)])[0])
 
     @overload
     def decide_batch(self, requests: Iterable[Asked], *, return_errors: Literal[False] = False) -> list[Response]: ...
@@ -65,7 +67,7 @@ class Decider:
     def decide_batch(self, requests: Iterable[Asked], *, return_errors: bool) -> list[Response | DecisionError]: ...
 
     def decide_batch(self, requests: Iterable[Asked], *, return_errors: bool = False) -> list[Any]:
-        """Answer ``(state, questions)`` pairs or ``(state, questions, images)`` triples, in order.
+        """Answer ``(state, questions)`` pairs in order. Images may follow in each, and after those audio.
 
         A request that fails raises its error, or with ``return_errors`` leaves the error in its place.
         """
@@ -160,7 +162,7 @@ def _windows(pairs: Iterable[object], stored: Mapping[str, Question]) -> Iterato
 
 
 def _request_or_error(pair: object, stored: Mapping[str, Question]) -> Request | DecisionError:
-    if not isinstance(pair, tuple | list) or len(pair) not in (2, 3):
+    if not isinstance(pair, tuple | list) or len(pair) not in (2, 3, 4):
         return InputError(f"expected a (state, questions) pair or (state, questions, images), not {quote(pair)}.")
     try:
         return make_request(*pair, stored=stored)

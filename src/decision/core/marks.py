@@ -1,7 +1,9 @@
-"""Where a request's images stand in its state."""
+"""Where a request's images and audio clips stand in its state."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
+from decision.core.audio import Clip
+from decision.core.media import Media
 from decision.core.prompts import IMAGE_SLOT, PromptFormat
 from decision.support.errors import InputError
 from decision.support.values import Json, is_blank
@@ -30,17 +32,21 @@ def check_marks(state: Json, images: int) -> None:
         raise InputError(f"it has {found}. Write one for each image, or none to put the images first.", ("state",))
 
 
-def leading_slots(images: int, slot: str) -> str:
-    return slot if images == 1 else "\n".join(f"Image {number}: {slot}" for number in range(1, images + 1))
+def leading_slots(media: Sequence[str], slot: str) -> str:
+    """``media`` has each one's kind. Several are numbered, each kind by itself."""
+    lines = (f"{kind} {media[: at + 1].count(kind)}: {slot}" for at, kind in enumerate(media))
+    return slot if len(media) == 1 else "\n".join(lines)
 
 
-def render_with_images(prompt_format: PromptFormat, state: Json, images: int) -> str:
-    """The state as the format writes it, with a slot for each image: at its mark, or else ahead of the text."""
-    if not images:
-        return prompt_format.render_state(state)
+def render_with_images(prompt_format: PromptFormat, state: Json, media: Sequence[Media]) -> str:
+    """The state as the format writes it, with a slot for each image at its mark. The rest go ahead of the text."""
     if prompt_format.images_lead:
-        return IMAGE_SLOT * images + prompt_format.render_state(state)
-    if count_marks(state):
-        return prompt_format.render_state(map_texts(state, lambda text: text.replace(MARK, IMAGE_SLOT)))
-    slots = leading_slots(images, IMAGE_SLOT)
+        return IMAGE_SLOT * len(media) + prompt_format.render_state(state)
+    leading = ["Audio" if isinstance(item, Clip) else "Image" for item in media]
+    if "Image" in leading and count_marks(state):
+        leading = [kind for kind in leading if kind != "Image"]
+        state = map_texts(state, lambda text: text.replace(MARK, IMAGE_SLOT))
+    if not leading:
+        return prompt_format.render_state(state)
+    slots = leading_slots(leading, IMAGE_SLOT)
     return slots if is_blank(state) else f"{slots}\n\n{prompt_format.render_state(state)}"

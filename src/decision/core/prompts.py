@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Literal, Self, TypeAlias
 
-from decision.core.images import Image
+from decision.core.media import Media
 from decision.core.questions import Option, Question
 from decision.support.values import Json
 
 LETTERS = tuple(ascii_uppercase)
-IMAGE_SLOT = "\ud800"  # An image's place in a message. It is no Unicode character, so no user's text can hold it.
+IMAGE_SLOT = "\ud800"  # An image's or clip's place. It is no Unicode character, so no user's text can hold it.
 
 # How a checkpoint was trained to see options. "both ways" adds each order's reverse, and averages probabilities where
 # the others average their logarithms. "no first" turns a noul round.
@@ -29,7 +29,7 @@ class Prompt:
     messages: tuple[Message, ...]
     labels: tuple[str, ...]  # The texts whose logits are read, one an option.
     answer_prefix: str = ""  # What the model has already "said" when the label is read.
-    images: tuple[Image, ...] = ()  # One for each slot in the messages. The scorer adds them, not the format.
+    images: tuple[Media, ...] = ()  # An image or a clip for each slot. The scorer adds them, not the format.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -31,6 +31,11 @@ def no_images(model: str, obstacle: str) -> InputError:
     return InputError(f"{model} {obstacle}, so it cannot be asked about images. {remedy}", ("images",))
 
 
+def no_audio(model: str) -> InputError:
+    remedy = "Leave it out, or use a Gemma 4 checkpoint with an audio config, such as E2B, in PyTorch."
+    return InputError(f"{model} does not hear audio. {remedy}", ("audio",))
+
+
 @dataclass(frozen=True, slots=True)
 class Scored:
     """A scorer's result for one request."""
@@ -70,6 +75,7 @@ class ScorerInfo:
     members: tuple[str, str] | None = None  # The names of a cascade's two models.
     members_calibrated_on: frozenset[str] = frozenset()  # State hashes of the rows that gave those their temperatures.
     uncalibrated: Notice | None = None  # For answers without a head or a calibration, where raw scores only rank.
+    hears_audio: bool = False
 
 
 class Scorer(ABC):
@@ -96,6 +102,8 @@ class Scorer(ABC):
             return InputError(
                 f"{self.info.name} cannot be offered 'None of the above'. {remedy}", ("questions", asking[0])
             )
+        if request.has_audio and not self.info.hears_audio:
+            return no_audio(self.info.name)
         obstacle = self.image_obstacle() if request.images else None
         return no_images(self.info.name, obstacle) if obstacle else None
 
@@ -155,6 +163,7 @@ class Backend(ABC):
     max_labels: int  # How many labels one prompt may have.
     runtime: Runtime
     concurrency: int = 1  # The prompts that it takes to keep all of its connections busy.
+    hears_audio = False
     layers: Layers | None = None  # None where hidden states are out of reach.
 
     @abstractmethod

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from itertools import chain, groupby
 
 from decision.datasets.answer_columns import answer_columns
-from decision.datasets.images import NO_IMAGES, cell_images, guess_image_columns, is_file_column
+from decision.datasets.images import (
+    NO_IMAGES,
+    cell_images,
+    guess_image_columns,
+    holds_audio,
+    is_file_column,
+    is_recording_column,
+)
 from decision.datasets.labels import Labels, fold_name
 from decision.datasets.names import CODE, find_column
 from decision.datasets.options import NO_GROUP, DataOptions
@@ -32,15 +39,16 @@ class Layout:
     group: str | None
     labels: Mapping[str, str]  # Columns, by question name.
     images: tuple[str, ...] = ()
+    audio: tuple[str, ...] = ()
 
     @property
     def used(self) -> set[str | None]:
-        return {*self.state.values(), *self.images, self.id, self.group, *self.labels.values()}
+        return {*self.state.values(), *self.images, *self.audio, self.id, self.group, *self.labels.values()}
 
     def __str__(self) -> str:
         roles: dict[str, Iterable[str | None]]
-        roles = {"state": self.state.values(), "images": self.images, "id": [self.id], "group": [self.group]}
-        roles["labels"] = self.labels.values()
+        roles = {"state": self.state.values(), "images": self.images, "audio": self.audio}
+        roles |= {"id": [self.id], "group": [self.group], "labels": self.labels.values()}
         shown = {role: " + ".join(quote(name) for name in names if name) for role, names in roles.items()}
         return ", ".join(f"{role} from {names}" for role, names in shown.items() if names)
 
@@ -51,6 +59,8 @@ def check_request_flags(keys: Collection[str], options: DataOptions) -> None:
         raise InputError("--state-column: rows with their own questions are read by their 'state'. Leave it out.")
     if set(options.image_columns) - {"images", NO_IMAGES}:
         raise InputError("--image-column: rows with their own questions are read by their 'images'. Leave it out.")
+    if set(options.audio_columns) - {"audio", NO_IMAGES}:
+        raise InputError("--audio-column: rows with their own questions are read by their 'audio'. Leave it out.")
     group = None if options.group_column == NO_GROUP else options.group_column
     named = [("--id-column", options.id_column), ("--group-column", group)]
     for flag, name in (*named, *(("--label", column) for column in options.labels.values())):
@@ -84,6 +94,10 @@ def choose_layout(rows: Rows, sample: Sample, asked: Mapping[str, Labels], optio
     taken = {*named.values(), *labels.values(), *state.values(), *answers}
     free = [column for column in columns if not any(_is_inside(each, column, rows) for each in taken)]
 
+    audio = tuple(flagged("--audio-column", name) for name in options.audio_columns if name != NO_IMAGES)
+    sounds = [column for column in free if holds_audio(row.get(column) for row in sample)]
+    recordings = [column for column in sounds if is_recording_column(fold_name(column))]
+    free = [column for column in free if column not in (*audio, *recordings)]
     if options.image_columns:
         images = tuple(flagged("--image-column", name) for name in options.image_columns if name != NO_IMAGES)
     else:
@@ -91,12 +105,19 @@ def choose_layout(rows: Rows, sample: Sample, asked: Mapping[str, Labels], optio
         has_words = bool(state) or has_text([column for column in free if not is_file_column(keys[column])], sample)
         images = guess_image_columns(keys, sample, has_text=has_words)
     free = [column for column in free if column not in images]
+    if sounds and not options.audio_columns:
+        # Beside a transcript, a recording may only say where that came from.
+        if len(recordings) == 1 and not (state or images or has_text(free, sample)):
+            audio = (recordings[0],)
+        else:
+            remedy = "To play it, name it with --audio-column."
+            logger.warning("%s seems to hold audio, which the model does not hear. %s", quote(sounds[0]), remedy)
     group = _guess_group(free, sample) if options.group_column is None else None
     if options.group_column and options.group_column != NO_GROUP:
         group = flagged("--group-column", options.group_column)
     key = flagged("--id-column", options.id_column) if options.id_column else _guess_id(rows, free, sample)
     free = [column for column in free if column not in (key, group) and fold_name(column) != "group"]
-    layout = Layout(state or _text_beside(images, free, sample, asked), key, group, labels, images)
+    layout = Layout(state or _text_beside((*images, *audio), free, sample, asked), key, group, labels, images, audio)
     _refuse_repeated(layout, rows, options)
     return layout
 
@@ -141,7 +162,7 @@ def _holds_gold(column: str, sample: Sample, questions: Collection[str]) -> bool
 
 
 def _text_beside(images: Sequence[str], free: Sequence[str], sample: Sample, asked: Collection[str]) -> dict[str, str]:
-    """The guess of the state's columns, of which a table of images needs none."""
+    """The guess of the state's columns, of which a table of images or clips needs none."""
     pictured = any(cell_images(row.get(column)) for column in images for row in sample)
     if has_text(free, sample) or (free and not pictured) or not images:
         return guess_state(free, sample, asked)

@@ -1,22 +1,25 @@
-"""Images in a table: which columns hold them, and what a cell names."""
+"""Images and audio clips in a table: which columns hold them, and what a cell names."""
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from decision.core.images import is_inline, is_url
+from decision.core.audio import is_audio
+from decision.core.images import Image
+from decision.core.media import is_url
 from decision.datasets.rows import cell_text, is_image_file
 from decision.support.errors import InputError, quote
 from decision.support.values import is_blank, parse_json
 
 logger = logging.getLogger(__name__)
 
-NO_IMAGES = "none"  # As --image-column.
+NO_IMAGES = "none"  # As --image-column or --audio-column.
 
 # Only names for the thing itself. A "mask" or an "annotated image" could give a label away.
 _PICTURE_NAME = re.compile(r"(image|img|photo|picture|screenshot|scan)s?( ?(path|file|file ?name|url)s?| ?\d+)?")
+_RECORDING_NAME = re.compile(r"(audio|recording|clip|voicemail|call|sound|speech|wav)s?( ?(path|file|file ?name)s?)?")
 _FILE_NAME = re.compile(r"file( ?name| ?path)?|path")
 _FILE = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|hei[cf])(['\"]\s*\])?$", re.IGNORECASE)
 _NO_IMAGE = {"-", "–", "—", "n/a", "#n/a", "na", "nan", "none", "null"}
@@ -46,8 +49,18 @@ def guess_image_columns(
     return tuple(chosen)
 
 
+def holds_audio(cells: Iterable[Any]) -> bool:
+    """Whether most of a column's values are sound files, or their names."""
+    items = [item for cell in cells for item in cell_images(cell)]
+    return 2 * sum(is_audio(item) and not (isinstance(item, str) and is_url(item)) for item in items) > len(items)
+
+
 def is_picture_column(key: str) -> bool:
     return bool(_PICTURE_NAME.fullmatch(key))
+
+
+def is_recording_column(key: str) -> bool:
+    return bool(_RECORDING_NAME.fullmatch(key)) or is_file_column(key)
 
 
 def is_file_column(key: str) -> bool:
@@ -55,7 +68,7 @@ def is_file_column(key: str) -> bool:
 
 
 def cell_images(cell: Any) -> list[object]:
-    """What ``read_image`` takes, for each of a cell's images: one, a list, or a JSON list as text."""
+    """What ``Media.read`` takes, for each of a cell's images or clips: one, a list, or a JSON list as text."""
     if is_blank(cell) or (isinstance(cell, float) and not cell_text(cell)):
         return []
     if isinstance(cell, str):
@@ -78,5 +91,5 @@ def holds_assets(value: object) -> bool:
 
 def _is_image(cell: object) -> bool:
     if isinstance(cell, str):
-        return is_inline(cell) or (bool(_FILE.search(cell[-20:])) and not is_url(cell))
+        return Image.is_inline(cell) or (bool(_FILE.search(cell[-20:])) and not is_url(cell))
     return is_image_file(cell)

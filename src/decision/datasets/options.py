@@ -15,14 +15,15 @@ ONLY_QUESTION = ""  # In ``labels``, stands for the name of a questions file's o
 NO_GROUP = "none"  # As ``group_column``.
 NO_HEADER = "none"  # As ``header_row``.
 _OF_THE_MODEL = ("recipe", "stored_questions")
-_REPEATABLE = ("state_column", "image_column", "label")
+_REPEATABLE = ("state_column", "image_column", "audio_column", "label")
 
 
 @dataclass(frozen=True, kw_only=True)
 class DataOptions:
     questions: str | None = None  # A JSON or YAML file, for the rows that carry no questions of their own.
-    state_columns: tuple[str, ...] = ()  # Several make an object. This and the next four override the guess.
+    state_columns: tuple[str, ...] = ()  # Several make an object. This and the next five override the guess.
     image_columns: tuple[str, ...] = ()
+    audio_columns: tuple[str, ...] = ()
     id_column: str | None = None
     group_column: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)  # Columns, by question name.
@@ -43,7 +44,7 @@ class DataOptions:
     @property
     def named_columns(self) -> list[str]:
         """Every column or dotted path that a flag or the state recipe names."""
-        optional = (name for name in (*self.image_columns, self.group_column) if name != "none")
+        optional = (name for name in (*self.image_columns, *self.audio_columns, self.group_column) if name != "none")
         stored = self.recipe.columns if self.recipe else ()
         return [
             name for name in (*self.state_columns, *stored, *optional, self.id_column, *self.labels.values()) if name
@@ -52,15 +53,17 @@ class DataOptions:
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> Self:
         """From the keywords that are named like the flags, which are removed. A repeatable one is a list or a name."""
-        states, images, pairs = (_listed(keywords.pop(name, None)) for name in _REPEATABLE)
+        states, images, audio, pairs = (_listed(keywords.pop(name, None)) for name in _REPEATABLE)
         given = {each.name: keywords.pop(each.name) for each in fields(cls) if each.name in keywords}
-        return cls(**{"state_columns": states, "image_columns": images, "labels": _labels(pairs), **given})
+        columns = {"state_columns": states, "image_columns": images, "audio_columns": audio}
+        return cls(**{**columns, "labels": _labels(pairs), **given})
 
     def keywords(self) -> dict[str, Any]:
         """What ``take`` makes these options from."""
         pairs = ["=".join(filter(None, pair)) for pair in self.labels.items()]
         flags = {"state_columns": ("state_column", list(self.state_columns)), "labels": ("label", pairs)}
         flags["image_columns"] = "image_column", list(self.image_columns)
+        flags["audio_columns"] = "audio_column", list(self.audio_columns)
         return dict(flags.get(name, (name, value)) for name, value in vars(self).items() if name not in _OF_THE_MODEL)
 
 
@@ -100,6 +103,7 @@ class Origin:
     questions: str | None = None
     state_columns: tuple[str, ...] = ()
     image_columns: tuple[str, ...] = ()
+    audio_columns: tuple[str, ...] = ()
     sheet: str | None = None
     header_row: int | str | None = None
     encoding: str | None = None
@@ -112,6 +116,7 @@ class Origin:
             questions=_file(options.questions),
             state_columns=options.state_columns,
             image_columns=options.image_columns,
+            audio_columns=options.audio_columns,
             sheet=options.sheet,
             header_row=options.header_row,
             encoding=options.encoding,

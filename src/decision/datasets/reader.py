@@ -12,14 +12,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from decision.core.images import Folder
+from decision.core.media import Folder
 from decision.core.questions import Question, with_none_settings
-from decision.core.requests import Request, parse_state, with_wire_images
+from decision.core.requests import Request, holds_media, parse_state, with_audio, with_wire_images
 from decision.datasets import shapes
 from decision.datasets.answer_columns import answer_columns, as_table_row
 from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.columns import Layout, check_request_flags, choose_layout, point_out_labels
-from decision.datasets.images import NO_IMAGES, cell_images, holds_assets, is_picture_column
+from decision.datasets.images import NO_IMAGES, cell_images, holds_assets, holds_audio, is_picture_column
 from decision.datasets.labels import fold_name
 from decision.datasets.model_labels import model_labelled
 from decision.datasets.options import NO_GROUP, DataOptions
@@ -71,6 +71,7 @@ class CaseReader:
         self._options = options
         self._labelled = labelled
         self._folder = Folder(folder, confined=not options.image_columns)
+        self._audio_folder = Folder(folder, confined=not options.audio_columns)
         self._paths = [name for name in options.named_columns if "." in name]
         self._guessed_from: set[str] = set()
         self._pool = shapes.QuestionPool(questions)
@@ -109,11 +110,12 @@ class CaseReader:
 
     def skim(self) -> Iterator[Entry]:
         """Like iterating, but where every row is asked alike, the first good row's case stands for all after it."""
-        is_uniform = self.rows.columns and {"questions", "question", "assets"}.isdisjoint(self.rows.columns)
+        is_uniform = self.rows.columns and {"questions", "question", "assets", "media"}.isdisjoint(self.rows.columns)
         records = self._records()
         for entry in self._entries(records):
             yield entry
-            if is_uniform and self.layout and not self.layout.images and isinstance(entry.case, Case):
+            is_text = self.layout and not (self.layout.images or self.layout.audio)
+            if is_uniform and is_text and isinstance(entry.case, Case):
                 yield from (Entry(record, entry.case, None, in_table=True) for record in records)
                 return
 
@@ -151,8 +153,10 @@ class CaseReader:
         row = record.fields
         asked, inside = shapes.own_questions(row, self._pool)
         request = Request(parse_state(shapes.own_state(row)), with_none_settings(asked.questions, row))
-        if "image" in row or "images" in row or "assets" in row:
+        if "image" in row or "images" in row or "assets" in row or "media" in row:
             request = self._with_images(request, row, ("image", "images"))
+        if "audio" in row and ("audio" in self._options.audio_columns or holds_audio([row["audio"]])):
+            request = self._with_audio(request, row, ("audio",))
         if not self._labelled:
             return Case(name, record.place, request)
         _refuse_allow_none(request.questions)
@@ -175,6 +179,8 @@ class CaseReader:
             self._guessed_from = set(row)
         request = Request(parse_state(self._table_state(row, layout)), self._asked.questions)
         request = self._with_images(request, row, self._image_columns(row, layout))
+        if layout.audio:
+            request = self._with_audio(request, row, layout.audio)
         if (
             request.state == ""
             and not request.images
@@ -199,14 +205,25 @@ class CaseReader:
     def _with_images(self, request: Request, row: Fields, columns: tuple[str, ...]) -> Request:
         images = [image for column in columns for image in cell_images(row.get(column))]
         assets = row["assets"] if holds_assets(row.get("assets")) else None
-        if not (images or assets) or self._options.image_columns == (NO_IMAGES,):
+        if self._options.image_columns == (NO_IMAGES,):
+            images, assets = [], None
+        if media := row["media"] if holds_media(row.get("media")) else None:
+            flags = {"image": self._options.image_columns, "audio": self._options.audio_columns}
+            left_out = [kind for kind, columns in flags.items() if columns == (NO_IMAGES,)]
+            items = media if isinstance(media, list) else [media]
+            media = [item for item in items if not (isinstance(item, dict) and item.get("type") in left_out)]
+        if not (images or assets or media):
             return request
         try:
-            return with_wire_images(request, {"images": images, "assets": assets}, self._folder)
+            return with_wire_images(request, {"images": images, "assets": assets, "media": media}, self._folder)
         except InputError as error:
-            if self._options.image_columns:
+            if self._options.image_columns or media:
                 raise
             raise type(error)(f"{error.message} For the text alone, pass --image-column none.", error.path) from None
+
+    def _with_audio(self, request: Request, row: Fields, columns: tuple[str, ...]) -> Request:
+        clips = [clip for column in columns for clip in cell_images(row.get(column))]
+        return with_audio(request, None if self._options.audio_columns == (NO_IMAGES,) else clips, self._audio_folder)
 
     def _image_columns(self, row: Fields, layout: Layout) -> tuple[str, ...]:
         """A JSON row has no header, and a key that the first rows lacked was never guessed at."""
@@ -218,7 +235,7 @@ class CaseReader:
 
     def _table_state(self, row: Fields, layout: Layout) -> object:
         if not any(column in row for column in layout.state.values()):
-            if not layout.state or any(row.get(column) for column in layout.images):
+            if not layout.state or any(row.get(column) for column in (*layout.images, *layout.audio)):
                 return ""
             missing = " or ".join(map(quote, layout.state.values()))
             raise InputError(f"the row has no {missing}, which is the state of the others.")

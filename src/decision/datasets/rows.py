@@ -10,6 +10,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
+from decision.core.audio import is_audio
 from decision.support.errors import InputError
 
 _ABSENT = object()
@@ -71,6 +72,8 @@ def cell_text(value: object) -> str:
         return str(value.date())
     if isinstance(value, list | tuple | dict):
         return json.dumps(cell_json(value), ensure_ascii=False)
+    if isinstance(value, bytes) and is_audio(value):
+        return f"(audio of {len(value):,} bytes)"
     if isinstance(value, bytes):
         return (
             f"(an image of {len(value):,} bytes)" if is_image_file(value) else value.decode(errors="backslashreplace")

@@ -19,7 +19,8 @@ class Survey:
     questions: tuple[str, ...]  # Every name that some row asks.
     overflowed: bool  # Whether there were more columns or questions than these.
     first: Rows  # How the first file is laid out. Its records are spent.
-    first_image: str | None  # The place of the first row that has one.
+    first_image: str | None  # The place of the first row that has one, or a clip.
+    first_clip: str | None
 
 
 def survey_rows(readers: Iterable[CaseReader], notice: Callable[[Entry], None]) -> Survey:
@@ -29,7 +30,7 @@ def survey_rows(readers: Iterable[CaseReader], notice: Callable[[Entry], None]) 
     count, overflowed = 0, False
     fault: InputError | None = None
     files: list[Rows] = []
-    first_image = None
+    first_image = first_clip = None
     for reader in readers:
         files.append(reader.rows)
         columns |= {column: set() for column in reader.rows.columns if column not in columns}
@@ -44,9 +45,10 @@ def survey_rows(readers: Iterable[CaseReader], notice: Callable[[Entry], None]) 
             else:
                 questions |= dict.fromkeys(entry.case.request.questions)
                 first_image = first_image or (entry.case.place if entry.case.request.images else None)
+                first_clip = first_clip or (entry.case.place if entry.case.request.has_audio else None)
     if fault and not questions:
         raise InputError(f"no row can be answered. The first: {fault}") if count > 1 else fault
-    return Survey(count, columns, tuple(questions), overflowed, files[0], first_image)
+    return Survey(count, columns, tuple(questions), overflowed, files[0], first_image, first_clip)
 
 
 def _note_kinds(columns: dict[str, set[type]], fields: Mapping[str, object]) -> None:

@@ -10,7 +10,8 @@ from typing import Any
 from decision.core.calibration import Calibration, no_calibration
 from decision.core.decider import Decider
 from decision.core.provenance import CascadeStep
-from decision.core.seams import Scorer, no_images
+from decision.core.requests import Request
+from decision.core.seams import Scorer, no_audio, no_images
 from decision.datasets.cases import Case
 from decision.loading.calibrations import CalibrationFile
 from decision.loading.cascade import member_options
@@ -47,9 +48,23 @@ class ModelPlan:
             remedy = "For a table's text alone, pass --image-column none."
             raise InputError(f"{place}: {error.message} {remedy}") if place else error
 
+    def require_audio(self, place: str | None = None) -> None:
+        """Refuse a model that cannot hear audio. ``place`` is that of a data file's first clip."""
+        if not self.scorer.hears_audio:
+            error = no_audio(self.members[-1].name)
+            remedy = "For a table's text alone, pass --audio-column none."
+            raise InputError(f"{place}: {error.message} {remedy}") if place else error
+
+    def require_media_of(self, request: Request, place: str | None = None) -> None:
+        if request.has_audio:
+            self.require_audio(place)
+        if request.images:
+            self.require_images(place)
+
     def require_images_of(self, cases: Iterable[Case]) -> None:
-        if pictured := next((case for case in cases if case.request.images), None):
-            self.require_images(pictured.place)
+        """And their audio."""
+        for case in cases:
+            self.require_media_of(case.request, case.place)
 
     def load(self) -> Decider:
         with ExitStack() as opened:  # The scorer may have started a server.
@@ -109,6 +124,7 @@ class _CascadePlan(ScorerPlan):
         """``step`` is the cascade as it was calibrated, if it was."""
         self.options, self._first, self._second, self._step = options, first, second, step
         self.image_obstacle = second.scorer.image_obstacle  # It answers whatever the first model refuses.
+        self.hears_audio = second.scorer.hears_audio
 
     def open(self) -> Scorer:
         with ExitStack() as opened:

@@ -62,6 +62,7 @@ class CascadeScorer(Scorer):
             checks_none=other.checks_none,  # What the first refuses goes on.
             members=(one.name, other.name),
             members_calibrated_on=frozenset(first.fitted_on + second.fitted_on),
+            hears_audio=other.hears_audio,
         )
         self._first = first
         self._second = second

@@ -91,7 +91,7 @@ class StateReader:
         if isinstance(self.scorer, EmbeddingScorer):
             return Prompt((Message("user", state_text(request.state)),), ())
         prompt_format = self.scorer.readout.format
-        text = render_with_images(prompt_format, request.state, len(request.images))
+        text = render_with_images(prompt_format, request.state, request.images)
         if layer <= self.layers.pooled:
             return Prompt((Message("user", text),), ())
         return replace(prompt_format.render(text, question, ()), images=request.images)

@@ -78,7 +78,12 @@ class LetterScorer(Scorer):
     ) -> None:
         """``of_model`` gives the provenance of the model alone, and is called only when that is wanted."""
         self.info = ScorerInfo(
-            name, backend.runtime, backend.concurrency, temperatures, checks_none=readout.format.offers_none
+            name,
+            backend.runtime,
+            backend.concurrency,
+            temperatures,
+            checks_none=readout.format.offers_none,
+            hears_audio=backend.hears_audio,
         )
         self.backend = backend
         self.readout = readout
@@ -160,7 +165,7 @@ class LetterScorer(Scorer):
     def _render_state(self, request: Request) -> str:
         if refusal := self.refusal(request):
             raise refusal
-        state = render_with_images(self.readout.format, request.state, len(request.images))
+        state = render_with_images(self.readout.format, request.state, request.images)
         prompts = 0
         for name, question in request.questions.items():
             with within("questions", name):

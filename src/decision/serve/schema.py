@@ -38,6 +38,11 @@ class Asset(BaseModel):
     part: str | None = Field(None, description="In a multipart body, the name of the part that holds the image.")
 
 
+class MediaItem(BaseModel):
+    type: Literal["image", "audio"]
+    data: str = Field(description="Base64 or a data URI.")
+
+
 class SystemOneRequest(BaseModel):
     state: Content = Field(description="What the questions are about.", examples=["I was charged twice."])
     questions: dict[str, ChoiceQuestion | NoulQuestion | ScoreQuestion] = Field(
@@ -53,6 +58,9 @@ class SystemOneRequest(BaseModel):
     )
     assets: dict[str, Asset] | None = Field(
         None, max_length=MAX_IMAGES, description="In place of `images`: each goes wherever the state has its key."
+    )
+    media: list[MediaItem] | None = Field(
+        None, max_length=MAX_IMAGES, description="In place of `images`: images and audio clips, in this order."
     )
 
 

@@ -88,7 +88,7 @@ def _lesson(model: LetterModel, example: Example, orders: list[list[int]]) -> Le
         fault = f"{model.checkpoint.name} is a decider checkpoint with isolated levels, whose scores LoRA cannot train"
         raise InputError(f"{example.place}: {fault}. Leave the score questions out, or train a head.")
     images = example.request.images
-    state = render_with_images(prompt_format, example.request.state, len(images))
+    state = render_with_images(prompt_format, example.request.state, images)
     prompts = [prompt_format.render(state, question, [question.options[i] for i in order]) for order in orders]
     encoded = model.tokenizer.encode([replace(prompt, images=images) for prompt in prompts])
     with located(example.place):

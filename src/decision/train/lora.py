@@ -15,6 +15,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from decision.backends.pytorch.adapters import float_placement, require_peft
+from decision.core.images import Image
 from decision.core.provenance import Provenance
 from decision.core.seams import no_images
 from decision.loading.adapter_folder import Description, write_lora
@@ -127,7 +128,8 @@ def train_lora(
         as_asked(model, example)  # A row that is too long is refused now, not an hour from now.
     for image, place in {image: each.place for each in pictured for image in each.request.images}.items():
         with located(place):
-            image.pixels()  # And so is a damaged image.
+            if isinstance(image, Image):
+                image.pixels()  # And so is a damaged image.
     examples.sort(key=lambda each: digest([each.request.evidence, each.question.fingerprint, each.label]))
     steps = settings.steps or -(-_EPOCHS * len(examples) // _EXAMPLES_A_STEP)
     learning_rate = settings.learning_rate or _LEARNING_RATE

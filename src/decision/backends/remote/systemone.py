@@ -33,7 +33,7 @@ def _as_images(state: Json, images: Sequence[str]) -> Mapping[str, object]:
 
 def _as_assets(state: Json, images: Sequence[str]) -> Mapping[str, object]:
     if not count_marks(state):
-        lead = leading_slots(len(images), MARK)
+        lead = leading_slots(["Image"] * len(images), MARK)
         state = lead if is_blank(state) else f"{lead}\n\n{state}" if isinstance(state, str) else [lead, state]
     names = [f"<image:{secrets.token_hex(16)}>" for _ in images]
     unused = iter(names)

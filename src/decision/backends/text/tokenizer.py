@@ -57,7 +57,9 @@ class PromptTokenizer:
     def text(self, prompt: Prompt, spell: Callable[[str], str] = str) -> str:
         messages = [replace(message, content=spell(message.content)) for message in prompt.messages]
         text = self.template.render(messages) + prompt.answer_prefix
-        return text.replace(IMAGE_SLOT, "".join(self.vision.markup)) if self.vision else text
+        for markup in self._markups(prompt):
+            text = text.replace(IMAGE_SLOT, "".join(markup), 1)
+        return text
 
     def encode(self, prompts: Sequence[Prompt]) -> list[Tokens | LimitError]:
         """Each prompt's tokens, or the error for one that is too long. Nothing is ever cut."""
@@ -92,6 +94,10 @@ class PromptTokenizer:
             ids.append(tokens[-1])
         return ids
 
+    def _markups(self, prompt: Prompt) -> list[tuple[str, ...]]:
+        """The control tokens for each of its images and clips."""
+        return [self.vision.sense_for(item).markup for item in prompt.images] if self.vision else []
+
     def _encode(self, texts: list[str], add_special: bool) -> list[list[int]]:
         if self._rust is None:
             return [self.raw.encode(text, add_special_tokens=add_special) for text in texts]
@@ -101,7 +107,7 @@ class PromptTokenizer:
         warnings = []
         # Counting also catches what only becomes a control token once normalised, and any unknown token.
         own = self._own_controls(tuple(message.role for message in prompt.messages), prompt.answer_prefix)
-        own += len(prompt.images) * len(self.vision.markup) if self.vision else 0
+        own += sum(map(len, self._markups(prompt)))
         spelled = any(self.control.spelled_in(message.content) for message in prompt.messages)
         if len(ids) <= self.context.limit and (spelled or self._count_controls(ids) != own):
             ids, unreadable = self._encode_as_text(prompt)

@@ -1,16 +1,16 @@
-"""The table of model families that read images, and why a checkpoint does not."""
+"""The table of model families that read images, and some also audio, and why a checkpoint does not."""
 
 from typing import Any
 
 from decision.backends.checkpoint import Checkpoint
-from decision.backends.vision.family import Pictured, Span, Vision
+from decision.backends.vision.family import Pictured, Sense, Span, Vision
 from decision.backends.vision.gemma4 import Gemma4Vision, UnifiedGemma4Vision
 from decision.backends.vision.qwen import QwenVision
 from decision.backends.vision.smol import SmolVision
 from decision.core.seams import TEXT_ONLY
 from decision.support.errors import quote
 
-__all__ = ["Pictured", "SmolVision", "Span", "Vision", "find_vision"]
+__all__ = ["Gemma4Vision", "Pictured", "Sense", "SmolVision", "Span", "Vision", "find_vision"]
 
 _PREPROCESSORS = ("preprocessor_config.json", "processor_config.json")
 _FAMILIES: dict[str, type[Vision]] = {
@@ -33,6 +33,9 @@ def find_vision(checkpoint: Checkpoint, config: Any, tokenizer: Any) -> Vision |
     if not any((checkpoint.folder / name).is_file() for name in _PREPROCESSORS):
         return f"has no {_PREPROCESSORS[0]}"
     added = tokenizer.get_added_vocab()
-    if not added.keys() >= set(vision.markup) or vision.token_id not in map(added.get, vision.markup):
+    if not vision.fits(added):
         return "has a tokenizer without its config's image tokens"
+    if vision.hearing_class and checkpoint.config.get("audio_config"):
+        hearing = vision.hearing_class(checkpoint, config)
+        vision.hearing = hearing if hearing.fits(added) else None
     return vision

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from decision.backends.vision.family import Vision
+from decision.backends.vision.gemma4_audio import Gemma4Hearing, UnifiedGemma4Hearing
 from decision.core.images import Image
 
 
@@ -13,6 +14,7 @@ class Gemma4Vision(Vision):
 
     markup = ("<|image>", "<|image|>", "<image|>")
     tower_prefix = "model.vision_tower."
+    hearing_class = Gemma4Hearing
     features_suffice = False  # Its layers' own inputs and its masks also depend on where the images are.
 
     def token_count(self, image: Image) -> int:
@@ -60,6 +62,7 @@ class UnifiedGemma4Vision(Gemma4Vision):
     """Each token's square of pixels is projected as it is."""
 
     tower_prefix = "model.vision_embedder."
+    hearing_class = UnifiedGemma4Hearing
     stored_names: ClassVar[Mapping[str, str]] = {"vision_embedder.multimodal_embedder.": "embed_vision."}
 
     def modules(self) -> dict[str, Any]:

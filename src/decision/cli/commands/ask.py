@@ -15,6 +15,7 @@ from decision.support.shell import shell_word
     flag("questions", str, "FILE", "Named questions, as JSON or YAML. Default: a trained folder's own."),
     flag("request", str, "FILE", "A whole request: state and questions. - reads standard input."),
     flag("image", list[str], "FILE", "An image, shown first or at an <image> mark in the state. Repeatable."),
+    flag("audio", list[str], "FILE", "An audio clip of up to 30 seconds, heard first. Repeatable."),
     switch("json", "Print the response as one JSON object."),
     model=ANSWER_FLAGS,
 )

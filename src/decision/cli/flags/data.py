@@ -11,6 +11,7 @@ DATA_FLAGS = [
     _flag("questions", str, "FILE", "JSON or YAML questions, for rows that carry none. Default: the model's own."),
     _flag("state_column", list[str], "COLUMN", "The column, or dotted path, that the model reads. Repeatable."),
     _flag("image_column", list[str], "COLUMN", "A column of image paths, from the file's folder, or none. Repeatable."),
+    _flag("audio_column", list[str], "COLUMN", "A column of audio paths, from the file's folder, or none. Repeatable."),
     _flag("id_column", str, "COLUMN", "The column that names each row."),
     _flag("group_column", str, "COLUMN", "Rows that share a value here stay together in splits; or none."),
     _flag("label", list[str], "[QUESTION=]COLUMN", "A question's labels. Default: the column named after it."),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from decision.core.formats.verbatim import verbatim_description, verbatim_instructions, verbatim_text
-from decision.core.prompts import LETTERS, Prompt, PromptFormat
+from decision.core.prompts import IMAGE_SLOT, LETTERS, Prompt, PromptFormat
 from decision.core.questions import Option, Question, Score
 from decision.support.values import Json
 
@@ -58,7 +58,7 @@ _POLISH = _Language(
 
 class Basal(PromptFormat):
     answer_prefix = '{"answer": "'
-    reads_images = False  # basal places media its own way.
+    reads_images, images_lead = False, True  # Only basal-omni, which is Gemma 4, was trained on any.
     needs_causal_model = needs_chat_template = True
 
     def __init__(self, number: Literal[1, 2], controls: re.Pattern[str] = _USUAL_CONTROLS) -> None:
@@ -82,6 +82,8 @@ class Basal(PromptFormat):
             for label, option in zip(self.labels, options, strict=False)
         )
         user = language.user.format(state=state, question=asked, lines=lines) + language.closing * (self.number == 1)
+        if IMAGE_SLOT in state:  # The text around media is in parts of its own, which the chat template trims.
+            user = IMAGE_SLOT.join(part.strip() for part in user.split(IMAGE_SLOT))
         return self._prompt(options, user, language.systems[self.number])
 
     def _harmless(self, text: str) -> str:

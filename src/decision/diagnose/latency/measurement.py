@@ -58,8 +58,8 @@ def measure_latency(
     """Time ``request``, or without one the built-in requests."""
     options, began = timed_model(options), clock()
     model = plan(options, retry=False)
-    if request and request.images:
-        model.require_images()
+    if request:
+        model.require_media_of(request)
     main = main_workloads(request)
     swept = sweep_workloads(main[0].request, options.connections) if settings.sweep else []
     # A model in this process takes one call at a time, so a cascade that has one cannot be given several clients.

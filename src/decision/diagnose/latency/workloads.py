@@ -9,6 +9,7 @@ from itertools import count, cycle, islice, zip_longest
 from typing import Literal, TypeAlias
 
 from decision.core.images import Image
+from decision.core.media import content_digest
 from decision.core.questions import Choice, Noul, Score, as_text, parse_questions
 from decision.core.requests import Request
 from decision.support.limits import MAX_IMAGES
@@ -102,7 +103,12 @@ def marks() -> Iterator[str]:
 
 def fresh(request: Request, mark: str) -> Request:
     """A request that no cache has seen. Each image's file gains the mark after its end, which changes no pixel."""
-    images = tuple(Image.of_bytes(_plain_file(image) + mark.encode()) for image in request.images)
+    images = tuple(
+        Image.of_bytes(_plain_file(item) + mark.encode())
+        if isinstance(item, Image)
+        else replace(item, digest=content_digest(f"{item.digest}{mark}".encode()), source=item.data())  # Never sent.
+        for item in request.images
+    )
     return replace(request, state=marked(request.state, mark), images=images)
 
 

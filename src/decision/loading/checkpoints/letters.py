@@ -9,7 +9,7 @@ from decision.backends.checkpoint import Checkpoint, context_of
 from decision.backends.local import IsolatedBackend, LocalBackend
 from decision.backends.pytorch.fast.architecture import is_hybrid
 from decision.backends.text.tokenizer import PromptTokenizer
-from decision.backends.vision import SmolVision, find_vision
+from decision.backends.vision import Gemma4Vision, SmolVision, find_vision
 from decision.core.formats import FORMATS
 from decision.core.prompts import LETTERS, PromptFormat
 from decision.core.provenance import WideChoice
@@ -78,6 +78,10 @@ class LetterModel(LocalModel):
     readout: Readout
     temperatures: Temperatures
 
+    @property
+    def hears_audio(self) -> bool:
+        return bool(self.tokenizer.vision and self.tokenizer.vision.hearing)
+
     def torch_plan(self, options: ModelOptions) -> TorchPlan:
         return engine_plan(self, self.tokenizer, options)
 
@@ -123,7 +127,8 @@ def letter_model(checkpoint: Checkpoint, trained: TrainedReading, options: Model
     if isinstance(vision, SmolVision) and options.prompt == "auto":
         options = replace(options, prompt="smolvlm")
     label_ids, readout = trained.for_tokenizer(checkpoint.name, tokenizer, options)
-    if not (isinstance(vision, str) or readout.format.reads_images):
+    omni = readout.format.images_lead and isinstance(vision, Gemma4Vision)
+    if not (isinstance(vision, str) or readout.format.reads_images or omni):
         vision = f"reads only text under the {readout.format.name} prompt"
     tokenizer.vision, obstacle = (None, vision) if isinstance(vision, str) else (vision, None)
     description = f"{config.model_type}, up to {context.limit:,} tokens"

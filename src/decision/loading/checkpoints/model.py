@@ -23,6 +23,10 @@ class PreparedModel(ABC):
     description: str  # For ``decision check``.
     image_obstacle: str | None  # What the folder itself lacks for images, in words that follow its name.
 
+    @property
+    def hears_audio(self) -> bool:
+        return False
+
     @abstractmethod
     def open(self, options: ModelOptions) -> Scorer:
         """Load the weights."""

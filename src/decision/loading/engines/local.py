@@ -44,6 +44,7 @@ class Plan(ScorerPlan):
         if not (isinstance(self.prepared, LetterModel) and self.prepared.readout.prior_debias):
             options.refuse(("prior_debias",), self.family.title)
         self.image_obstacle = self.prepared.image_obstacle or (MLX_OBSTACLE if options.backend == "mlx" else None)
+        self.hears_audio = self.prepared.hears_audio and not self.image_obstacle
         self.calibrations = calibrations_in(self.adapter.folder if self.adapter else found.folder)
 
     @cached_property

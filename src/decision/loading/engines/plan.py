@@ -17,6 +17,7 @@ class ScorerPlan(ABC):
     takes: ClassVar[Sequence[str]] = ENGINE_OPTIONS  # Those of ENGINE_OPTIONS that apply. The others are refused.
     reports_cost: ClassVar[bool] = False  # Only such an engine gets a share of a cascade's --max-spend.
     image_obstacle: str | None = None  # In words that follow the model's name. ``open`` may find one more.
+    hears_audio = False
     calibrations: Sequence[Path] = ()  # The files that apply unasked. The first that exists does.
 
     def __init__(self, options: ModelOptions, *, retry: bool = True) -> None:

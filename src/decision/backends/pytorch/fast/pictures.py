@@ -1,4 +1,4 @@
-"""Images on the fast path: their keys in the prefix tree, and their rows and positions in a pass."""
+"""Images and audio clips on the fast path: their keys in the prefix tree, and their rows and positions in a pass."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,21 +10,23 @@ from torch import Tensor
 from decision.backends.pytorch.fast.tree import Node
 from decision.backends.pytorch.tower import Sight
 from decision.backends.vision import Pictured
+from decision.core.images import Image
 
 
 def tree_keys(sequence: list[int]) -> list[int]:
-    """The tokens, with each image's replaced by negative numbers that spell its hash: only equal images then share."""
+    """The tokens, with each image's or clip's replaced by negative numbers that spell its hash: only equals share."""
     if not isinstance(sequence, Pictured):
         return sequence
     keys = list(sequence)
     for span in sequence.spans:
-        halves = [~(int(half, 16) >> 1) for half in (span.image.digest[:16], span.image.digest[16:])]
+        halves = [~(int(half, 16) >> 1) for half in (span.media.digest[:16], span.media.digest[16:])]
         keys[span.start : span.stop] = [halves[at % 2] for at in range(span.stop - span.start)]
     return keys
 
 
 def image_spans(sequence: list[int]) -> list[range]:
-    return [range(span.start, span.stop) for span in sequence.spans] if isinstance(sequence, Pictured) else []
+    spans = sequence.spans if isinstance(sequence, Pictured) else ()
+    return [range(span.start, span.stop) for span in spans if isinstance(span.media, Image)]
 
 
 def images_in(nodes: Sequence[Node], sights: Mapping[Node, Sight]) -> dict[Node, list[range]]:
@@ -32,7 +34,7 @@ def images_in(nodes: Sequence[Node], sights: Mapping[Node, Sight]) -> dict[Node,
     found: dict[Node, list[range]] = {}
     for node in nodes:
         for span, _ in sights[node].features if node in sights else ():
-            if node.start <= span.start < node.stop:
+            if isinstance(span.media, Image) and node.start <= span.start < node.stop:
                 found.setdefault(node, []).append(range(span.start, span.stop))
     return found
 
