@@ -38,9 +38,11 @@ def test_from_a_run_to_a_calibrated_batch(run, model):
     run("eval", *DATA, "--model", model, "--limit", 12, "--out", "run")
     suggested = run("calibrate", "run").stderr
     assert f"--model {model}" in suggested
-    run("batch", *DATA, "--model", model, "--calibration", "calibration.json", "--max-error", 0.05, "--out", "out.csv")
+    Path("new.csv").write_text("text\nI was charged twice.\nThe app crashes.\n")  # A label would have the last word.
+    calibrated = ["--model", model, "--calibration", "calibration.json", "--max-error", 0.05]
+    run("batch", "new.csv", *DATA[1:], *calibrated, "--out", "out.csv")
     rows = list(csv.DictReader(Path("out.csv").read_text(encoding="utf-8-sig").splitlines()))
-    assert (len(rows), {row["team_reason"] for row in rows}) == (40, {"uncertified"})
+    assert (len(rows), {row["team_reason"] for row in rows}) == (2, {"uncertified"})
 
 
 def test_ask_and_latency(run, model):
