@@ -19,6 +19,7 @@ _OWN_SETTINGS = {
     "distilbert": {"dim": WIDTH, "n_layers": 2, "n_heads": 4, "hidden_dim": 64},
     "roberta": {**_SIZES, "type_vocab_size": 1},
     "xlm-roberta": {**_SIZES, "type_vocab_size": 1},
+    "camembert": {**_SIZES, "type_vocab_size": 1},
     "modernbert": {**_SIZES, "local_attention": 8, "bos_token_id": 0, "eos_token_id": 2}
     | {"cls_token_id": 0, "sep_token_id": 2},
 }

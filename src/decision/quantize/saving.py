@@ -7,14 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from decision.backends.pytorch.hardware import release_memory
-from decision.backends.pytorch.quantized.survey import Survey
-from decision.backends.pytorch.quantized.weights import QuantizedWeights
 from decision.core.provenance import Provenance
 from decision.core.scores import Floats, Scores
 from decision.evaluate.selection import Selection
 from decision.loading.plan import plan
-from decision.quantize.layout import write_checkpoint
-from decision.quantize.trials import Side, answer_alone
+from decision.quantize.sides import Conversion, Side
+from decision.quantize.trials import answer_alone
 from decision.runs.run import Run
 from decision.support.errors import ModelError
 from decision.support.progress import Report
@@ -23,7 +21,7 @@ _SAME_LOGITS = 1e-4  # The same arithmetic in the same order, where a GPU's sums
 
 
 def save_verified(
-    side: Side, weights: QuantizedWeights, survey: Survey, out: Path, selection: Selection, alone: Run, report: Report
+    side: Side, conversion: Conversion, out: Path, selection: Selection, alone: Run, report: Report
 ) -> Provenance:
     """``alone`` has the answers that the reloaded model must repeat. Returns the saved model's provenance."""
     target = out.resolve()
@@ -32,7 +30,7 @@ def save_verified(
     release_memory()
     try:
         scratch.mkdir(parents=True)
-        write_checkpoint(weights, survey, alone.info.provenance, scratch)
+        conversion.write(alone.info.provenance, scratch)
         with plan(replace(side.model.options, model=str(scratch), revision=None, precision="auto")).load() as decider:
             again = answer_alone(decider, selection, report)
         del decider

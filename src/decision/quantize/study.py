@@ -1,7 +1,6 @@
 """``decision quantize``: both precisions over the same data, one in memory at a time."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -9,21 +8,19 @@ from itertools import count, pairwise
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from decision.analysis.compare.comparison import CLEAR_MARGIN, agreement_of, compare_runs
 from decision.analysis.compare.pairing import Pairs, pair_runs
 from decision.backends.pytorch.hardware import describe_device
 from decision.backends.pytorch.quantized.recipes import RECIPES
-from decision.backends.pytorch.quantized.survey import Survey, survey_layers
-from decision.backends.pytorch.quantized.weights import QuantizedWeights
 from decision.core.requests import Request
 from decision.evaluate.selection import Selection, sampled
 from decision.loading.cascade import first_alone
 from decision.loading.options import ModelOptions
-from decision.quantize.findings import Layers, MarginBand, Measured, Study
+from decision.quantize.findings import MarginBand, Measured, Study
 from decision.quantize.saving import save_verified
-from decision.quantize.trials import Side, Trial, plan_sides, run_trial
+from decision.quantize.sides import Side, plan_sides
+from decision.quantize.trials import Trial, run_trial
 from decision.runs.folder import read_run, write_run
 from decision.runs.run import Run, RunInfo
 from decision.support.errors import InputError, ModelError, quote
@@ -65,20 +62,16 @@ def _study(
     assert folder
     baseline = read_run(settings.baseline) if settings.baseline else None
     selection = sampled(_cases_in(baseline, selection) if baseline else selection, settings.limit)
-    base, quantized = plan_sides(options, RECIPES[settings.recipe])
+    base, quantized, conversion = plan_sides(options, RECIPES[settings.recipe])
     base.model.require_images_of(selection.cases)
-    plan = quantized.plan
-    assert plan.quantized
-    if settings.out and plan.checkpoint.base:
-        fault = f"{options.name} is a kev adapter on {plan.checkpoint.base.name}, and --out saves only a whole model"
+    engine = quantized.model.scorer
+    if settings.out and isinstance(engine, local.Plan) and (under := engine.checkpoint.base):
+        fault = f"{options.name} is a kev adapter on {under.name}, and --out saves only a whole model"
         raise InputError(f"{fault}. Leave out --out, and load it with --precision {settings.recipe}.")
-    with plan.checkpoint.loading("weights"):
-        weights = QuantizedWeights(plan.checkpoint, plan.placement, plan.quantized)
-    survey = survey_layers(weights, plan.config)
     if settings.out:
-        require_room(settings.out, plan.weight_bytes())
+        require_room(settings.out, quantized.weight_bytes())
 
-    with progress(base.plan.placement.precision) as report:
+    with progress(base.placement.precision) as report:
         before = run_trial(base, selection, report, baseline=baseline)
     base_folder = settings.baseline or folder / "base"
     _require_answers(before.run, base)
@@ -93,11 +86,11 @@ def _study(
         raise
 
     runs = _under(before.in_force, before.run), _under(before.in_force, after.run)
-    pairs, timed = pair_runs(*runs), not (baseline or plan.quantized.emulated)
+    pairs, timed = pair_runs(*runs), not (baseline or conversion.emulated)
     study = Study(
         recipe=settings.recipe,
-        emulated=plan.quantized.emulated,
-        hardware=describe_device(plan.placement.device),
+        emulated=conversion.emulated,
+        hardware=describe_device(quantized.placement.device),
         folder=folder,
         base=_measured(base, before, before.in_force, base_folder, timed=timed),
         quantized=_measured(quantized, after, before.in_force, folder / "quantized", timed=timed),
@@ -108,14 +101,14 @@ def _study(
         base_answers=len(np.unique(pairs.before.answer[~pairs.before.failed])),
         failed=int((pairs.before.failed | pairs.after.failed).sum()),
         failed_in_both=int((pairs.before.failed & pairs.after.failed).sum()),
-        layers=_layers(survey),
+        layers=conversion.layers,
         min_agreement=settings.min_agreement,
     )
     keep(study)
     if settings.out is None or not study.passed:
         return study
     with progress("Verifying the checkpoint") as report:
-        provenance = save_verified(quantized, weights, survey, settings.out, selection, after.alone, report)
+        provenance = save_verified(quantized, conversion, settings.out, selection, after.alone, report)
     # The run now speaks for the saved files, so that a calibration fitted on it applies to them.
     info = after.run.info.model_copy(update={"provenance": provenance})
     write_run(replace(after.run, info=info), study.quantized.folder)
@@ -168,7 +161,7 @@ def _require_answers(run: Run, side: Side) -> None:
     """Two precisions that fail alike would agree on everything."""
     if all(block.failed.all() for block in run.blocks):
         cause = next(iter(run.blocks[0].decisions())).result
-        raise ModelError(f"{side.plan.checkpoint.name} answered none of the cases. The first: {cause}")
+        raise ModelError(f"{side.model.options.name} answered none of the cases. The first: {cause}")
 
 
 def _under(in_force: RunInfo, run: Run) -> Run:
@@ -180,7 +173,7 @@ def _measured(side: Side, trial: Trial, in_force: RunInfo, folder: Path, *, time
     timings = trial.run.info.timings
     speed = timings.decisions / timings.seconds if timed and timings and timings.seconds else None
     batching = compare_runs(_under(in_force, trial.alone), _under(in_force, trial.together))
-    return Measured(trial.run.info, folder, side.plan.weight_bytes(), trial.peak_bytes, speed, batching)
+    return Measured(trial.run.info, folder, side.weight_bytes(), trial.peak_bytes, speed, batching)
 
 
 def _margin_bands(pairs: Pairs) -> tuple[MarginBand, ...]:
@@ -189,11 +182,3 @@ def _margin_bands(pairs: Pairs) -> tuple[MarginBand, ...]:
         MarginBand(low, high, agreement_of(pairs, (band == index) & ~pairs.before.failed))
         for index, (low, high) in enumerate(pairwise(_MARGINS))
     )
-
-
-def _layers(survey: Survey) -> Layers:
-    skipped: dict[str, tuple[str, ...]] = defaultdict(tuple)
-    for layer, reason in survey.kept.items():
-        skipped[reason] += (layer,)
-    bf16_bytes = survey.converted_weights * torch.bfloat16.itemsize
-    return Layers(len(survey.converted), dict(skipped), bf16_bytes, survey.converted_bytes)

@@ -1,12 +1,10 @@
 """One precision's turn in a study: load the model, answer, measure, and let it go."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from decision.backends.local import LocalBackend
-from decision.backends.pytorch.build import EnginePlan
 from decision.backends.pytorch.fast.engine import FastEngine
-from decision.backends.pytorch.quantized.recipes import RECIPES, Recipe, saved_recipe
 from decision.backends.readouts import ReadoutEngine
 from decision.core.decider import Decider
 from decision.core.provenance import Provenance
@@ -14,10 +12,8 @@ from decision.core.seams import Scored
 from decision.datasets.cases import Case
 from decision.evaluate.job import assemble_run, decisions_of, evaluate_cases, planned_run, spread
 from decision.evaluate.selection import Selection
-from decision.loading.engines.local import plan_in_torch
-from decision.loading.options import ModelOptions
-from decision.loading.plan import ModelPlan, plan
 from decision.quantize.memory import PeakMemory
+from decision.quantize.sides import Side
 from decision.runs.run import Run, RunInfo
 from decision.scorers.adapted import AdaptedScorer
 from decision.scorers.letters import LetterScorer
@@ -25,14 +21,6 @@ from decision.support.errors import InputError
 from decision.support.progress import Report
 
 _FEWEST_ALONE, _MOST_ALONE = 8, 32
-
-
-@dataclass(frozen=True)
-class Side:
-    """The model in one precision."""
-
-    model: ModelPlan
-    plan: EnginePlan
 
 
 @dataclass(frozen=True)
@@ -45,20 +33,6 @@ class Trial:
     peak_bytes: int
 
 
-def plan_sides(options: ModelOptions, recipe: Recipe) -> tuple[Side, Side]:
-    """The base and the quantised model, on the same device and engine, so that only the recipe differs."""
-    in_torch = plan_in_torch(replace(options, precision=recipe.name, calibration="none"), "quantising")
-    if saved := saved_recipe(in_torch.model.checkpoint):
-        raise InputError(f"{options.name} is already quantised as {saved.name}. Name the original model.")
-    device = in_torch.torch_model.torch_plan(in_torch.options).placement.device
-    quantized = replace(in_torch.options, model=options.name, device=str(device))
-    precision = "auto" if options.precision in RECIPES else options.precision  # As decision.toml may have it.
-    base = replace(quantized, precision=precision, calibration=options.calibration or "none")
-    return Side(plan(base), in_torch.torch_model.torch_plan(base)), Side(
-        plan(quantized), in_torch.torch_model.torch_plan(quantized)
-    )
-
-
 def run_trial(side: Side, selection: Selection, report: Report, *, baseline: Run | None = None) -> Trial:
     """With a ``baseline``, which must be this model's, only the sample is answered."""
     cases, source, sample = selection.cases, selection.source, sample_of(selection)
@@ -67,7 +41,7 @@ def run_trial(side: Side, selection: Selection, report: Report, *, baseline: Run
     def after(earlier: int) -> Report:
         return lambda done, _: report(earlier + done, total)
 
-    with PeakMemory(side.plan.placement.device) as peak, side.model.load() as decider:
+    with PeakMemory(side.placement.device) as peak, side.model.load() as decider:
         provenance = decider.scorer.provenance
         if baseline:
             _require_fit(baseline.info.provenance, provenance)

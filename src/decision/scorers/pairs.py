@@ -33,7 +33,7 @@ def _best_windows(column: int) -> Callable[[list[Vectors]], Vectors]:
     return lambda found: np.array([windows[:, column].max() for windows in found])
 
 
-class _PairScorer(EncoderScorer):
+class PairScorer(EncoderScorer):
     @abstractmethod
     def _ask(self, state: Json, name: str, question: Question) -> _Asked:
         """Raises what stands in the question's way."""
@@ -88,7 +88,7 @@ def _scored(
     return Scored(scores, sum(each.tokens for each in every), warnings)
 
 
-class CrossEncoderScorer(_PairScorer):
+class CrossEncoderScorer(PairScorer):
     """A reranker with one logit: the state is its query, and each option's text a passage."""
 
     reading = "cross-encoder"
@@ -110,7 +110,7 @@ def entailment_column(labels: Sequence[str]) -> int | None:
     return next((index for index, label in enumerate(labels) if label.lower().startswith("entail")), None)
 
 
-class EntailmentScorer(_PairScorer):
+class EntailmentScorer(PairScorer):
     """An NLI model, read as transformers' zero-shot pipeline reads it: the state is the premise."""
 
     reading = "entailment"

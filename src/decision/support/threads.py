@@ -1,9 +1,30 @@
-"""Running one function on several threads."""
+"""How many threads this process can keep busy, and running one function on several."""
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from queue import Empty, SimpleQueue
+
+
+def cgroup_words(name: str) -> list[str]:
+    """The words of one of this container's cgroup v2 files. None outside Linux or a container."""
+    try:
+        return Path("/sys/fs/cgroup", name).read_text(encoding="ascii").split()
+    except OSError:
+        return []
+
+
+def usable_cores() -> int:
+    """``OMP_NUM_THREADS``, as for torch, or else those that the scheduler and a container's quota allow."""
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return max(1, int(asked))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    match cgroup_words("cpu.max"):
+        case [quota, period] if quota.isdigit():
+            return min(cores, max(1, int(quota) // int(period)))
+    return cores
 
 
 def run_together(work: Callable[[], None], count: int) -> None:

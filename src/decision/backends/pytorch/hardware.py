@@ -6,12 +6,12 @@ import os
 import re
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 import torch
 
 from decision.support.errors import InputError, quote
+from decision.support.threads import cgroup_words
 
 _DTYPES = {"float32": torch.float32, "bf16": torch.bfloat16}
 
@@ -72,7 +72,7 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
     free = psutil.virtual_memory().available
-    match _cgroup("memory.max"), _cgroup("memory.stat"):
+    match cgroup_words("memory.max"), cgroup_words("memory.stat"):
         case [limit], stat if limit.isdigit() and "anon" in stat:
             return min(free, int(limit) - int(stat[stat.index("anon") + 1]))
     return free
@@ -98,14 +98,6 @@ def trim_heap() -> None:
 
 def respect_cpu_quota() -> None:
     """torch starts a thread for each of the host's cores, and a container's quota then throttles them all."""
-    match _cgroup("cpu.max"):
+    match cgroup_words("cpu.max"):
         case [quota, period] if quota.isdigit() and "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(min(torch.get_num_threads(), max(1, int(quota) // int(period))))
-
-
-def _cgroup(name: str) -> list[str]:
-    """The words of one of this container's cgroup v2 files. None outside Linux or a container."""
-    try:
-        return Path("/sys/fs/cgroup", name).read_text(encoding="ascii").split()
-    except OSError:
-        return []

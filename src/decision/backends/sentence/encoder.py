@@ -1,17 +1,16 @@
 """An encoder at work: texts become windows, and windows of like lengths share a batch."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from decision.backends.sentence.spec import Batch, Network, Normalize
+from decision.backends.sentence.spec import Batch, Network
 from decision.backends.sentence.tokenizer import Windows, WindowTokenizer
 from decision.core.encoding import TextEncoder, Vectors
 from decision.core.seams import Hidden
 from decision.support.errors import DecisionError, LimitError, ModelError
-
-_PADDING_TOKENS = 48  # About what one more pass costs.
 
 
 class Encoder(TextEncoder):
@@ -20,7 +19,6 @@ class Encoder(TextEncoder):
         self.tokenizer, self.network = tokenizer, network
         self.runtime, self.labels = network.runtime, tokenizer.spec.labels
         self._batch_tokens = 0 if alone else network.batch_tokens
-        self._unit = tokenizer.spec.stages[-1:] == (Normalize(),)
 
     def pooled(self, texts: Sequence[str]) -> list[Hidden | DecisionError]:
         """For each text, [1, width]: the mean of its windows' vectors, weighted by their tokens."""
@@ -28,8 +26,8 @@ class Encoder(TextEncoder):
         results = self._each_window(read)
         for index, (windows, found) in enumerate(zip(read, results, strict=True)):
             if isinstance(found, Hidden) and isinstance(windows, Windows) and len(windows.ids) > 1:
-                mean = np.average(found.states, axis=0, weights=np.array(windows.sizes, np.float32), keepdims=True)
-                mean = mean / max(float(np.linalg.norm(mean)), 1e-12) if self._unit else mean
+                mean = np.average(found.states, axis=0, weights=windows.shares, keepdims=True)
+                mean = mean / max(float(np.linalg.norm(mean)), 1e-12) if self.tokenizer.spec.normalised else mean
                 results[index] = Hidden(mean, found.tokens, found.warnings)
         return results
 
@@ -55,27 +53,43 @@ class Encoder(TextEncoder):
                 results.append(each)
                 continue
             own, start = vectors[start : start + len(each.ids)], start + len(each.ids)
-            if finite or np.isfinite(own).all():
-                results.append(Hidden(own, each.tokens, each.warnings))
-            else:
-                results.append(ModelError("the model gave numbers that are not finite. Try --precision float32."))
+            results.append(Hidden(own, each.tokens, each.warnings) if finite else _checked(own, each))
         return results
 
     def _run(self, windows: list[list[int]], seconds: list[int]) -> Vectors:
         if not windows:
             return np.empty((0, 0), np.float32)
         order = sorted(range(len(windows)), key=lambda index: -len(windows[index]))
-        groups = [order[span] for span in _spans([len(windows[index]) for index in order], self._batch_tokens)]
+        lengths = [len(windows[index]) for index in order]
+        groups = [order[span] for span in _spans(lengths, self._batch_tokens, self.network.padding_tokens)]
         batches = [padded([windows[i] for i in group], [seconds[i] for i in group]) for group in groups]
         return np.concatenate(self.network.run(batches))[np.argsort(order)]
 
 
-def _spans(lengths: list[int], batch_tokens: int) -> Iterator[slice]:
+class WholeTextEncoder(Encoder):
+    """For an exported graph, which pools a text's windows itself and so needs them in one batch."""
+
+    def pooled(self, texts: Sequence[str]) -> list[Hidden | DecisionError]:
+        read = self.tokenizer.texts(texts)
+        long = {index: each for index, each in enumerate(read) if isinstance(each, Windows) and len(each.ids) > 1}
+        short = iter(self._each_window([each for index, each in enumerate(read) if index not in long]))
+        found = self.network.run([replace(padded(each.ids), shares=each.shares[None]) for each in long.values()])
+        whole = {index: _checked(own, each) for (index, each), own in zip(long.items(), found, strict=True)}
+        return [whole[index] if index in whole else next(short) for index in range(len(read))]
+
+
+def _checked(vectors: Vectors, read: Windows) -> Hidden | DecisionError:
+    if not np.isfinite(vectors).all():
+        return ModelError("the model gave numbers that are not finite. Try --precision float32.")
+    return Hidden(vectors, read.tokens, read.warnings)
+
+
+def _spans(lengths: list[int], batch_tokens: int, padding_tokens: int) -> Iterator[slice]:
     """Cut lengths, which fall, into batches of bounded size and padding."""
     start = padding = 0
     for index, length in enumerate(lengths):
         padding += lengths[start] - length
-        if index > start and (padding > _PADDING_TOKENS or (index - start + 1) * lengths[start] > batch_tokens):
+        if index > start and (padding > padding_tokens or (index - start + 1) * lengths[start] > batch_tokens):
             yield slice(start, index)
             start, padding = index, 0
     yield slice(start, None)
@@ -89,4 +103,4 @@ def padded(windows: Sequence[Sequence[int]], seconds: Sequence[int] = (0,)) -> B
     ids = np.zeros(present.shape, np.int64)
     ids[present] = np.fromiter(chain.from_iterable(windows), np.int64)
     types = present & (positions >= lengths - np.array(seconds)[:, None])
-    return Batch(ids, present.astype(np.int64), types.astype(np.int64))
+    return Batch(ids, present.astype(np.int64), types.astype(np.int64), np.eye(len(ids), dtype=np.float32))

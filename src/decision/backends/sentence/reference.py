@@ -14,9 +14,11 @@ from torch import Tensor, nn
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.pytorch.hardware import Placement, respect_cpu_quota
 from decision.backends.pytorch.pretrained import require_whole
+from decision.backends.sentence.graph.layouts import INT8_CONFIG
 from decision.backends.sentence.spec import Batch, Dense, EncoderSpec, Network, PoolingMode
 from decision.core.encoding import Vectors
 from decision.core.seams import Runtime
+from decision.support.errors import InputError
 
 
 class EncoderModule(nn.Module):
@@ -54,6 +56,7 @@ class TorchNetwork(Network):
         self.module = module.to(placement.device).eval()
         self.runtime = Runtime("reference", placement.device.type, placement.precision)
         self.batch_tokens = 2048 if placement.device.type == "cpu" else 16_384
+        self.padding_tokens = self.batch_tokens // 16  # About what one more pass costs.
 
     @torch.inference_mode()
     def run(self, batches: Sequence[Batch]) -> list[Vectors]:
@@ -64,6 +67,8 @@ class TorchNetwork(Network):
 
 
 def _pretrained(checkpoint: Checkpoint, spec: EncoderSpec) -> Any:
+    if checkpoint.config.get("quantization_config") == INT8_CONFIG:
+        raise InputError(f"{checkpoint.name} is saved in int8, which transformers cannot read. Give the original.")
     loader = transformers.AutoModelForSequenceClassification if spec.labels else transformers.AutoModel
     if not spec.labels and checkpoint.config.get("model_type") in ("t5", "mt5", "umt5"):
         loader = transformers.AutoModelForTextEncoding

@@ -40,14 +40,19 @@ class EncoderSpec:
     pools_prompt: bool = True
     lower_case: bool = False
 
+    @property
+    def normalised(self) -> bool:
+        return self.stages[-1:] == (Normalize(),)
+
 
 @dataclass(frozen=True)
 class Batch:
-    """Windows of tokens, padded on the right. Each array is [windows, tokens]."""
+    """Windows of tokens, padded on the right. The first three arrays are [windows, tokens]."""
 
     input_ids: Tokens
     attention_mask: Tokens
     token_type_ids: Tokens
+    shares: Vectors  # [texts, windows]: each window's weight in each text. Only an exported graph pools them itself.
 
 
 class Network(ABC):
@@ -55,6 +60,7 @@ class Network(ABC):
 
     runtime: Runtime
     batch_tokens: int  # The size of batch, with its padding, that it runs best.
+    padding_tokens: int  # The most that a batch may have.
 
     @abstractmethod
     def run(self, batches: Sequence[Batch]) -> list[Vectors]:

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.sentence.spec import EncoderSpec
 from decision.backends.text.control import ControlTokens
 from decision.core.answers import Notice
+from decision.core.encoding import Vectors
 from decision.support.errors import LimitError, quote
 from decision.support.limits import MAX_CHARACTERS_PER_TOKEN, MAX_ENCODER_TOKENS
 
+_RARE_LETTER = "\N{EGYPTIAN HIEROGLYPH AA032}"  # It finds the token for unknown text, where there is one.
 _UNKNOWN_SHARE = 0.25
 _UNKNOWN = Notice(
     "unknown_text",
@@ -35,6 +38,11 @@ class Windows:
     def tokens(self) -> int:
         return sum(map(len, self.ids))
 
+    @property
+    def shares(self) -> Vectors:
+        """[windows]: the weight of each in the text's mean."""
+        return np.array(self.sizes, np.float32) / np.float32(sum(self.sizes))
+
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
     with checkpoint.loading("tokenizer"):
@@ -55,7 +63,7 @@ class WindowTokenizer:
         self._raw, self.spec = raw, spec
         added = raw.get_added_tokens_decoder()
         self.control = ControlTokens(SimpleNamespace(added_tokens_decoder=added, backend_tokenizer=raw))
-        self._unknown = {id_ for id_, token in added.items() if "unk" in token.content.lower() and token.special}
+        self._unknown = self.control.ids.intersection(raw.encode(_RARE_LETTER, add_special_tokens=False).ids)
         self.start, self.end = _around(raw.encode("a"))
         pair = raw.encode("a", "a")
         self._pair_start, self._between, self._pair_end = _around(pair)

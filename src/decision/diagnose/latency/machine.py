@@ -25,7 +25,7 @@ def describe_host() -> str:
 def local_machine(model: ModelPlan, runtime: Runtime, send: Callable[[], object]) -> Machine:
     """For a model in this process. Memory is read first, since the profiler that watches ``send`` takes its own."""
     machine = Machine(describe_host(), runtime.device, peak_host_bytes=_peak_host_bytes())
-    if not isinstance(model.scorer, local.Plan) or model.scorer.in_mlx:
+    if not isinstance(model.scorer, local.Plan) or model.scorer.in_mlx or runtime.backend == "onnx":
         return machine
 
     from decision.backends.pytorch.hardware import choose_placement, describe_device, peak_device_bytes

@@ -5,8 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.sentence.encoder import Encoder
+from decision.backends.sentence.graph.layouts import INT8_CONFIG, graph_obstacle
 from decision.backends.sentence.spec import Dense, EncoderSpec, Network
 from decision.backends.sentence.tokenizer import WindowTokenizer, load_tokenizer
 from decision.core.seams import TEXT_ONLY
@@ -38,13 +41,41 @@ class EncoderModel(PreparedModel):
     kind: type[EncoderScorer]
 
     def open(self, options: ModelOptions) -> EncoderScorer:
-        return self.scorer_on(self._network(options), options)
-
-    def scorer_on(self, network: Network, options: ModelOptions) -> EncoderScorer:
+        int8 = options.precision == "int8" or self.saved_in_int8
+        obstacle = self.fast_obstacle(options)
+        if obstacle and (int8 or options.backend == "fast"):
+            asked = "int8 needs" if int8 else "--backend fast is"
+            raise InputError(
+                f"{self.checkpoint.name}: {asked} the ONNX graph, which does not implement {obstacle}. "
+                f"{'Give the original model' if self.saved_in_int8 else 'Leave out --precision and --backend'}."
+            )
+        network = self._reference(options) if obstacle else self._fast(int8)
         encoder = Encoder(self.tokenizer, network, alone=options.deterministic)
-        return self.kind(self.checkpoint.name, encoder, partial(checkpoint_provenance, self.checkpoint, None, None))
+        provenance = partial(checkpoint_provenance, self.checkpoint, None, "int8" if int8 else None)
+        return self.kind(self.checkpoint.name, encoder, provenance)
 
-    def _network(self, options: ModelOptions) -> Network:
+    @property
+    def saved_in_int8(self) -> bool:
+        return self.checkpoint.config.get("quantization_config") == INT8_CONFIG
+
+    def fast_obstacle(self, options: ModelOptions) -> str | None:
+        """What sends the model to transformers, in words that follow "the graph does not implement"."""
+        fast = {"backend": ("auto", "fast"), "device": ("auto", "cpu"), "precision": ("auto", "float32", "int8")}
+        flags = [f"--{name} {value}" for name in fast if (value := getattr(options, name)) not in fast[name]]
+        return flags[0] if flags else graph_obstacle(self.checkpoint, self.spec)
+
+    def _fast(self, int8: bool) -> Network:
+        from decision.backends.sentence.graph.bert import add_encoder
+        from decision.backends.sentence.graph.builder import Graph
+        from decision.backends.sentence.graph.session import OnnxNetwork
+
+        graph = Graph(int8=int8)
+        vectors = add_encoder(graph, self.checkpoint, self.spec, self.tokenizer.unpooled, pairs=bool(self.spec.labels))
+        graph.output("vectors", vectors, np.float32, ["windows", "width"])
+        with self.checkpoint.loading("weights"):
+            return OnnxNetwork(graph.serialized("memory"), weights=graph.weights)
+
+    def _reference(self, options: ModelOptions) -> Network:
         from decision.backends.pytorch.hardware import choose_placement
         from decision.backends.sentence.reference import EncoderModule, TorchNetwork
 
@@ -75,9 +106,9 @@ class _EncoderFamily(Family):
         spec = self.spec(checkpoint)
         title, kind = self.kind(checkpoint, spec)
         options.refuse(("prompt", "rotations"), f"{checkpoint.name}, {title}")
-        if options.backend == "mlx" or options.precision.startswith(("fp8", "int8")):
+        if options.backend == "mlx" or options.precision.startswith("fp8"):
             flag = "--backend mlx" if options.backend == "mlx" else f"--precision {options.precision}"
-            raise InputError(f"{flag} does not apply to {checkpoint.name}, {title}. Leave it out.")
+            raise InputError(f"{flag} does not apply to {checkpoint.name}, {title}. For speed, use --precision int8.")
         tokenizer = WindowTokenizer(load_tokenizer(checkpoint), spec)
         description = f"{title} ({checkpoint.config.get('model_type')}), {spec.window:,} tokens a window"
         description += f", with the prompt {spec.prompt!r}" if spec.prompt else ""
