@@ -17,6 +17,7 @@ from decision.jobs.cluster.options import ClusterOptions
 from decision.jobs.cluster.scorer import ClusterScorer, on_cluster
 from decision.loading.options import ModelOptions
 from decision.loading.plan import plan
+from tests.support.encoders import tiny_embedder
 from tests.support.engines import lettered_gguf, needs_llama
 from tests.support.models import tiny_model
 from tests.support.pictures import noise
@@ -199,3 +200,10 @@ def test_a_worker_reads_images_as_one_machine_does(cluster, tmp_path):
     assert theirs == pytest.approx(
         load(options.model).decide("", {"q": Noul()}, images=path).answers["q"].noul, abs=1e-5
     )
+
+
+@needs_ray
+def test_a_small_encoder_answers_on_a_cluster_as_it_does_here(cluster):
+    asked = ("a late parcel", {"team": {"criteria": ["billing", "delivery"]}})
+    with cluster_decider(ModelOptions(model=str(tiny_embedder())), replace(TWO, workers=1)) as decider:
+        assert decider.decide(*asked) == plan(ModelOptions(model=str(tiny_embedder()))).load().decide(*asked)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from decision.api._check import check
     from decision.api._compare import compare
     from decision.api._evaluate import evaluate
+    from decision.api._export import export
     from decision.api._gate import gate
     from decision.api._latency import latency
     from decision.api._quantize import quantize
@@ -28,5 +29,5 @@ else:
         return getattr(import_module(f"{__name__}._{name}"), name)
 
 
-__all__ = ["ask", "batch", "calibrate", "check", "compare", "evaluate"]
+__all__ = ["ask", "batch", "calibrate", "check", "compare", "evaluate", "export"]
 __all__ += ["gate", "latency", "quantize", "report", "serve", "train"]

@@ -60,6 +60,7 @@ def quantize(
 
     from decision.quantize.study import StudySettings, run_study  # It imports torch, so after the quick refusals.
 
-    settings = StudySettings(recipes[0], runs, Path(baseline) if baseline else None, out, min_agreement, limit)
+    earlier = Path(baseline) if baseline else None
+    settings = StudySettings(recipes[0], runs, earlier, out, min_agreement, limit, bundled=data is None)
     study = run_study(as_base_and_adapter(model_options), selection, settings, progress, write_study_reports)
     return Result(study, study_json(study), study_document(study, cases=_CASES_SHOWN), (study.folder,))

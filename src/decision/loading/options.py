@@ -19,6 +19,8 @@ STARTER_MODEL = "google/flan-t5-base"
 
 CASCADE_BELOW = 0.9
 
+EXPORT_FILE = "export.json"  # By which an exported folder is known.
+
 PROVIDERS = ("openai", "openrouter", "typesafe", "llama", "vllm")  # Each is a module of ``loading/engines``.
 REMOTE_OPTIONS = ("url", "extra_body", "connections", "request_timeout", "max_spend")
 LOCAL_OPTIONS = (
@@ -151,6 +153,12 @@ class ModelOptions:
         """The model's path, if it is a file for a llama-server of our own."""
         path = user_path(self.model or "")
         return path if not self.remote and path.suffix.lower() == ".gguf" and not path.is_dir() else None
+
+    @property
+    def exported(self) -> bool:
+        """Whether the model is a folder that ``export`` wrote. Another program's may have such a file too."""
+        folder = user_path(self.name)
+        return os.path.isfile(folder / EXPORT_FILE) and not (folder / "config.json").is_file()  # noqa: PTH113
 
     def refuse(self, names: Collection[str], subject: str) -> None:
         """Ignoring an option that does not apply would let a user believe in a setting that had no effect."""

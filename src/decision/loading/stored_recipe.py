@@ -7,6 +7,7 @@ from decision.core.calibration import Calibration
 from decision.datasets.recipe import StoredRecipe
 from decision.loading.adapter_folder import TRAINING_FILE, Training
 from decision.loading.calibrations import CalibrationFile, calibrations_in
+from decision.loading.export_folder import read_export
 from decision.loading.options import ModelOptions
 from decision.support.errors import InputError
 from decision.support.paths import user_path
@@ -42,6 +43,8 @@ def _of_calibration(options: ModelOptions) -> StoredRecipe | None:
 def _of_adapter(options: ModelOptions) -> StoredRecipe | None:
     folder = options.adapter or options.model
     with suppress(InputError):  # Most folders have no such file.
+        if options.exported and (recipe := read_export(user_path(options.name)).state_recipe):
+            return StoredRecipe(recipe, options.name, "warn")
         if folder and (recipe := read_stored(user_path(folder) / TRAINING_FILE, Training).state_recipe):
             return StoredRecipe(recipe, folder, "warn")
     return None

@@ -11,6 +11,7 @@ from decision.loading.adapter_folder import TRAINING_FILE, Base, Training, is_tr
 from decision.loading.checkpoints.files import with_weights
 from decision.loading.checkpoints.folder import find_checkpoint
 from decision.loading.checkpoints.hashes import files_hash
+from decision.loading.export_folder import read_export
 from decision.loading.options import ModelOptions
 from decision.support.errors import DecisionError, InputError, MissingModelError
 from decision.support.paths import user_path
@@ -27,9 +28,13 @@ def trained_folder(options: ModelOptions) -> str | None:
 
 
 def stored_questions(options: ModelOptions) -> dict[str, Question]:
-    """Those of the trained folder, which a request that names none is asked. In a cascade, the first model's win."""
-    name = trained_folder(options) or trained_folder(ModelOptions(model=options.cascade_to))
-    return _training(name).asked if name else {}
+    """A trained or exported folder's, which a request that names none is asked. A cascade's first model wins."""
+    for each in (options, ModelOptions(model=options.cascade_to)):
+        if each.exported:
+            return read_export(user_path(each.name)).asked
+        if name := trained_folder(each):
+            return _training(name).asked
+    return {}
 
 
 def as_base_and_adapter(options: ModelOptions) -> ModelOptions:

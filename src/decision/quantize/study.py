@@ -16,6 +16,8 @@ from decision.backends.pytorch.quantized.recipes import RECIPES
 from decision.core.requests import Request
 from decision.evaluate.selection import Selection, sampled
 from decision.loading.cascade import first_alone
+from decision.loading.checkpoints.encoders import EncoderModel
+from decision.loading.engines import local
 from decision.loading.options import ModelOptions
 from decision.quantize.findings import MarginBand, Measured, Study
 from decision.quantize.saving import save_verified
@@ -43,6 +45,7 @@ class StudySettings:
     out: Path | None = None
     min_agreement: float | None = None
     limit: int | None = None  # Of the cases that the baseline has.
+    bundled: bool = False  # The cases are the bundled examples, and not the user's.
 
 
 def run_study(
@@ -63,6 +66,7 @@ def _study(
     baseline = read_run(settings.baseline) if settings.baseline else None
     selection = sampled(_cases_in(baseline, selection) if baseline else selection, settings.limit)
     base, quantized, conversion = plan_sides(options, RECIPES[settings.recipe])
+    selection = _answerable(selection, base) if settings.bundled else selection
     base.model.require_images_of(selection.cases)
     engine = quantized.model.scorer
     if settings.out and isinstance(engine, local.Plan) and (under := engine.checkpoint.base):
@@ -155,6 +159,18 @@ def _cases_in(baseline: Run, selection: Selection) -> Selection:
     if left_out := len(selection.cases) - len(cases):
         logger.info("Skipped %s of the rows: the baseline does not have them.", f"{left_out:,}")
     return replace(selection, cases=cases)
+
+
+def _answerable(selection: Selection, side: Side) -> Selection:
+    """Without the questions that a small encoder cannot answer, unless that leaves none."""
+    engine = side.model.scorer
+    if not (isinstance(engine, local.Plan) and isinstance(encoder := engine.prepared, EncoderModel)):
+        return selection
+    cases = []
+    for case in selection.cases:
+        if asked := {name: each for name, each in case.request.questions.items() if encoder.can_answer(each)}:
+            cases.append(replace(case, request=case.request.asking(asked)))
+    return replace(selection, cases=cases or selection.cases)
 
 
 def _require_answers(run: Run, side: Side) -> None:

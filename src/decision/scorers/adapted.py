@@ -16,7 +16,7 @@ from decision.core.seams import Hidden, Scored, Scorer, ScorerInfo
 from decision.scorers.heads import Heads, StateReader
 from decision.support.errors import DecisionError, quote
 
-_UNFAMILIAR = Notice("unfamiliar", "the state is unlike the rows that the head was trained on. Its answer is a guess.")
+UNFAMILIAR = Notice("unfamiliar", "the state is unlike the rows that the head was trained on. Its answer is a guess.")
 
 
 class AdaptedScorer(Scorer):
@@ -99,7 +99,7 @@ class AdaptedScorer(Scorer):
             ):
                 question = requests[index].questions[name]
                 scores = {name: Scores(own if question is trained else own[option_places(question, trained)])}
-                warnings = (*reading.warnings, _UNFAMILIAR) if far else reading.warnings
+                warnings = (*reading.warnings, UNFAMILIAR) if far else reading.warnings
                 results[index].append(Scored(scores, reading.tokens, warnings, frozenset([name] if far else [])))
         return results
 

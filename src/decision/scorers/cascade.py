@@ -51,6 +51,7 @@ def _under(scores: Scores, temperature: float) -> Scores:
 class CascadeScorer(Scorer):
     def __init__(self, first: Member, second: Member, below: float) -> None:
         one, other = first.scorer.info, second.scorer.info
+        caveats = (each.scorer.info.uncalibrated for each in (first, second) if not each.fitted_on)
         self.info = ScorerInfo(
             f"{one.name} then {other.name}",
             one.runtime,
@@ -60,6 +61,7 @@ class CascadeScorer(Scorer):
             trained_on=one.trained_on | other.trained_on,
             state_recipe=one.state_recipe or other.state_recipe,
             checks_none=other.checks_none,  # What the first refuses goes on.
+            uncalibrated=next(filter(None, caveats), None),
             members=(one.name, other.name),
             members_calibrated_on=frozenset(first.fitted_on + second.fitted_on),
             hears_audio=other.hears_audio,

@@ -20,7 +20,7 @@ from decision.support.errors import DecisionError, InputError, ModelError
 
 Vectors: TypeAlias = NDArray[np.float32]
 
-_NEIGHBOURS = 3  # Part of the stored format, as are the next four functions: max_distance depends on them.
+NEIGHBOURS = 3  # Part of the stored format, as are the next four functions: max_distance depends on them.
 
 
 def unit(vectors: Vectors) -> Vectors:
@@ -39,7 +39,7 @@ def damped(features: Vectors, damping: Vectors) -> Vectors:
 
 def distances(points: Vectors, examples: Vectors) -> Vectors:
     """[points]: the mean cosine distance to the nearest examples."""
-    count = min(_NEIGHBOURS, len(examples))
+    count = min(NEIGHBOURS, len(examples))
     result: Vectors = 1 - np.partition(points @ examples.T, -count, axis=1)[:, -count:].mean(axis=1)
     return result
 

@@ -16,7 +16,7 @@ from decision.diagnose.checks.results import Check, failure, judge
 from decision.loading.checkpoints.encoders import EncoderModel
 from decision.loading.engines import local
 from decision.loading.options import ModelOptions
-from decision.support.errors import InputError, or_raise
+from decision.support.errors import InputError, or_raise, quote
 
 _ENOUGH_RIGHT = 6  # Guessing gets 2 of the 8 choices, and reaches this once in about 240 tries.
 _EXACT_TOLERANCE, _INT8_TOLERANCE = 1e-3, 0.25  # Of a vector's length.
@@ -27,10 +27,17 @@ def encoder_checks(planned: local.Plan, model: EncoderModel) -> Iterator[Check]:
     with closing(planned.open()) as scorer:
         runtime = scorer.info.runtime
         yield Check("engine", "pass", f"{runtime.backend}, {runtime.device}, {runtime.precision}")
-        later = [_choices_check(scorer), calibration_check(scorer, planned.options, planned.calibrations)]
+        answers = own_questions_check(scorer) if scorer.info.stored_questions else _choices_check(scorer)
+        later = [answers, calibration_check(scorer, planned.options, planned.calibrations)]
     if runtime.backend != "reference":
         yield _fast_path_check(model, planned.options)
     yield from later
+
+
+def own_questions_check(scorer: Scorer) -> Check:
+    """For a trained or exported folder, which may answer no others."""
+    answers = Decider(scorer).decide(TRIVIAL_REQUESTS[0].state).answers
+    return Check("own questions", "pass", f"answers {', '.join(map(quote, answers))}")
 
 
 def _choices_check(scorer: Scorer) -> Check:

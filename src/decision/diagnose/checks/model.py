@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from decision.core.seams import Scorer
 from decision.diagnose.checks.behaviour import behaviour_checks, calibration_check
+from decision.diagnose.checks.encoders import own_questions_check
 from decision.diagnose.checks.local import files_check, torch_checks
 from decision.diagnose.checks.results import Check, ModelCheck, failure
 from decision.loading.checkpoints.folder import family_of, open_checkpoint
@@ -14,6 +15,7 @@ from decision.loading.engines.local import runs_in_mlx
 from decision.loading.options import ModelOptions
 from decision.loading.plan import plan
 from decision.loading.trained import as_base_and_adapter
+from decision.scorers.exported import ExportedScorer
 from decision.support.errors import DecisionError, MissingModelError
 from decision.support.progress import Report
 
@@ -22,7 +24,7 @@ def check_model(options: ModelOptions, report: Report) -> ModelCheck:
     """A fault of the model is a failed check. A name that leads to no model is raised, as any bad input is."""
     if options.gguf and not options.gguf.is_file():
         raise MissingModelError(f"{options.model}: no such file.")
-    is_local = not options.served and options.cascade_to is None
+    is_local = not (options.served or options.exported) and options.cascade_to is None
     checks: list[Check] = []
     try:
         for check in _local_checks(options) if is_local else _scorer_checks(options):
@@ -59,4 +61,4 @@ def _scorer_checks(options: ModelOptions) -> Iterator[Check]:
 def _engine_checks(scorer: Scorer) -> Iterator[Check]:
     runtime = scorer.info.runtime
     yield Check("engine", "pass", ", ".join(filter(None, (runtime.backend, runtime.device, runtime.precision))))
-    yield from behaviour_checks(scorer)
+    yield from [own_questions_check(scorer)] if isinstance(scorer, ExportedScorer) else behaviour_checks(scorer)

@@ -1,5 +1,6 @@
 """The latency workflow: load a model, and share a time budget among the workloads."""
 
+import logging
 import math
 import time
 from dataclasses import dataclass, replace
@@ -7,15 +8,20 @@ from datetime import UTC, datetime
 from functools import partial
 
 from decision.core.decider import Decider
+from decision.core.questions import Choice
 from decision.core.requests import Request
 from decision.diagnose.latency.machine import describe_host, local_machine
 from decision.diagnose.latency.results import Latency, Machine, Timing
 from decision.diagnose.latency.stopwatch import WARMUP_SHARE, Clock, Stopwatch
-from decision.diagnose.latency.workloads import Axis, Workload, main_workloads, sweep_workloads
+from decision.diagnose.latency.workloads import DEFAULT_REQUEST, Axis, Workload, main_workloads, sweep_workloads
+from decision.loading.checkpoints.encoders import EncoderModel
+from decision.loading.engines import local
 from decision.loading.options import ModelOptions
-from decision.loading.plan import plan
+from decision.loading.plan import ModelPlan, plan
 from decision.support.errors import InputError, ModelError
 from decision.support.progress import Report, unreported
+
+logger = logging.getLogger(__name__)
 
 _SWEEP_WARMUP, _SWEEP_TIMED = 2, 20  # Calls from each client at each point, at most.
 _HEADLINE_WEIGHT, _MAIN_WEIGHT, _SWEEP_WEIGHT = 12, 3, 1  # Shares of the budget.
@@ -60,7 +66,7 @@ def measure_latency(
     model = plan(options, retry=False)
     if request:
         model.require_media_of(request)
-    main = main_workloads(request)
+    main = main_workloads(request or _for_an_encoder(model))
     swept = sweep_workloads(main[0].request, options.connections) if settings.sweep else []
     # A model in this process takes one call at a time, so a cascade that has one cannot be given several clients.
     served = all(each.served for each in model.members)
@@ -94,6 +100,19 @@ def measure_latency(
         sweeps=sweeps,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
+
+
+def _for_an_encoder(model: ModelPlan) -> Request | None:
+    """The built-in request without the questions that a small encoder cannot answer. None where it is whole."""
+    if not (isinstance(model.scorer, local.Plan) and isinstance(encoder := model.scorer.prepared, EncoderModel)):
+        return None
+    asked = {name: each for name, each in DEFAULT_REQUEST.questions.items() if encoder.can_answer(each)}
+    if not asked and encoder.spec.labels:
+        asked = {"label": Choice(criteria=encoder.spec.labels)}
+    if not asked or asked == DEFAULT_REQUEST.questions:
+        return None
+    logger.info("This model cannot answer all of the built-in questions, so it is asked: %s.", ", ".join(asked))
+    return DEFAULT_REQUEST.asking(asked)
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,17 @@ from decision.backends.sentence.encoder import Encoder
 from decision.backends.sentence.graph.layouts import INT8_CONFIG, graph_obstacle
 from decision.backends.sentence.spec import Dense, EncoderSpec, Network
 from decision.backends.sentence.tokenizer import WindowTokenizer, load_tokenizer
+from decision.core.questions import Question
 from decision.core.seams import TEXT_ONLY
 from decision.loading.checkpoints.family import Family
 from decision.loading.checkpoints.hashes import checkpoint_provenance, files_hash
 from decision.loading.checkpoints.model import PreparedModel
 from decision.loading.checkpoints.sentence_layout import embedding_spec, modules_in
 from decision.loading.options import ModelOptions
-from decision.scorers.classifier import ClassifierScorer, TagScorer
+from decision.scorers.classifier import ClassifierScorer, TagScorer, label_columns
 from decision.scorers.embeddings import EmbeddingScorer, PlainEncoderScorer
 from decision.scorers.encoders import EncoderScorer
+from decision.scorers.option_texts import option_texts
 from decision.scorers.pairs import CrossEncoderScorer, EntailmentScorer, entailment_column
 from decision.support.errors import InputError, ModelError
 from decision.support.storage import read_object
@@ -57,6 +59,12 @@ class EncoderModel(PreparedModel):
     @property
     def saved_in_int8(self) -> bool:
         return self.checkpoint.config.get("quantization_config") == INT8_CONFIG
+
+    def can_answer(self, question: Question) -> bool:
+        """Without a head."""
+        if issubclass(self.kind, ClassifierScorer):
+            return label_columns(question, self.spec.labels) is not None
+        return self.kind is EntailmentScorer or (self.kind is not PlainEncoderScorer and bool(option_texts(question)))
 
     def fast_obstacle(self, options: ModelOptions) -> str | None:
         """What sends the model to transformers, in words that follow "the graph does not implement"."""

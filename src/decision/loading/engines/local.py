@@ -92,6 +92,8 @@ def plan_in_torch(options: ModelOptions, work: str) -> Plan:
             f"{work} needs the model's weights in PyTorch, not behind a server, in a GGUF file or in MLX. "
             "Give the original folder or hub id as --model, with --backend auto."
         )
+    if options.exported:
+        raise InputError(f"{options.name} is an export, and {work} needs the model that it came from. Name that.")
     plan = Plan(options)
     if isinstance(plan.prepared, LetterModel):
         fast = plan.prepared.torch_plan(plan.options).fast

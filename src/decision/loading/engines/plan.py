@@ -37,6 +37,7 @@ class ScorerPlan(ABC):
 
 def engine_for(options: ModelOptions) -> type[ScorerPlan]:
     """Each of ``options.PROVIDERS`` is the ``Plan`` in the module of that name. Only the chosen one is imported."""
-    name = options.remote[0] if options.remote else "gguf" if options.gguf else "local"
+    on_disk = "gguf" if options.gguf else "exported" if options.exported else "local"
+    name = options.remote[0] if options.remote else on_disk
     engine: type[ScorerPlan] = import_module(f"{__package__}.{name}").Plan
     return engine

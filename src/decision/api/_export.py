@@ -1,0 +1,48 @@
+"""``decision export``"""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from decision.api.result import Result
+from decision.datasets.dataset import read_dataset
+from decision.datasets.documents import read_questions
+from decision.datasets.options import DataOptions
+from decision.evaluate.selection import Selection, select_cases
+from decision.export.workflow import Exported, export_model
+from decision.loading.options import ModelOptions
+from decision.loading.stored_recipe import recipe_to_calibrate_by
+from decision.loading.trained import stored_questions
+from decision.reports.export import export_document, export_json
+from decision.support.errors import InputError
+from decision.support.paths import Place, output_path, user_path
+from decision.support.progress import Progress, silent
+from decision.train.settings import HOLDOUT_FOLDER
+
+
+def export(
+    model: Place,
+    *,
+    out: Place,
+    int8: bool = False,
+    data: Place | None = None,
+    revision: str | None = None,
+    calibration: Place | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Result[Exported]:
+    """Write a small encoder with its questions and thresholds as one folder, which runs without torch."""
+    data_options = DataOptions.take(options)
+    if options:
+        raise InputError(f"export takes no option {min(options)!r}. Leave it out.")
+    chosen = ModelOptions.of({"model": model, "revision": revision, "calibration": calibration})
+    questions = read_questions(data_options.questions) if data_options.questions else stored_questions(chosen)
+    held_out: Selection | Path = user_path(chosen.name) / HOLDOUT_FOLDER
+    if data is not None:
+        data_options = replace(data_options, recipe=recipe_to_calibrate_by(chosen), stored_questions=questions)
+        held_out = select_cases(read_dataset(os.fspath(data), data_options), unlabelled=True)
+    elif replace(data_options, questions=None) != DataOptions():
+        raise InputError("the options that say how to read data need --data. Name the file there.")
+    exported = export_model(chosen, questions, output_path(out), int8=int8, held_out=held_out, progress=progress)
+    return Result(exported, export_json(exported), export_document(exported), (exported.folder,))
