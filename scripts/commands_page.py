@@ -17,6 +17,7 @@ TOPICS = {
     "quantize": "quantization.md",
     "train": "training.md",
     "calibrate": "calibration.md",
+    "export": "export.md",
     "latency": "latency.md",
     "batch": "batch.md",
     "serve": "serving.md",
