@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pytest
 
 from decision.datasets.dataset import read_dataset
@@ -60,7 +59,6 @@ def test_every_shape_gives_probabilities_in_the_questions_order(read, row):
 def test_other_spellings_and_rounded_zeros_are_read(read, question, answer, expected):
     found = read({"id": "7", "pred": {"q": answer}}, question=question).by_case["7"]["q"]
     assert found == pytest.approx(expected)
-    assert np.isfinite(np.log(found)).all()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The metrics that mean the same for all data: hard gold, ties to the first option, 10 bins."""
 
-from collections import Counter
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -101,14 +101,17 @@ def _draws(run: Run, judged: Outcomes) -> Indices:
     """[rows]: a number for each question and group. Where its labels differ, only a group's copies move as one."""
     if run.groups.max() + 1 == len(run.cases):  # Each case is a group of its own.
         return np.arange(len(judged))
-    rows = zip(judged.block.tolist(), judged.group.tolist(), strict=True)
-    keys = [(run.blocks[block].name, group) for block, group in rows]
-    labels = set(zip(keys, judged.gold.tolist(), strict=True))
-    kinds = Counter(key for key, _ in labels)
-    cases = (run.cases[case] for case in judged.case.tolist())
-    numbers: dict[object, int] = {}
-    units = ((key, kinds[key] > 1 and (c.likeness or c.state_hash)) for key, c in zip(keys, cases, strict=True))
-    return np.array([numbers.setdefault(unit, len(numbers)) for unit in units])
+    names = _numbered([block.name for block in run.blocks])[judged.block]
+    _, first, key = np.unique(names * len(run.cases) + judged.group, return_index=True, return_inverse=True)
+    labels_differ = np.bincount(key, judged.gold != judged.gold[first][key]) > 0
+    copies = _numbered([case.likeness or case.state_hash for case in run.cases])[judged.case]
+    return _numbered((key * len(run.cases) + copies * labels_differ[key]).tolist())
+
+
+def _numbered(values: Sequence[Hashable]) -> Indices:
+    """Equal values share a number, given in order of first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.intp)
 
 
 def reliability(probability: Floats, correct: Mask) -> tuple[ReliabilityBin, ...]:

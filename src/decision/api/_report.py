@@ -8,6 +8,7 @@ from decision.api.result import Result
 from decision.evaluate.summary import Summary, summarise
 from decision.reports.render.files import WITH_JSON, check_report_path, reports_in, write_document
 from decision.reports.run_report import run_document, run_json
+from decision.support.memory import collector_paused
 from decision.support.paths import Place
 
 
@@ -29,6 +30,7 @@ def report(
     return reported(summary, Path(run), slice, paths)
 
 
+@collector_paused()  # Loading matplotlib would set it walking through every case.
 def reported(summary: Summary, folder: Path, slices: Sequence[str], paths: Sequence[Path]) -> Result[Summary]:
     """Write the report of the run in ``folder`` to each path."""
     write_document(run_document(summary), *paths, as_json=run_json(summary))

@@ -111,9 +111,9 @@ def in_any_order(by_question: Mapping[str, float], questions: Mapping[str, Quest
 
 
 def log_softmax(logits: Floats) -> Floats:
-    shifted = logits - logits.max(axis=-1, keepdims=True)
-    result: Floats = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
-    return result
+    shifted: Floats = logits - logits.max(axis=-1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return shifted
 
 
 def log_probabilities(scores: Scores, temperature: float = 1.0) -> Floats:

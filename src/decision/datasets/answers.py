@@ -14,8 +14,6 @@ from decision.datasets.labels import Labels, fold
 from decision.datasets.rows import cell_text
 from decision.support.errors import InputError, quote
 
-_FLOOR = float(np.finfo(np.float64).eps)  # As in scikit-learn's log loss.
-
 Answers = dict[str, Floats | str]  # By question name: probabilities, or why there are none.
 
 
@@ -41,7 +39,7 @@ class AnswerReader:
                 if question.type == "score":
                     answers[name] = self._levels(given, wires[name].get("legend"), self._of(name, question), answers)
                 elif tuple(given) == question.option_ids:
-                    answers[name] = np.maximum(p, _FLOOR, out=p)
+                    answers[name] = p
                 else:
                     answers[name] = _by_label(given, self._of(name, question))
             except InputError as error:
@@ -144,7 +142,7 @@ _folded = lru_cache(maxsize=256)(fold)
 
 
 def _by_id(given: Mapping[str, float], question: Question) -> Floats:
-    return _floored([given.get(option, 0.0) for option in question.option_ids])
+    return np.array([given.get(option, 0.0) for option in question.option_ids], np.float64)
 
 
 def _by_label(given: dict[str, float], labels: Labels) -> Floats:
@@ -154,8 +152,4 @@ def _by_label(given: dict[str, float], labels: Labels) -> Floats:
     gold = labels.gold(given)
     assert gold  # The values were checked.
     total = sum(given.values())
-    return _floored([share * total for share in gold.distribution or ()])
-
-
-def _floored(p: list[float]) -> Floats:
-    return np.maximum(p, _FLOOR)
+    return np.array([share * total for share in gold.distribution or ()])

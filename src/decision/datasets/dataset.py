@@ -87,7 +87,7 @@ def refusal(name: str, faults: list[InputError]) -> InputError:
 
 def _content_hash(cases: Iterable[Case]) -> str:
     """Of each case's JSON array of its evidence, the hash of its questions, its labels and its group."""
-    total = 0
+    total, encode = 0, json.JSONEncoder().encode
     # Rows share their questions and their hard labels, so each combination is written once.
     asked: dict[int, str] = {}
     middles: dict[tuple[object, ...], str] = {}
@@ -97,10 +97,10 @@ def _content_hash(cases: Iterable[Case]) -> str:
             if id(questions) not in asked:
                 asked[id(questions)] = Request(None, questions).content_hash()
             gold = sorted((name, each.option, each.distribution, each.score) for name, each in case.gold.items())
-            middle = json.dumps([asked[id(questions)], gold])[1:-1]
+            middle = encode([asked[id(questions)], gold])[1:-1]
             if len(middles) < _LABELLINGS_KEPT:
                 middles[key] = middle
-        group = "null" if case.group is None else json.dumps(case.group)
-        content = f"[{json.dumps(case.request.evidence)}, {middle}, {group}]"
+        group = "null" if case.group is None else encode(case.group)
+        content = f"[{encode(case.request.evidence)}, {middle}, {group}]"
         total += int.from_bytes(hashlib.sha256(content.encode()).digest()[:16])  # A sum ignores order.
     return f"{total % (1 << 128):032x}"

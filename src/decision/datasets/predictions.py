@@ -20,7 +20,7 @@ from decision.support.memory import collector_paused
 
 logger = logging.getLogger(__name__)
 
-# By question name: probabilities in the options' order, floored and summing to about 1, or why there are none.
+# By question name: probabilities in the options' order, summing to about 1, or why there are none.
 Prediction: TypeAlias = Mapping[str, Floats | str]
 
 _ANSWER_KEYS = frozenset({"answers", "pred", "probs", "error"})

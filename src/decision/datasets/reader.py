@@ -37,7 +37,7 @@ _NESTED = (dict, list)
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Entry:
     record: Record
     case: Case | BadRow

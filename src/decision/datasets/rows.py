@@ -19,7 +19,7 @@ _IMAGE_FILE = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # There is one for every row, and a frozen one takes four times as long to make.
 class Record:
     place: str  # Such as "tickets.csv:412".
     fields: Mapping[str, Any]  # By key or column. For a row with an error, as much as could be read.

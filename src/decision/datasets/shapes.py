@@ -43,7 +43,7 @@ class QuestionPool:
 
     def get(self, wire: Any) -> Asked:
         try:
-            key = marshal.dumps(wire, 2)  # Equal for equal values in the same order, and much faster than repr.
+            key = marshal.dumps(wire)  # Equal only for equal values in the same order, and much faster than repr.
         except ValueError:  # Such as a date, from Parquet.
             key = repr(wire).encode()
         if (asked := self._known.get(key)) is None:

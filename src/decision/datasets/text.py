@@ -4,12 +4,20 @@ import io
 import logging
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from decision.datasets.encodings import REAL_CHARACTER, STRAY_BYTE, legacy_encoding, named_encoding, unicode_form
+from decision.datasets.encodings import (
+    REAL_CHARACTER,
+    STRAY_BYTE,
+    Legacy,
+    legacy_encoding,
+    named_encoding,
+    unicode_form,
+)
 from decision.support.errors import InputError, LimitError, quote
 from decision.support.limits import MAX_RECORD_BYTES
 
@@ -53,7 +61,7 @@ class Text:
         form = unicode_form(stream.peek())
         self.marked = form is not None
         self._given = encoding is not None
-        self._legacy = None if encoding or form not in (None, "utf-8-sig") else legacy_encoding(_look_ahead(stream))
+        self._legacy = None if encoding or form not in (None, "utf-8-sig") else _look_ahead(stream)
         whole = self._legacy.encoding if self._legacy and not (self._legacy.mixed or form) else "utf-8"
         self.encoding = form or (named_encoding(encoding) if encoding else whole)
         self._warned = False
@@ -67,6 +75,8 @@ class Text:
         errors = "strict" if self.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
         # Left unclosed, so that dropping it does not close standard input.
         reader = _Unclosed(self._stream, self.encoding, errors)
+        if is_file(self._stream):  # What is unread in a pipe is evidence of its encoding.
+            reader._CHUNK_SIZE = _PIECE  # type: ignore[attr-defined]  # It would decode 8 KiB at a time.
         try:
             while piece := reader.readline(_PIECE):
                 yield piece
@@ -98,24 +108,16 @@ class Text:
         raise InputError(f"the text is not valid {self.encoding.removesuffix('-sig').upper()}. Mend it, or {_REMEDY}")
 
 
-def _look_ahead(stream: io.BufferedReader) -> Iterable[bytes]:
-    """All of a file, or the whole lines that a pipe has ready. The stream stays where it was."""
+def _look_ahead(stream: io.BufferedReader) -> Legacy | None:
+    """By all of a file, or the whole lines that a pipe has ready. The stream stays where it was."""
     if not is_file(stream):
         head = stream.peek()
-        return [head[: head.rfind(b"\n") + 1]]
-    return _blocks(stream, stream.tell())
-
-
-def _blocks(stream: io.BufferedReader, start: int) -> Iterator[bytes]:
-    at = start
-    while True:
-        stream.seek(at)
-        block = stream.read(_PIECE) + stream.readline(_PIECE)
-        stream.seek(start)
-        if not block:
-            return
-        at += len(block)
-        yield block
+        return legacy_encoding([head[: head.rfind(b"\n") + 1]])
+    start = stream.tell()
+    blocks = iter(lambda: stream.read(_PIECE) + stream.readline(_PIECE), b"")
+    found = legacy_encoding(filterfalse(bytes.isascii, blocks))
+    stream.seek(start)
+    return found
 
 
 def is_file(stream: io.BufferedReader) -> bool:

@@ -12,17 +12,17 @@ import numpy as np
 
 from decision.core.decider import Decider
 from decision.core.provenance import Provenance
-from decision.core.scores import Scores, Temperatures
+from decision.core.scores import Temperatures
 from decision.datasets.cases import Case
 from decision.datasets.predictions import Predictions
-from decision.evaluate.job import assemble_run, decisions_of, evaluate_cases, planned_run, spread
+from decision.evaluate.imported import imported_blocks
+from decision.evaluate.job import assemble_run, evaluate_cases, planned_run, spread
 from decision.evaluate.order import order_sensitivity
 from decision.evaluate.selection import Selection
 from decision.jobs.journal import open_journal
 from decision.loading.calibrations import CalibrationFile
 from decision.loading.options import ModelOptions
 from decision.loading.plan import ModelPlan
-from decision.runs.blocks import Decision
 from decision.runs.folder import PROGRESS_FILE, is_run, read_info, require_free, start_run, write_run
 from decision.runs.run import Run, RunCase, RunInfo, Source
 from decision.support.errors import InputError, quote
@@ -121,12 +121,6 @@ def evaluate_predictions(
         first = quote(predictions.unmatched[0])
         logger.warning("%s of the predictions match no case, such as %s.", f"{len(predictions.unmatched):,}", first)
 
-    def decisions(index: int, case: Case) -> list[Decision]:
-        found = predictions.by_case.get(case.id) or dict.fromkeys(case.request.questions, "there is no prediction.")
-        # Log-probabilities serve as logits, so the softmax renormalises them.
-        results = {name: each if isinstance(each, str) else Scores(np.log(each)) for name, each in found.items()}
-        return decisions_of(index, case, results)
-
     provenance = Provenance(model=predictions.model, verified=False)
     file = CalibrationFile.find(options)
     calibration = file.applied_to(provenance, force=options.force_calibration) if file else None
@@ -135,7 +129,7 @@ def evaluate_predictions(
     info = planned_run(cases, source, provenance, temperatures, calibration)
     folder = destination.claim(info, resumes=False)
     run_cases = tuple(RunCase.of(case, keep_text=selection.keep_text) for case in cases)
-    run = assemble_run(info, run_cases, map(decisions, count(), cases), calibration)
+    run = assemble_run(info, run_cases, imported_blocks(predictions, cases), calibration)
     write_run(run, folder)
     _remove_progress(folder)
     return run, folder

@@ -18,7 +18,7 @@ from decision.core.seams import Scored
 from decision.datasets.cases import Case
 from decision.jobs.journal import Journal
 from decision.jobs.scoring import Scoring
-from decision.runs.blocks import Decision, make_blocks
+from decision.runs.blocks import Block, Decision, make_blocks
 from decision.runs.run import Run, RunCase, RunInfo, RunWarning, Source, StoredTemperatures, Timings
 from decision.support.errors import DecisionError
 from decision.support.progress import Report
@@ -60,8 +60,8 @@ def evaluate_cases(
             return decisions_of(index, case, result.scores, result.unfamiliar, result.escalated)
         return decisions_of(index, case, dict.fromkeys(case.request.questions, str(result)))
 
-    every = map(decisions, count(), cases, results)
-    return assemble_run(measured, run_cases, every, decider.calibration, decider.scorer.info.members_calibrated_on)
+    blocks = make_blocks(chain.from_iterable(map(decisions, count(), cases, results)))
+    return assemble_run(measured, run_cases, blocks, decider.calibration, decider.scorer.info.members_calibrated_on)
 
 
 def planned_run(
@@ -105,13 +105,12 @@ def decisions_of(
 def assemble_run(
     info: RunInfo,
     cases: tuple[RunCase, ...],
-    decisions: Iterable[list[Decision]],
+    blocks: tuple[Block, ...],
     calibration: Calibration | None,
     members_calibrated_on: frozenset[str] = frozenset(),
 ) -> Run:
     fitted_on = members_calibrated_on.union(calibration.fitted_on if calibration else ())
     overlap = sum(case.state_hash in fitted_on for case in cases)
-    blocks = make_blocks(chain.from_iterable(decisions))
     escalated = sum(int(block.escalated.sum()) for block in blocks) if info.provenance.cascade else None
     return Run(info.model_copy(update={"calibration_overlap": overlap, "escalated": escalated}), cases, blocks)
 

@@ -14,6 +14,7 @@ from decision.evaluate.job import assemble_run, decisions_of, evaluate_cases, pl
 from decision.evaluate.selection import Selection
 from decision.quantize.memory import PeakMemory
 from decision.quantize.sides import Side
+from decision.runs.blocks import make_blocks
 from decision.runs.run import Run, RunInfo
 from decision.scorers.adapted import AdaptedScorer
 from decision.scorers.letters import LetterScorer
@@ -77,8 +78,8 @@ def _answer_together(decider: Decider, sample: Sequence[Case], alone: Run) -> Ru
     decisions = []
     for index, (case, result) in enumerate(zip(sample, decider.score([case.request for case in sample]), strict=True)):
         scores = result.scores if isinstance(result, Scored) else dict.fromkeys(case.request.questions, str(result))
-        decisions.append(decisions_of(index, case, scores))
-    return assemble_run(alone.info, alone.cases, decisions, None)
+        decisions += decisions_of(index, case, scores)
+    return assemble_run(alone.info, alone.cases, make_blocks(decisions), None)
 
 
 def _forget_prefixes(decider: Decider) -> None:

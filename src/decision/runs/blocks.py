@@ -15,6 +15,7 @@ from decision.datasets.cases import Gold
 Mask: TypeAlias = NDArray[np.bool_]
 
 UNLABELLED = -1
+_NO_GOLD = Gold(UNLABELLED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +68,37 @@ class Block(DecisionRows):
     errors: tuple[str | None, ...]  # [rows]
     unfamiliar: Mask  # [rows]
     escalated: Mask  # [rows]
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        question: Question,
+        scores: Scores,
+        cases: Sequence[int],
+        golds: Sequence[Gold | None],
+        results: Sequence[object],
+    ) -> "Block":
+        """From stacked ``scores`` and a list for each other column. A result that is text says why its row failed."""
+        errors = tuple(each if isinstance(each, str) else None for each in results)
+        labels = [gold or _NO_GOLD for gold in golds]
+        soft = None
+        if any(gold.distribution for gold in labels):
+            unknown = (np.nan,) * len(question.options)
+            soft = np.array([gold.distribution or unknown for gold in labels], np.float64)
+        return cls(
+            name,
+            question,
+            scores,
+            np.array(cases, np.intp),
+            np.array([gold.option for gold in labels], np.intp),
+            soft,
+            np.array([np.nan if gold.score is None else gold.score for gold in labels], np.float64),
+            np.array([error is not None for error in errors]),
+            errors,
+            unfamiliar=np.zeros(len(cases), np.bool_),
+            escalated=np.zeros(len(cases), np.bool_),
+        )
 
     def take(self, rows: Mask | Indices) -> "Block":
         return Block(
@@ -123,30 +155,13 @@ def _by_layout(decisions: list[Decision]) -> list[list[Decision]]:
 
 
 def _block(decisions: Sequence[Decision]) -> Block:
-    name, question = decisions[0].name, decisions[0].question
-    errors = tuple(each.result if isinstance(each.result, str) else None for each in decisions)
-    golds = [each.gold or _NO_GOLD for each in decisions]
-    soft = None
-    if any(gold.distribution for gold in golds):
-        unknown = (np.nan,) * len(question.options)
-        soft = np.array([gold.distribution or unknown for gold in golds], np.float64)
-    blank = _blank_scores(decisions)
-    return Block(
-        name,
-        question,
-        Scores.stack([each.result if isinstance(each.result, Scores) else blank for each in decisions]),
-        np.array([each.case for each in decisions], np.intp),
-        np.array([gold.option for gold in golds], np.intp),
-        soft,
-        np.array([np.nan if gold.score is None else gold.score for gold in golds], np.float64),
-        np.array([error is not None for error in errors]),
-        errors,
-        np.array([each.unfamiliar for each in decisions]),
-        np.array([each.escalated for each in decisions]),
-    )
-
-
-_NO_GOLD = Gold(UNLABELLED)
+    results, blank = [each.result for each in decisions], _blank_scores(decisions)
+    scores = Scores.stack([each if isinstance(each, Scores) else blank for each in results])
+    cases, golds = [each.case for each in decisions], [each.gold for each in decisions]
+    block = Block.of(decisions[0].name, decisions[0].question, scores, cases, golds, results)
+    block.unfamiliar[:] = [each.unfamiliar for each in decisions]
+    block.escalated[:] = [each.escalated for each in decisions]
+    return block
 
 
 def _blank_scores(decisions: Sequence[Decision]) -> Scores:

@@ -3,12 +3,14 @@
 import heapq
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
+import numpy as np
+import orjson
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 from pydantic_core import to_json
 from typing_extensions import TypedDict
@@ -102,9 +104,10 @@ def write_run(run: Run, folder: Path) -> None:
     start_run(run.info, folder)
     questions = {block.question.fingerprint: block.question.to_wire() for block in run.blocks}
     write_text(folder / _QUESTIONS_FILE, to_json({"format": FORMAT, "questions": questions}).decode() + "\n")
-    _write_lines(folder / _CASES_FILE, map(_case_line, run.cases))
-    by_block = [_decision_lines(block) for block in run.blocks]
-    _write_lines(folder / _DECISIONS_FILE, heapq.merge(*by_block, key=itemgetter("case")))
+    # orjson writes arrays much the fastest, but refuses the long integers that a state may hold.
+    _write_lines(folder / _CASES_FILE, (to_json(_case_line(case)) for case in run.cases))
+    decisions = heapq.merge(*map(_decision_lines, run.blocks), key=itemgetter("case"))
+    _write_lines(folder / _DECISIONS_FILE, (orjson.dumps(line, None, orjson.OPT_SERIALIZE_NUMPY) for line in decisions))
     _write_info(run.info, folder)
 
 
@@ -131,10 +134,9 @@ def _write_info(info: RunInfo, folder: Path) -> None:
     write_text(folder / INFO_FILE, json.dumps(info.model_dump(), indent=2) + "\n")
 
 
-def _write_lines(path: Path, lines: Iterable[Mapping[str, object]]) -> None:
+def _write_lines(path: Path, lines: Iterable[bytes]) -> None:
     with replacing(path) as scratch, scratch.open("wb", buffering=1 << 20) as file:
-        for line in lines:  # pydantic writes numbers several times faster than json does.
-            file.write(to_json(line) + b"\n")
+        file.writelines(line + b"\n" for line in lines)
 
 
 def _case_line(case: RunCase) -> dict[str, object]:
@@ -148,6 +150,8 @@ def _case_line(case: RunCase) -> dict[str, object]:
 def _decision_lines(block: Block) -> Iterator[dict[str, Any]]:
     """In the order of the cases."""
     fingerprint, option_ids = block.question.fingerprint, block.question.option_ids
+    logits, rounds = np.ascontiguousarray(block.scores.logits, np.float64), block.scores.rounds
+    shared = replace(block.scores, logits=logits[:0], rounds=()).to_json()  # What every row's scores have alike.
     order = block.case.argsort(kind="stable")
     columns = (
         each[order].tolist() for each in (block.case, block.gold, block.gold_score, block.unfamiliar, block.escalated)
@@ -155,7 +159,7 @@ def _decision_lines(block: Block) -> Iterator[dict[str, Any]]:
     for row, case, option, score, unfamiliar, escalated in zip(order.tolist(), *columns, strict=True):
         line: dict[str, Any] = {"case": case, "name": block.name, "question": fingerprint}
         if (error := block.errors[row]) is None:
-            line["scores"] = block.scores_of(row).to_json()
+            line["scores"] = block.scores_of(row).to_json() if rounds else {**shared, "logits": logits[row]}
         else:  # Another program's message may hold half a surrogate pair.
             line["error"] = error.encode(errors="backslashreplace").decode()
         if option != UNLABELLED:

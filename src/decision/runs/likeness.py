@@ -14,7 +14,8 @@ def likeness(request: Request) -> str:
 
     It is stored with runs and adapters, so it is part of their format.
     """
-    return digest(Request(_folded(request.state), {}, request.images).evidence)
+    state = _folded(request.state)
+    return digest(Request(state, {}, request.images).evidence if request.images else state)
 
 
 def _folded(value: Json) -> Json:
