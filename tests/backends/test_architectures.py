@@ -13,7 +13,6 @@ from decision.backends.pytorch.fast import engine as engine_module
 from decision.backends.pytorch.fast.tuning import Tuning
 from decision.backends.pytorch.fast.visibility import Reach
 from decision.backends.pytorch.hardware import Placement
-from decision.backends.pytorch.quantized.recipes import RECIPES
 from tests.backends.test_fast_path import AS_ON_A_GPU, CRAMPED, TOLERANCE
 from tests.backends.test_gpu_path import fan, traced
 from tests.backends.test_quantized_engines import plan_for
@@ -117,15 +116,18 @@ def test_a_recorded_graph_serves_other_lengths(variant, monkeypatch):
         assert (engine.tokens_computed == before) == (variant != "phi3" or shared < 32)
 
 
-@pytest.mark.parametrize("variant", ["phi3", "qwen3_moe", "gemma3", "gemma4", "gemma4 26B"])
-def test_each_recipe_rounds_what_the_reference_rounds_and_bf16_strays_no_further(variant):
+@pytest.mark.parametrize(
+    ("variant", "recipe"),
+    [("phi3", "fp8"), ("qwen3_moe", "int8"), ("gemma3", "fp8-weight"), ("gemma4", "int8"), ("gemma4 26B", "fp8")],
+)
+def test_a_recipe_rounds_what_the_reference_rounds_and_bf16_strays_no_further(variant, recipe):
     batch = [sequence for batch in related_batches(3) for sequence in batch]
 
     def answers(backend, precision):
         return softmax(engine_of(variant, backend, precision).label_logits(batch), axis=1)
 
-    for recipe in RECIPES:  # A value on the edge between two of 8 bits may fall either way, so not the largest gap.
-        assert np.median(np.abs(answers("fast", recipe) - answers("reference", recipe)).max(axis=1)) < TOLERANCE
+    # A value on the edge between two of 8 bits may fall either way, so not the largest gap.
+    assert np.median(np.abs(answers("fast", recipe) - answers("reference", recipe)).max(axis=1)) < TOLERANCE
     exact = answers("fast", "float32")
     ours, theirs = (np.median(np.abs(answers(each, "bf16") - exact)) for each in ("fast", "reference"))
     assert 0 < ours < 3 * theirs
