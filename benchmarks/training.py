@@ -1,21 +1,25 @@
 """What `decision train` achieves on Banking77 (PolyAI, CC BY 4.0).
 
-    python benchmarks/training.py DATA WORK [few] [certified] [wide] [lora]
+    python benchmarks/training.py DATA WORK [few] [certified] [wide] [lora] [ten] [all_labels] [auto] [setfit]
 
 DATA holds Banking77's train.csv and test.csv, questions.json with the 77-way question `category`, and the same for
 eight of the intents as eight-train.csv, eight-test.csv and eight-questions.json. WORK gets the adapters and runs. Each
-part prints one JSON line, and takes minutes on a CPU. An interrupted `lora` resumes. A missed target exits 1.
+part prints one JSON line, and takes minutes on a CPU. An interrupted training resumes. A missed target exits 1.
+`setfit` needs that package. SEEDS, such as SEEDS=1,2, limits the seeds of `ten`.
 """
 
 import csv
 import json
 import os
 import random
+import shutil
 import sys
+import time
 from collections import Counter, defaultdict
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from decision import load
 from decision.cli.main import app
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
@@ -23,6 +27,8 @@ from decision.train.labelled import labelled_rows, tasks_of
 from decision.train.tfidf import Tfidf
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ENCODER = os.environ.get("ENCODER", "sentence-transformers/all-MiniLM-L6-v2")
+SETFIT_STEPS = 200
 
 
 def decision(*arguments):
@@ -46,11 +52,11 @@ def write(path, rows):
     return path
 
 
-def each_intent(rows, count):
+def each_intent(rows, count, seed=0):
     by_intent = defaultdict(list)
     for row in rows:
         by_intent[row["category"]].append(row)
-    draw = random.Random(0)
+    draw = random.Random(seed)
     return [row for group in by_intent.values() for row in draw.sample(group, count)]
 
 
@@ -116,7 +122,82 @@ def lora(data, work):
     return {key: question[key] for key in ("trained", "zero_shot", "tfidf")}
 
 
+def trained_and_tested(training, data, folder, *flags):
+    """Train on every row, move the folder, and answer the whole test set with no flag but --model."""
+    kept = folder.with_suffix(".json")
+    if kept.is_file():
+        return json.loads(kept.read_text())
+    began, moved, run = time.process_time(), folder.with_suffix(".moved"), folder.with_suffix(".run")
+    decision("train", training, "--questions", data / "questions.json", "--holdout", 0, *flags, "--out", folder)
+    seconds = time.process_time() - began
+    texts = [row["text"] for row in read(data / "test.csv")[::30]]
+    before = load(folder).decide_batch((text, None) for text in texts)
+    shutil.move(folder, moved)
+    after = load(moved).decide_batch((text, None) for text in texts)
+    decision("eval", data / "test.csv", "--model", moved, "--out", run)
+    metrics = json.loads((run / "report.json").read_text())["metrics"]
+    same = [each.answers for each in before] == [each.answers for each in after]
+    result = {"right": metrics["correct"], "rows": metrics["n"], "cpu_seconds": round(seconds), "same_moved": same}
+    kept.write_text(json.dumps(result))
+    return result
+
+
+def ten_labels(data, work, seed):
+    return write(work / f"train-{seed}.csv", each_intent(read(data / "train.csv"), 10, seed))
+
+
+def both_methods(training, data, work, seed):
+    return {
+        method: trained_and_tested(
+            training, data, work / f"{method}-{seed}", "--model", ENCODER, "--method", method, "--seed", seed
+        )
+        for method in ("finetune", "head")
+    }
+
+
+def ten(data, work):
+    """A small encoder from ten labels an intent, for three draws of them."""
+    seeds = map(int, os.environ.get("SEEDS", "0,1,2").split(","))
+    return [both_methods(ten_labels(data, work, seed), data, work, seed) for seed in seeds]
+
+
+def all_labels(data, work):
+    return both_methods(data / "train.csv", data, work, 0)
+
+
+def auto(data, work):
+    """The choice of --model auto from the first draw of ten labels an intent."""
+    sheet = [ten_labels(data, work, 0), "--questions", data / "questions.json"]
+    decision("train", *sheet, "--model", "auto", "--out", work / "head", "--overwrite")
+    return json.loads((work / "head" / "report.json").read_text())["candidates"]
+
+
+def setfit(data, work):
+    """The same encoder and first draw, with SetFit's defaults but for its steps, which would be about 36,000."""
+    from datasets import Dataset
+    from setfit import SetFitModel, Trainer, TrainingArguments
+
+    rows, test, began = read(ten_labels(data, work, 0)), read(data / "test.csv"), time.process_time()
+    labelled = Dataset.from_list([{"text": row["text"], "label": row["category"]} for row in rows])
+    model = SetFitModel.from_pretrained(ENCODER)
+    arguments = TrainingArguments(str(work), max_steps=SETFIT_STEPS, save_strategy="no", report_to="none")
+    with redirect_stdout(sys.stderr):
+        Trainer(model, arguments, labelled).train()
+    seconds = time.process_time() - began
+    answers = model.predict([row["text"] for row in test])
+    right = sum(answer == row["category"] for answer, row in zip(answers, test, strict=True))
+    return {"right": int(right), "rows": len(test), "cpu_seconds": round(seconds)}
+
+
+def reaches(share, results):
+    return sum(r["right"] for r in results) >= share * sum(r["rows"] for r in results) and all(
+        r["same_moved"] for r in results
+    )
+
+
 TARGETS = {
+    "ten": lambda r: reaches(0.865, [each["finetune"] for each in r]),
+    "all_labels": lambda r: reaches(0.935, [r["finetune"]]),
     "few": lambda r: r["head_right"] >= 0.93 * r["test_rows"],
     "certified": lambda r: (
         r["eight"]["automated"] >= 0.85 * r["eight"]["rows"]
@@ -129,7 +210,7 @@ TARGETS = {
 
 
 def main():
-    parts = {part.__name__: part for part in (few, certified, wide, lora)}
+    parts = {part.__name__: part for part in (few, certified, wide, lora, ten, all_labels, auto, setfit)}
     if len(sys.argv) < 3 or set(sys.argv[3:]) - parts.keys():
         sys.exit(__doc__)
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
@@ -139,7 +220,7 @@ def main():
         work.mkdir(parents=True, exist_ok=True)
         result = parts[name](Path(sys.argv[1]), work)
         print(json.dumps({name: result}), flush=True)
-        if not TARGETS[name](result):
+        if name in TARGETS and not TARGETS[name](result):
             missed.append(name)
     if missed:
         sys.exit(f"Missed the target of: {', '.join(missed)}")

@@ -7,11 +7,13 @@ from typing import Any
 
 from decision.api.request_input import gather_request
 from decision.api.result import Result
+from decision.core.requests import Request
 from decision.datasets.documents import read_questions
 from decision.diagnose.latency.measurement import Sampling, measure_latency
 from decision.diagnose.latency.results import Latency
-from decision.diagnose.latency.workloads import DEFAULT_REQUEST
+from decision.diagnose.latency.workloads import DEFAULT_REQUEST, MESSAGE
 from decision.loading.options import ModelOptions
+from decision.loading.stored_recipe import recipe_to_prefer
 from decision.loading.trained import stored_questions, trained_folder
 from decision.reports.latency import latency_document, latency_json
 from decision.reports.render.files import WITH_JSON, check_report_path, write_document
@@ -43,7 +45,8 @@ def latency(
     elif questions is not None:
         asked = DEFAULT_REQUEST.asking(read_questions(questions))
     elif stored := stored_questions(model):
-        asked = DEFAULT_REQUEST.asking(stored)
+        found = recipe_to_prefer(model)
+        asked = Request(MESSAGE, stored) if found and found.recipe.is_text else DEFAULT_REQUEST.asking(stored)
     elif model.adapter or trained_folder(model):
         logger.warning("heads answer only the questions that they were trained on. To time any, pass --questions.")
     with progress("Requests sent") as report:

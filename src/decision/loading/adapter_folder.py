@@ -24,6 +24,8 @@ from decision.support.values import digest
 
 TRAINING_FILE = "training.json"
 HEADS_FILE = "heads.safetensors"
+ENCODER_FOLDER = "encoder"  # Of a fine-tuned model, whose heads lie beside it.
+TUNED_MARK = "FINE-TUNED.txt"  # In that folder.
 PEFT_CONFIG = "adapter_config.json"
 PEFT_WEIGHTS = "adapter_model.safetensors"
 
@@ -68,8 +70,8 @@ class Training(BaseModel, frozen=True):
     """The contents of ``training.json``."""
 
     format: Literal[1, 2] = 2
-    method: Literal["head", "lora"]
-    provenance: Provenance  # Of the model that was trained on.
+    method: Literal["head", "finetune", "lora"]
+    provenance: Provenance  # Of the model that was trained on, or of the fine-tuned encoder.
     base: Base | None = None  # None in format 1, whose provenance names it.
     questions: dict[str, Wire] = {}  # By name: those that every row was asked.
     weights: str  # SHA-256 of the safetensors file beside it.
@@ -133,7 +135,7 @@ def open_adapter(name: str) -> Adapter:
     if training is None and not (folder / PEFT_CONFIG).is_file():
         remedy = "If its training was interrupted, run the same decision train command again."
         raise InputError(f"{folder} is no adapter: it has neither {TRAINING_FILE} nor {PEFT_CONFIG}. {remedy}")
-    of_heads = training is not None and training.method == "head"
+    of_heads = training is not None and training.method != "lora"
     weights = folder / (HEADS_FILE if of_heads else PEFT_WEIGHTS)
     if not training and not weights.is_file() and (folder / _OLDER_PEFT_WEIGHTS).is_file():
         weights = folder / _OLDER_PEFT_WEIGHTS
@@ -165,7 +167,11 @@ def read_heads(adapter: Adapter) -> Heads:
 
 
 def write_heads(
-    folder: Path, heads: Sequence[tuple[str, Question, Head]], description: Description, rows: TrainingRows
+    folder: Path,
+    heads: Sequence[tuple[str, Question, Head]],
+    description: Description,
+    rows: TrainingRows,
+    method: str = "head",
 ) -> None:
     """Each head comes with its question, and that question's name."""
     entries = {
@@ -179,7 +185,7 @@ def write_heads(
         for _, question, head in heads
         for part in _TENSORS
     }
-    _write(folder, {HEADS_FILE: save(tensors)}, description, rows, method="head", heads=entries)
+    _write(folder, {HEADS_FILE: save(tensors)}, description, rows, method=method, heads=entries)
 
 
 def write_lora(folder: Path, config: bytes, weights: bytes, description: Description, rows: TrainingRows) -> None:

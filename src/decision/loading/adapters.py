@@ -112,6 +112,7 @@ def _require_same(adapter: Adapter, now: Provenance, fields: tuple[str, ...]) ->
     if found := [str(each) for each in then.differences(now) if each.field in fields]:
         flags = ["--model", then.model, *(["--revision", then.commit] if then.commit else [])]
         flags += ["--prompt", then.prompt] if then.prompt in FORMATS and now.prompt not in (None, then.prompt) else []
+        flags = ["--model", str(adapter.folder)] if adapter.training.method == "finetune" else flags
         raise InputError(
             f"{adapter.folder} was trained on another model or prompt: {'; '.join(found)}. "
             f"Pass {shell_line(flags)}, or train again."

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from decision.core.questions import Question
-from decision.loading.adapter_folder import TRAINING_FILE, Base, Training, is_trained
+from decision.loading.adapter_folder import ENCODER_FOLDER, TRAINING_FILE, TUNED_MARK, Base, Training, is_trained
 from decision.loading.checkpoints.files import with_weights
 from decision.loading.checkpoints.folder import find_checkpoint
 from decision.loading.checkpoints.hashes import files_hash
@@ -39,17 +39,28 @@ def stored_questions(options: ModelOptions) -> dict[str, Question]:
 
 def as_base_and_adapter(options: ModelOptions) -> ModelOptions:
     """With a trained folder as ``adapter``, and as ``model`` the base that it names. Other options stay as they are."""
-    name = options.adapter if options.model is None else options.model
+    name = options.adapter if options.model is None or _is_tuned_from(options) else options.model
     if not (name and is_trained(user_path(name))):
         return options
     if options.adapter and user_path(options.adapter).resolve() != user_path(name).resolve():
         raise InputError(f"{name} is a trained folder, which takes no other adapter. Leave out --adapter, or --model.")
     training = _training(name)
-    base = training.base or Base(model=training.provenance.model, revision=training.provenance.commit)
     unset = {option for option, defaults in _READING.items() if getattr(options, option) == defaults[0]}
     reading = {option: value for option, value in stored_reading(name).items() if option in unset}
-    model = base.model if base.revision else _local_base(name, base, training.provenance.weights)
-    return replace(options, model=model, revision=options.revision or base.revision, adapter=name, **reading)
+    options = replace(options, adapter=name, **reading)
+    if training.method == "finetune":
+        return replace(options, model=str(user_path(name).resolve() / ENCODER_FOLDER), revision=None)
+    return _on_base(options, name, training)
+
+
+def as_untrained(options: ModelOptions) -> ModelOptions:
+    """The model that a training starts from: never one that has learned rows, which the new folder would not list."""
+    if options.model and _is_tuned(options.model) and is_trained(around := user_path(options.model).resolve().parent):
+        options = replace(options, model=str(around))
+    found = as_base_and_adapter(options)
+    if found.adapter and _is_tuned(found.name):
+        found = _on_base(replace(found, revision=options.revision), found.adapter, _training(found.adapter))
+    return replace(found, adapter=None, calibration="none")
 
 
 def base_record(options: ModelOptions, commit: str | None, out: Path) -> Base:
@@ -76,6 +87,24 @@ def stored_reading(name: str) -> dict[str, Any]:
 
 def _training(name: str) -> Training:
     return read_stored(user_path(name) / TRAINING_FILE, Training)
+
+
+def _is_tuned(name: str) -> bool:
+    return os.path.isfile(user_path(name) / TUNED_MARK)  # noqa: PTH113 (A hub id may be too long for a path.)
+
+
+def _is_tuned_from(options: ModelOptions) -> bool:
+    """Whether ``adapter`` is a fine-tuned folder and ``model`` what it started from, which it then stands in for."""
+    if not (options.adapter and _is_tuned(f"{options.adapter}/{ENCODER_FOLDER}")):
+        return False
+    base, place = _training(options.adapter).base, user_path(options.name).resolve()
+    return base is not None and (options.model == base.model or place.as_posix() in base.places)
+
+
+def _on_base(options: ModelOptions, name: str, training: Training) -> ModelOptions:
+    base = training.base or Base(model=training.provenance.model, revision=training.provenance.commit)
+    model = base.model if base.revision else _local_base(name, base, training.provenance.weights)
+    return replace(options, model=model, revision=options.revision or base.revision)
 
 
 def _local_base(name: str, base: Base, weights: str | None) -> str:

@@ -26,12 +26,13 @@ from decision.train.labelled import LEAST_HOLDOUT
 from decision.train.results import Accuracy, QuestionResult, TrainingResult
 from decision.train.settings import HOLDOUT_FOLDER
 
-_TRAINED = {"head": "Head", "lora": "LoRA"}
+_TRAINED = {"head": "Head", "finetune": "Fine-tuned", "lora": "LoRA"}
 _JUDGED_ON = {
     "holdout": "On held-out rows.",
     "cross-validation": "By cross-validation. It also chose the head's settings, which flatters the head a little.",
     "validation": "On the validation rows. They also chose the adapter's step, which flatters it a little.",
 }
+_UNSEEN = "On the validation rows, which the encoder never saw. The saved head has learned them too."
 _ZERO_SHOT = "Zero-shot is the untrained model, on a sample of those rows."
 _ONE_OFF = "Questions that do not recur"
 _STILL_RISING = 0.02  # From the last doubling of the rows.
@@ -50,10 +51,11 @@ def training_json(result: TrainingResult) -> dict[str, Any]:
         "training_rows": result.training_rows,
         "holdout_rows": len(result.holdout.cases) if result.holdout else 0,
         "questions": [
-            asdict(each) | {key: accuracy(getattr(each, key)) for key in ("trained", "zero_shot", "tfidf")}
+            asdict(each) | {key: accuracy(getattr(each, key)) for key in ("trained", "zero_shot", "tfidf", "untuned")}
             for each in result.questions
         ],
         "validations": [asdict(each) for each in result.validations],
+        "candidates": [asdict(each) for each in result.candidates],
         "seed": result.seed,
         "data": result.source.model_dump(exclude={"origin"}),
         "provenance": result.provenance.model_dump(),
@@ -62,7 +64,11 @@ def training_json(result: TrainingResult) -> dict[str, Any]:
 
 def training_document(result: TrainingResult) -> Document:
     held_out = f"{len(result.holdout.cases):,} held out" if result.holdout else "none held out"
-    parts: list[Part] = [*_overview(result), *(_question(result, question) for question in result.questions)]
+    parts: list[Part] = [
+        *_candidates(result),
+        *_overview(result),
+        *(_question(result, question) for question in result.questions),
+    ]
     if result.validations:
         parts.append(_validations(result))
     parts.append(Paragraph(_text_kept(result)))
@@ -79,6 +85,37 @@ def _text_kept(result: TrainingResult) -> str:
     if any(case.state is not None for case in result.holdout.cases):
         return f"{place} holds the text of the held-out rows. --no-text leaves their states out."
     return f"The folder holds no state's text. {place} has the held-out rows' ids, categories, labels and questions."
+
+
+def _judged_on(result: TrainingResult, question: QuestionResult) -> str:
+    return (
+        _UNSEEN if (result.method, question.judged_on) == ("finetune", "validation") else _JUDGED_ON[question.judged_on]
+    )
+
+
+def _candidates(result: TrainingResult) -> list[Part]:
+    if not result.candidates:
+        return []
+    rows = [
+        [each.model, *[UNDEFINED] * 3, "skipped"]
+        if each.skipped
+        else [
+            each.model,
+            percent(each.accuracy),
+            percent(each.standard_error),
+            f"{each.rows_a_second:,.0f}",
+            "chosen" * each.chosen,
+        ]
+        for each in result.candidates
+    ]
+    labels = counted(max(each.decisions for each in result.candidates), "training label")
+    caption = (
+        f"A head's cross-validated accuracy on {labels}. The fastest within a standard error of the best is chosen."
+    )
+    table = Table(["Model", "Accuracy", "Standard error", "Rows a second", ""], rows, "lrrrl", caption)
+    return [
+        Section("Models tried", [table, *(Finding(each.skipped, "warn") for each in result.candidates if each.skipped)])
+    ]
 
 
 def _overview(result: TrainingResult) -> list[Part]:
@@ -101,13 +138,18 @@ def _overview(result: TrainingResult) -> list[Part]:
         for finding, of in names.items()
     ]
     header = ["Question", _TRAINED[result.method], "95% interval", "Rows", "Zero-shot", "TF-IDF"]
-    judged = " ".join(dict.fromkeys(_JUDGED_ON[question.judged_on] for question in result.questions))
+    judged = " ".join(dict.fromkeys(_judged_on(result, question) for question in result.questions))
     return [*findings, Table(header, rows, caption=f"{judged} {_ZERO_SHOT}")]
 
 
 def _question(result: TrainingResult, question: QuestionResult) -> Section:
     trained = _TRAINED[result.method]
-    compared = {trained: question.trained, "Zero-shot": question.zero_shot, "TF-IDF": question.tfidf}
+    compared = {
+        trained: question.trained,
+        "Head alone": question.untuned,
+        "Zero-shot": question.zero_shot,
+        "TF-IDF": question.tfidf,
+    }
     rows: list[list[str | Cell]] = [
         [name, Cell(percent(a.share), bar=Bar(a.share, a.interval)), percent_range(a.interval), f"{a.n:,}"]
         for name, a in compared.items()
@@ -115,12 +157,16 @@ def _question(result: TrainingResult, question: QuestionResult) -> Section:
     ]
     parts: list[Part] = [*_findings(result, question)]
     if rows:
-        caption = f"{_JUDGED_ON[question.judged_on]} {_ZERO_SHOT}"
+        caption = f"{_judged_on(result, question)} {_ZERO_SHOT * bool(question.zero_shot)}"
         parts.append(Table(["Method", "Accuracy", "95% interval", "Rows"], rows, caption=caption))
     if head := question.head:
         reads = "the state and the question" if head.reads_question else "the state alone"
         chosen = f"layer {head.layer} of {head.depth}, which reads {reads}, and C = {head.inverse_strength:g}"
-        parts.append(Paragraph(f"Cross-validation chose {chosen}."))
+        chosen = f"C = {head.inverse_strength:g}" if head.depth == 1 else chosen
+        extra = (
+            f" It also learned from {head.option_texts:,} names and descriptions of options, which no figure counts."
+        )
+        parts.append(Paragraph(f"For the head, cross-validation chose {chosen}.{extra * bool(head.option_texts)}"))
     if len(question.curve) > 1:
         points = [[f"{point.rows:,}", percent(point.head), percent(point.tfidf)] for point in question.curve]
         caption = "The learning curve: cross-validated accuracy within the training rows."
@@ -139,6 +185,9 @@ def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]
             found.append(Finding(f"{change} On so few rows, that may be chance."))
         else:
             found.append(Finding(f"{change} That is no gain: label more rows, or leave this adapter out.", "warn"))
+    if trained and question.untuned and question.untuned.share > trained.share:
+        text = f"A head alone gets {percent(question.untuned.share)}, so these rows show no gain from fine-tuning."
+        found.append(Finding(text, "warn" if question.untuned.share > trained.interval.high else "plain"))
     if trained and tfidf and tfidf.interval.low > trained.share:
         text = f"TF-IDF, which needs no language model, gets {percent(tfidf.share)}. Try a larger model."
         found.append(Finding(text, "warn"))
@@ -170,10 +219,13 @@ def _curve_chart(question: QuestionResult) -> Chart:
 
 
 def _validations(result: TrainingResult) -> Section:
-    kept = min(result.validations, key=lambda each: each.loss)
+    is_lora = result.method == "lora"
+    kept = min(result.validations, key=lambda each: each.loss) if is_lora else result.validations[-1]
     rows = [
         [f"{v.step:,}", f"{v.examples:,}", decimal(v.loss), percent(v.accuracy), "kept" if v is kept else ""]
         for v in result.validations
     ]
-    caption = "On the validation rows. The step with the lowest loss is the one that was saved."
+    caption = "On the validation rows" + (
+        ". The step with the lowest loss is saved." if is_lora else ", before the heads."
+    )
     return Section("Learning curve", [Table(["Step", "Examples", "Log loss", "Accuracy", ""], rows, "rrrrl", caption)])

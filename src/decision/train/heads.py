@@ -5,19 +5,23 @@ A sample of the rows is read at several layers. The rest stop at the layer that 
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from decision.core.scores import Indices
+from decision.core.questions import Question
+from decision.core.scores import Floats, Indices
 from decision.core.seams import Layers
 from decision.runs.blocks import Mask
+from decision.scorers.embeddings import EmbeddingScorer
 from decision.scorers.heads import Head, StateReader, Vectors
-from decision.support.errors import DecisionError, InputError, quote
+from decision.scorers.option_texts import option_text
+from decision.support.errors import DecisionError, InputError, or_raise, quote, within
 from decision.support.progress import Report
 from decision.train.labelled import Task
-from decision.train.linear import FOLDS, choose_layer, choose_strength, fit_head, out_of_fold
+from decision.train.linear import FOLDS, Sentences, choose_layer, choose_strength, fit_head, out_of_fold
 from decision.train.results import CurvePoint, HeadChoice
 from decision.train.tfidf import Tfidf
 
@@ -25,7 +29,23 @@ logger = logging.getLogger(__name__)
 
 _SCREENING_ROWS, _SCREENING_ROWS_AN_OPTION = 240, 4
 _BATCH_ROWS = 64
-_CURVE_SHARES = (0.125, 0.25, 0.5, 1.0)
+_CURVE_SHARES = (0.125, 0.25, 0.5)  # And then all of the rows.
+
+
+@dataclass(frozen=True)
+class TaskStates:
+    """All that a question's head is fitted on."""
+
+    task: Task  # Without the rows that the model could not read.
+    layer: int
+    layers: Layers
+    states: Vectors  # [rows, width]
+    sentences: Sentences | None
+
+    @property
+    def data(self) -> tuple[Vectors, Indices, int, Floats]:
+        """The states, the labels, the number of options, and the draw that makes the folds."""
+        return self.states, self.task.labels, len(self.task.question.options), self.task.rows.draw
 
 
 @dataclass(frozen=True)
@@ -34,11 +54,12 @@ class FittedHead:
     head: Head
     choice: HeadChoice
     answers: Indices  # [rows], out of fold
+    tfidf_answers: Indices  # The same
     curve: tuple[CurvePoint, ...]
 
 
 @dataclass
-class _TaskStates:
+class _Reading:
     """One task's hidden states so far."""
 
     task: Task
@@ -65,23 +86,25 @@ def candidate_layers(layers: Layers) -> list[int]:
     return sorted({math.ceil(layers.depth * eighth / 8) for eighth in (4, 5, 6, 7, 8)})
 
 
-def fit_heads(reader: StateReader, tasks: Sequence[Task], report: Report) -> list[FittedHead]:
-    readings = [_TaskStates(task, candidate_layers(reader.layers)) for task in tasks]
+def read_tasks(reader: StateReader, tasks: Sequence[Task], report: Report) -> list[TaskStates]:
+    readings = [_Reading(task, candidate_layers(reader.layers)) for task in tasks]
     samples = [
         task.rows.first(max(_SCREENING_ROWS, _SCREENING_ROWS_AN_OPTION * len(task.question.options))) for task in tasks
     ]
     total, screened = sum(len(task.rows) for task in tasks), int(sum(sample.sum() for sample in samples))
     _read(reader, readings, samples, lambda done, _: report(done, total))
     for reading, sample in zip(readings, samples, strict=True):
+        if len(reading.layers) == 1:
+            continue
         task, rows = reading.task, reading.readable(sample)
         by_layer = {layer: reading.at(layer, rows) for layer in reading.layers}
         draw = task.rows.take(rows).draw
         reading.layers = [choose_layer(by_layer, task.labels[rows], len(task.question.options), draw)]
     _read(reader, readings, [~sample for sample in samples], lambda done, _: report(screened + done, total))
-    return [_fit(reading, reader.layers) for reading in readings]
+    return [_finished(reading, reader) for reading in readings]
 
 
-def _read(reader: StateReader, readings: Sequence[_TaskStates], chosen: Sequence[Mask], report: Report) -> None:
+def _read(reader: StateReader, readings: Sequence[_Reading], chosen: Sequence[Mask], report: Report) -> None:
     # A state's questions lie side by side, so that they share a pass or a prefix.
     rows = [(each, row) for each, mask in zip(readings, chosen, strict=True) for row in np.flatnonzero(mask).tolist()]
     rows.sort(key=lambda item: item[0].task.rows.state_hashes[item[1]])
@@ -98,10 +121,10 @@ def _read(reader: StateReader, readings: Sequence[_TaskStates], chosen: Sequence
     report(len(rows), len(rows))
 
 
-def _fit(reading: _TaskStates, layers: Layers) -> FittedHead:
+def _finished(reading: _Reading, reader: StateReader) -> TaskStates:
     whole, (layer,) = reading.task, reading.layers
     rows = reading.readable(np.ones(len(whole.rows), np.bool_))
-    task = Task(whole.name, whole.question, whole.rows.take(rows))
+    task = replace(whole, rows=whole.rows.take(rows))
     if reading.errors:
         first, error = min(reading.errors.items())
         failed = f"{len(reading.errors):,} of the rows for {quote(task.name)} could not be read"
@@ -109,14 +132,47 @@ def _fit(reading: _TaskStates, layers: Layers) -> FittedHead:
         if not task.trainable:
             raise InputError(f"{failed}, which leaves too few. {example}")
         logger.warning("%s, and were left out. %s", failed, example)
-    data = reading.at(layer, rows), task.labels, len(task.question.options), task.rows.draw
-    strength, logits = choose_strength(*data)
+    sentences = None
+    states = reading.at(layer, rows)
+    if isinstance(reader.scorer, EmbeddingScorer):
+        examples = option_examples(whole.question)
+        with within("questions", whole.name):
+            found = [or_raise(each).states for each in reader.scorer.embed([text for text, _ in examples])]
+        sentences = Sentences(np.concatenate([states[:0], *found]), np.array([at for _, at in examples], np.intp))
+    return TaskStates(task, layer, reader.layers, states, sentences)
+
+
+def option_examples(question: Question) -> list[tuple[str, int]]:
+    """Each option's name, and its description, with its index. A text that two options share teaches nothing."""
+    found = {
+        (text, index): None
+        for index, option in enumerate(question.options)
+        for part in (replace(option, description=None), replace(option, id=""))
+        if (text := option_text(question, part))
+    }
+    counts = Counter(text for text, _ in found)
+    return [(text, index) for text, index in found if counts[text] == 1]
+
+
+def fitted_head(read: TaskStates) -> FittedHead:
+    task, data, sentences = read.task, read.data, read.sentences
+    strength, logits = choose_strength(*data, sentences=sentences)
     baseline, curve = Tfidf(task), []
+    tfidf = baseline.out_of_fold()
     for share in _CURVE_SHARES:
         count = round(share * len(task.rows) * (1 - 1 / FOLDS))
-        if share == 1 or count >= len(task.question.options):
-            answers = (logits if share == 1 else out_of_fold(*data, strength, share)).argmax(axis=1)
-            scores = (float(np.mean(each == task.labels)) for each in (answers, baseline.out_of_fold(share)))
-            curve.append(CurvePoint(count, *scores))
-    choice = HeadChoice(layer, layers.depth, layer > layers.pooled, strength)
-    return FittedHead(task, fit_head(*data, layer, strength), choice, logits.argmax(axis=1), tuple(curve))
+        if count >= len(task.question.options):
+            answers = out_of_fold(*data, strength, share, sentences=sentences).argmax(axis=1)
+            curve.append(
+                CurvePoint(count, *(_share_right(task, each) for each in (answers, baseline.out_of_fold(share))))
+            )
+    answers, count = logits.argmax(axis=1), round(len(task.rows) * (1 - 1 / FOLDS))
+    curve.append(CurvePoint(count, _share_right(task, answers), _share_right(task, tfidf)))
+    extra = len(sentences.labels) if sentences else 0
+    choice = HeadChoice(read.layer, read.layers.depth, read.layer > read.layers.pooled, strength, extra)
+    head = fit_head(*data, read.layer, strength, sentences=sentences)
+    return FittedHead(task, head, choice, answers, tfidf, tuple(curve))
+
+
+def _share_right(task: Task, answers: Indices) -> float:
+    return float(np.mean(answers == task.labels))

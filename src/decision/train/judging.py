@@ -9,9 +9,12 @@ import numpy as np
 
 from decision.analysis.outcomes import outcomes_of
 from decision.core.decider import Decider
+from decision.core.questions import Question
+from decision.core.seams import Scorer
 from decision.evaluate.job import evaluate_cases
 from decision.runs.run import Run, Source
-from decision.support.errors import DecisionError
+from decision.scorers.embeddings import EmbeddingScorer
+from decision.support.errors import DecisionError, InputError
 from decision.support.progress import Report
 from decision.train.heads import FittedHead
 from decision.train.labelled import LabelledCases, Task, label_for, labels_lacking
@@ -22,9 +25,19 @@ from decision.train.tfidf import Tfidf
 _FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLED_TOKENS = 20, 100, 15_000
 
 
+def answers_untrained(scorer: Scorer, question: Question) -> bool:
+    """Similarity cannot answer a bare yes or no, and a plain encoder answers nothing."""
+    if isinstance(scorer, EmbeddingScorer):
+        try:
+            scorer.option_vectors("", question)
+        except InputError:
+            return False
+    return True
+
+
 def zero_shot_run(decider: Decider, rows: LabelledCases, tasks: Sequence[Task], source: Source, report: Report) -> Run:
     """The untrained model's answers to the tasks' questions, on a stratified sample of the rows."""
-    wanted = {task.question.fingerprint for task in tasks}
+    wanted = {task.question.fingerprint for task in tasks if answers_untrained(decider.scorer, task.question)}
     cases = []
     for index in np.argsort(rows.draw, kind="stable").tolist():
         case = rows.cases[index]
@@ -53,14 +66,14 @@ def judge_task(
     task: Task,
     whole: LabelledCases,
     judged: LabelledCases,
-    run: Run,
+    run: Run | None,
     zero_shot: Run,
     on: Literal["holdout", "validation"],
 ) -> QuestionResult:
     """``task`` has the training rows, ``whole`` all rows, and ``run`` the trained answers to the ``judged`` ones."""
     asked, key = task.on(judged), [task.question.fingerprint]
     tfidf = Accuracy.of(Tfidf(task).answers(asked) == asked.labels, asked.rows.groups) if asked.rows else None
-    trained, untrained = accuracy_in(run, key), accuracy_in(zero_shot, key)
+    trained, untrained = accuracy_in(run, key) if run else None, accuracy_in(zero_shot, key)
     return QuestionResult(task.name, len(task.rows), on, trained, untrained, tfidf, labels_lacking(task.on(whole)))
 
 
@@ -72,8 +85,7 @@ def judge_head(
         result = judge_task(task, whole, holdout, run, zero_shot, "holdout")
     else:
         trained, tfidf = (
-            Accuracy.of(answers == task.labels, task.rows.groups)
-            for answers in (fitted.answers, Tfidf(task).out_of_fold())
+            Accuracy.of(answers == task.labels, task.rows.groups) for answers in (fitted.answers, fitted.tfidf_answers)
         )
         untrained, lacking = accuracy_in(zero_shot, [task.question.fingerprint]), labels_lacking(task.on(whole))
         result = QuestionResult(task.name, len(task.rows), "cross-validation", trained, untrained, tfidf, lacking)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -136,6 +136,16 @@ def in_one_order(rows: LabelledCases) -> LabelledCases:
     asked = {each.fingerprint: each for case in rows.cases for each in case.request.questions.values()}
     orders = {each.unordered_fingerprint: each for _, each in sorted(asked.items())}
     return replace(rows, cases=[case.as_trained(orders) for case in rows.cases])
+
+
+def without_questions(rows: LabelledCases, fingerprints: Collection[str]) -> LabelledCases:
+    """Nor the rows that are then left with no label."""
+    cases = []
+    for case in rows.cases:
+        kept = {name: each for name, each in case.request.questions.items() if each.fingerprint not in fingerprints}
+        if gold := {name: label for name, label in case.gold.items() if name in kept}:
+            cases.append(replace(case, request=case.request.asking(kept), gold=gold))
+    return replace(rows, cases=cases)
 
 
 def labelled_rows(dataset: Dataset, seed: int) -> LabelledCases:

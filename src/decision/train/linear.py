@@ -1,7 +1,8 @@
 """Fitting one head on hidden states, and the cross-validation that chooses its settings. No model runs here."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,22 @@ from decision.scorers.heads import Head, Vectors, damped, distances, standardise
 
 FOLDS = 5
 FAMILIAR_SHARE = 0.95  # Of rows like the training rows.
+SENTENCE_STRENGTH = 30.0  # For sentence embeddings, where no cross-validation chooses it.
 
 _INVERSE_STRENGTHS = (3.0, 30.0, 300.0, 3000.0)  # For rows of unit length.
 _SCREENING_STRENGTH = 300.0
 _SHRINKAGE = 0.5  # Of the mean variance. Directions with much more than this are damped.
+_SENTENCE_SHRINKAGE = 4.0  # The same, for the milder damping under which a head on sentence embeddings is fitted.
 _MOST_DIRECTIONS = 256
 _MOST_EXAMPLES = 4096
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """Marks the states as sentence embeddings, and adds the options' own texts: always fitted, and never judged."""
+
+    states: Vectors  # [texts, width]
+    labels: Indices  # [texts]
 
 
 def folds(draw: Floats, share: float = 1.0) -> Iterator[tuple[Mask, Mask]]:
@@ -35,16 +46,30 @@ def folds(draw: Floats, share: float = 1.0) -> Iterator[tuple[Mask, Mask]]:
 
 
 def out_of_fold(
-    states: Vectors, labels: Indices, options: int, draw: Floats, inverse_strength: float, share: float = 1.0
+    states: Vectors,
+    labels: Indices,
+    options: int,
+    draw: Floats,
+    inverse_strength: float,
+    share: float = 1.0,
+    *,
+    sentences: Sentences | None = None,
 ) -> Floats:
     """[rows, options]: each row's logits from a head that never saw it or its group."""
     logits = np.zeros((len(states), options))
     for fitted, judged in folds(draw, share):
         if fitted.any():
-            scale = _scale(states[fitted])
-            weight, bias = _regression(standardised(states[fitted], *scale), labels[fitted], options, inverse_strength)
-            logits[judged] = standardised(states[judged], *scale) @ weight.T + bias
+            taught = states[fitted], labels[fitted], options
+            logits[judged] = predicted(*taught, inverse_strength, sentences, states[judged])
     return logits
+
+
+def predicted(
+    states: Vectors, labels: Indices, options: int, inverse_strength: float, sentences: Sentences | None, asked: Vectors
+) -> Vectors:
+    """[asked, options]: the logits of a head that is fitted on ``states``."""
+    centre, spread, weight, bias = _linear(states, labels, options, inverse_strength, sentences)
+    return standardised(asked, centre, spread) @ weight.T + bias
 
 
 def choose_layer(by_layer: Mapping[int, Vectors], labels: Indices, options: int, draw: Floats) -> int:
@@ -58,21 +83,56 @@ def choose_layer(by_layer: Mapping[int, Vectors], labels: Indices, options: int,
     return min(layer for layer, gap in gaps.items() if gap.mean() <= gap.std() / np.sqrt(len(gap)))
 
 
-def choose_strength(states: Vectors, labels: Indices, options: int, draw: Floats) -> tuple[float, Floats]:
-    """The inverse strength of regularisation with the lowest log loss, and its out-of-fold logits."""
-    tried = {each: out_of_fold(states, labels, options, draw, each) for each in _INVERSE_STRENGTHS}
-    return min(tried.items(), key=lambda item: _losses(item[1], labels).mean())
+def choose_strength(
+    states: Vectors, labels: Indices, options: int, draw: Floats, *, sentences: Sentences | None = None
+) -> tuple[float, Floats]:
+    """The inverse strength of regularisation beyond which the log loss rises, and its out-of-fold logits."""
+    tried: list[tuple[float, Floats]] = []
+    for strength in _INVERSE_STRENGTHS:
+        logits = out_of_fold(states, labels, options, draw, strength, sentences=sentences)
+        if tried and _losses(logits, labels).mean() >= _losses(tried[-1][1], labels).mean():
+            break
+        tried.append((strength, logits))
+    return tried[-1]
 
 
-def fit_head(states: Vectors, labels: Indices, options: int, draw: Floats, layer: int, inverse_strength: float) -> Head:
-    centre, spread = _scale(states)
+def fit_head(
+    states: Vectors,
+    labels: Indices,
+    options: int,
+    draw: Floats,
+    layer: int,
+    inverse_strength: float,
+    *,
+    sentences: Sentences | None = None,
+    new: Mask | None = None,
+) -> Head:
+    """For a fine-tuned encoder, ``new`` marks the rows that it never saw. Only they lie as far as traffic will."""
+    centre, spread, weight, bias = _linear(states, labels, options, inverse_strength, sentences)
     features = standardised(states, centre, spread)
-    weight, bias = _regression(features, labels, options, inverse_strength)
-    sample = np.argsort(draw, kind="stable")[:_MOST_EXAMPLES]
+    sample = np.argsort(draw if new is None else np.where(new, -1, draw), kind="stable")[:_MOST_EXAMPLES]
     sample_draw = draw[sample] if len(sample) == len(draw) else draw[sample] / np.nextafter(draw[sample].max(), 2)
-    max_distance = _familiar_distance(states[sample], labels[sample], sample_draw)
+    splits = folds(sample_draw) if new is None else [(~new[sample], new[sample])]
+    max_distance = _familiar_distance(states[sample], labels[sample], splits)
     damping = _damping(features[sample], labels[sample])
     return Head(layer, max_distance, centre, spread, weight, bias, damping, damped(features[sample], damping))
+
+
+def _linear(
+    states: Vectors, labels: Indices, options: int, inverse_strength: float, sentences: Sentences | None
+) -> tuple[Vectors, Vectors, Vectors, Vectors]:
+    """A head's centre, spread, weight and bias."""
+    if sentences is None:
+        scale = _scale(states)
+        return *scale, *_regression(standardised(states, *scale), labels, options, inverse_strength)
+    states, labels = np.concatenate([states, sentences.states]), np.concatenate([labels, sentences.labels])
+    features = standardised(states, *(scale := _scale(states)))
+    # Damping makes it costly to lean on how one option's rows differ. It is linear, so the weight takes it in.
+    damping = _damping(features, labels, _SENTENCE_SHRINKAGE)
+    features = features - features @ damping.T @ damping
+    length = np.maximum(np.linalg.norm(features, axis=1).mean(), np.float32(1e-6))
+    weight, bias = _regression(features / length, labels, options, inverse_strength)
+    return *scale, (weight - weight @ damping.T @ damping) / length, bias
 
 
 def _scale(states: Vectors) -> tuple[Vectors, Vectors]:
@@ -111,23 +171,23 @@ def _losses(logits: Floats, labels: Indices) -> Floats:
     return result
 
 
-def _damping(features: Vectors, labels: Indices) -> Vectors:
+def _damping(features: Vectors, labels: Indices, shrinkage: float = _SHRINKAGE) -> Vectors:
     """[directions, width]: whitening by the shrunken covariance within options, as a low-rank correction."""
     residuals = features.copy()
     for label in np.unique(labels):
         residuals[labels == label] -= features[labels == label].mean(axis=0)
     _, singular, directions = svd(residuals, full_matrices=False)
     variance = singular**2
-    floor = max(_SHRINKAGE * float(variance.sum()) / features.shape[1], 1e-12)
+    floor = max(shrinkage * float(variance.sum()) / features.shape[1], 1e-12)
     removed = 1 - np.sqrt(floor / (variance + floor))
     result: Vectors = (np.sqrt(removed)[:, None] * directions)[:_MOST_DIRECTIONS].astype(np.float32)
     return result
 
 
-def _familiar_distance(states: Vectors, labels: Indices, draw: Floats) -> float:
+def _familiar_distance(states: Vectors, labels: Indices, splits: Iterable[tuple[Mask, Mask]]) -> float:
     """Measured out of fold, because damping draws the rows that it was fitted on closer than new ones will be."""
     found = []
-    for fitted, judged in folds(draw):
+    for fitted, judged in splits:
         features = standardised(states, *_scale(states[fitted]))
         points = damped(features, _damping(features[fitted], labels[fitted]))
         found.append(distances(points[judged], points[fitted]))

@@ -6,12 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from pydantic import Field
 from torch import Tensor
 
 from decision.backends.pytorch.adapters import float_placement, require_peft
@@ -24,8 +21,8 @@ from decision.loading.checkpoints.letters import LetterModel
 from decision.loading.options import ModelOptions
 from decision.support.errors import InputError, located
 from decision.support.progress import Report
-from decision.support.storage import replacing
 from decision.support.values import digest
+from decision.train.checkpoints import TrainingState, read_parts, resumed, save_checkpoint
 from decision.train.labelled import LabelledCases
 from decision.train.lessons import SHORT_LIST, Example, as_asked, example_at, examples_of, shuffled
 from decision.train.lora_model import LoraModel
@@ -44,16 +41,9 @@ _VALIDATIONS = 4
 _MASTERY, _MASTERY_STEPS = 0.75, 10  # The recent accuracy on short lists at which all options are shown.
 
 
-class _State(BaseModel):
-    """A checkpoint's metadata."""
-
-    format: Literal[1] = 1
-    provenance: Provenance
-    recipe: dict[str, str | float]
-    step: int = 0
+class _State(TrainingState):
     short_lists: bool = True
-    recent: list[float] = []  # The last steps' accuracies.
-    validations: list[Validation] = []
+    recent: list[float] = Field(default=[])  # The last steps' accuracies.
 
 
 @dataclass
@@ -89,17 +79,12 @@ class _Trainer:
         logger.info("Step %d of %d: validation loss %.3f, accuracy %.1f%%.", state.step, steps, loss, 100 * accuracy)
 
     def save(self, path: Path) -> None:
-        parts = {"weights": self.lora.weights(), "moments": self.lora.moments(), "best": self.best}
-        tensors = {f"{part}/{name}": each.contiguous() for part, named in parts.items() for name, each in named.items()}
-        with replacing(path) as scratch:
-            save_file(tensors, scratch, {"state": self.state.model_dump_json()})
+        save_checkpoint(
+            path, self.state, {"weights": self.lora.weights(), "moments": self.lora.moments(), "best": self.best}
+        )
 
     def restore(self, path: Path) -> None:
-        parts: dict[str, dict[str, Tensor]] = {"weights": {}, "moments": {}, "best": {}}
-        with safe_open(path, framework="pt") as file:
-            for key in file.keys():  # noqa: SIM118
-                part, _, name = key.partition("/")
-                parts[part][name] = file.get_tensor(key).clone()
+        parts = read_parts(path)
         self.lora.set_weights(parts["weights"])
         self.lora.set_moments(parts["moments"])
         self.best = parts["best"]
@@ -141,7 +126,7 @@ def train_lora(
     rows = digest([[each.request.evidence, each.question.fingerprint, each.label] for each in examples])
     recipe: dict[str, str | float] = {"--seed": str(settings.seed), "--learning-rate": learning_rate, "the rows": rows}
     path = out / CHECKPOINT_FILE
-    state = _resumed(path, _State(provenance=provenance, recipe=recipe))
+    state = resumed(path, _State(provenance=provenance, recipe=recipe))
     trainer = _Trainer(model, LoraModel(model, placement, settings.seed, images=bool(pictured)), state, {})
     if state.step:
         trainer.restore(path)
@@ -163,18 +148,3 @@ def train_lora(
     # Validation rows chose the weights, so they certify nothing either.
     write_lora(out, *trainer.lora.peft_files(), describe(provenance), training.as_training_rows(validation))
     return tuple(state.validations)
-
-
-def _resumed(path: Path, fresh: _State) -> _State:
-    if not path.is_file():
-        return fresh
-    remedy = f"Run the earlier command to resume, or delete {path} to start again."
-    try:
-        with safe_open(path, framework="pt") as file:
-            state = _State.model_validate_json((file.metadata() or {}).get("state", ""))
-    except (SafetensorError, ValidationError):
-        raise InputError(f"{path} is damaged, or from another release. Delete it to start again.") from None
-    state.provenance.require_same(fresh.provenance, str(path), remedy)
-    if changed := [name for name, value in fresh.recipe.items() if state.recipe.get(name) != value]:
-        raise InputError(f"{path} is of an unfinished training, and {' and '.join(changed)} changed since. {remedy}")
-    return state

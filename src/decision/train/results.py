@@ -52,6 +52,7 @@ class HeadChoice:
     depth: int
     reads_question: bool  # False for an encoder's layer, which reads the state alone.
     inverse_strength: float  # scikit-learn's C.
+    option_texts: int = 0  # The options' names and descriptions that were fitted beside the rows.
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,20 @@ class QuestionResult:
     labels_lacking: int  # For both training and a certificate.
     head: HeadChoice | None = None
     curve: tuple[CurvePoint, ...] = ()
+    untuned: Accuracy | None = None  # Under fine-tuning: a head on the encoder as it came, on the same rows.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model that ``--model auto`` tried."""
+
+    model: str
+    accuracy: float | None = None  # Of a head, cross-validated on a sample of the training rows.
+    standard_error: float | None = None
+    decisions: int = 0
+    rows_a_second: float | None = None
+    skipped: str | None = None  # Why it could not be loaded.
+    chosen: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,3 +93,4 @@ class TrainingResult:
     holdout: Run | None
     questions: tuple[QuestionResult, ...]
     validations: tuple[Validation, ...] = ()
+    candidates: tuple[Candidate, ...] = ()

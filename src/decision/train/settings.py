@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from decision.support.errors import InputError, quote, suggest
 
-METHODS = ("head", "lora")
+METHODS = ("head", "finetune", "lora")
+AUTO = "auto"  # As the model.
 CHECKPOINT_FILE = "checkpoint.safetensors"
 HOLDOUT_FOLDER = "holdout"
 
@@ -30,4 +31,6 @@ class TrainingSettings:
         if self.learning_rate is not None and not 0 < self.learning_rate < math.inf:
             raise InputError(f"--learning-rate takes a number above 0, such as 0.0002, not {self.learning_rate:g}.")
         if self.method == "head" and (self.steps or self.learning_rate):
-            raise InputError("--steps and --learning-rate are for --method lora. A head chooses its own settings.")
+            raise InputError(
+                "--steps and --learning-rate are for --method lora and finetune. A head chooses its own settings."
+            )

@@ -1,92 +1,47 @@
 """``train`` from end to end: split the rows, train, write the adapter, and measure it."""
 
 import logging
-import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from decision.core.decider import Decider
-from decision.core.provenance import Provenance
 from decision.datasets.dataset import Dataset
-from decision.evaluate.job import evaluate_cases
-from decision.evaluate.selection import without_text_columns
-from decision.loading.adapter_folder import TRAINING_FILE, Description, open_adapter, write_heads
+from decision.loading.adapter_folder import open_adapter, write_heads
 from decision.loading.adapters import adapted_scorer
-from decision.loading.calibrations import FILE_NAME as CALIBRATION_FILE
 from decision.loading.cascade import first_alone
+from decision.loading.checkpoints.encoders import EncoderModel
 from decision.loading.checkpoints.letters import LetterModel
 from decision.loading.engines import local
 from decision.loading.options import ModelOptions
-from decision.loading.plan import ModelPlan, plan
-from decision.loading.trained import as_base_and_adapter, base_record
-from decision.runs.folder import REPORT_FILES, is_run, require_free, write_run
-from decision.runs.run import Run, Source
+from decision.loading.plan import plan
+from decision.loading.trained import as_untrained, trained_folder
+from decision.runs.run import Source
 from decision.scorers.heads import StateReader
 from decision.support.errors import InputError, quote
 from decision.support.progress import Progress, resumable, silent
-from decision.support.storage import claimed, read_object, require_room
-from decision.support.values import digest
+from decision.support.storage import claimed
 from decision.train import labelled
-from decision.train.heads import fit_heads
-from decision.train.judging import accuracy_in, judge_head, judge_task, zero_shot_run
+from decision.train.auto import choose_model
+from decision.train.finetune import fine_tune
+from decision.train.heads import fitted_head, read_tasks
+from decision.train.job import Job
+from decision.train.judging import accuracy_in, judge_head, judge_task
 from decision.train.labelled import FEWEST_ROWS, LabelledCases, Task, tasks_of
-from decision.train.results import QuestionResult, TrainingResult
-from decision.train.settings import CHECKPOINT_FILE, HOLDOUT_FOLDER, TrainingSettings
+from decision.train.place import drop_old_results, require_usable
+from decision.train.results import Candidate, QuestionResult, TrainingResult
+from decision.train.settings import AUTO, CHECKPOINT_FILE, TrainingSettings
 
 logger = logging.getLogger(__name__)
 
 _VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.1, 50
 
 
-@dataclass(frozen=True)
-class _Job:
-    source: Source
-    rows: LabelledCases
-    training: LabelledCases
-    holdout: LabelledCases
-    untrained: ModelPlan
-    engine: local.Plan
-    settings: TrainingSettings
-    out: Path
-    stage: Progress
-
-    def evaluate(self, decider: Decider, rows: LabelledCases) -> Run:
-        """The holdout's run is written at once, since the baselines that follow take long."""
-        source = self.source.model_copy(update={"hash": digest([self.source.hash, sorted(rows.state_hashes)])})
-        with self.stage("Evaluating") as report:
-            cases = rows.cases if self.settings.keep_text else without_text_columns(rows.cases)
-            run = evaluate_cases(decider, cases, source, keep_text=self.settings.keep_text, report=report)
-        if rows is self.holdout:
-            write_run(run, self.out / HOLDOUT_FOLDER)
-        return run
-
-    def zero_shot(self, decider: Decider, rows: LabelledCases, tasks: list[Task]) -> Run:
-        with self.stage("Evaluating the untrained model") as report:
-            return zero_shot_run(decider, rows, tasks, self.source, report)
-
-    def describe(self, provenance: Provenance) -> Description:
-        base = base_record(self.engine.options, provenance.commit, self.out)
-        return Description(provenance, base, labelled.common_questions(self.rows.cases))
-
-    def drop_old_results(self) -> None:
-        """They describe the adapter that has just been replaced."""
-        if is_run(self.out / HOLDOUT_FOLDER):
-            shutil.rmtree(self.out / HOLDOUT_FOLDER)
-        for name in REPORT_FILES:
-            (self.out / name).unlink(missing_ok=True)
-        if (calibration := self.out / CALIBRATION_FILE).is_file():
-            kept = calibration.replace(calibration.with_suffix(".earlier.json"))
-            logger.warning("%s was for the earlier adapter, and is now %s. Calibrate again.", calibration, kept.name)
-
-
 def train_adapter(
     dataset: Dataset, options: ModelOptions, settings: TrainingSettings, out: Path, stage: Progress = silent
 ) -> TrainingResult:
     """Write an adapter into ``out``, and its answers on any held-out rows as a run inside that."""
-    _require_own(out)
-    _require_replaceable(out, settings)
-    require_room(out)
+    require_usable(out, settings)
     rows = labelled.labelled_rows(dataset, settings.seed)
     rows = rows if settings.method == "lora" else labelled.in_one_order(rows)
     share = settings.holdout
@@ -96,44 +51,59 @@ def train_adapter(
     if training.independent < FEWEST_ROWS:
         found = f"{training.independent} independent labelled rows{' after the holdout' if share else ''}"
         raise InputError(f"{dataset.name} has {found}, and training needs {FEWEST_ROWS}. Label more rows.")
-    tasks = _head_tasks(training, dataset.name) if settings.method == "head" else []
-    options = as_base_and_adapter(first_alone(options))
-    if options.adapter is not None:
-        logger.info("Training starts from the model itself, not from the adapter %s.", options.adapter)
-    # Adapters run in PyTorch, so they are trained there too.
-    in_torch = local.plan_in_torch(replace(options, adapter=None, calibration="none"), "training")
-    untrained = ModelPlan(in_torch.options, in_torch, None, (in_torch.options,))
-    untrained.require_images_of(dataset.cases)
+    tasks = [] if settings.method == "lora" else _head_tasks(training, dataset.name)
+    if trained := options.adapter or trained_folder(options):
+        logger.info("Training starts from the untrained model, not from %s.", trained)
+    options, candidates = as_untrained(first_alone(options)), tuple[Candidate, ...]()
+    if _wants_auto(options, settings.method):
+        if pictured := next((case for case in dataset.cases if case.request.images), None):
+            raise InputError(f"{pictured.place}: --model auto reads text only. Name a model, or --image-column none.")
+        candidates = choose_model(tasks, options, stage)
+        options = replace(options, model=next(each.model for each in candidates if each.chosen))
     source = Source(
         name=dataset.name, hash=dataset.content_hash, origin=dataset.origin, state_recipe=dataset.state_recipe
     )
-    job = _Job(source, rows, training, holdout, untrained, in_torch, settings, out, stage)
+    # Adapters run in PyTorch, so they are trained there too.
+    job = Job(source, rows, training, holdout, local.plan_in_torch(options, "training"), settings, out, stage)
+    job.untrained.require_images_of(dataset.cases)
+    job = _for_encoder(job, tasks)
+    _warn_of_unseen_options(job, tasks)
     with claimed(out):
-        result = _train_heads(job, tasks) if settings.method == "head" else _train_lora(job)
+        result = {"head": _train_heads, "finetune": fine_tune, "lora": _train_lora}[settings.method](job, tasks)
         (out / CHECKPOINT_FILE).unlink(missing_ok=True)
-    return result
+    return replace(result, candidates=candidates)
 
 
-def _require_own(out: Path) -> None:
-    """Refuse a place that holds anything but an earlier training."""
-    if out.is_dir() and (out / TRAINING_FILE).is_file():
-        own = {"format", "method", "trained_on"} <= read_object(out / TRAINING_FILE).keys()
-    else:
-        own = not out.exists() or (
-            out.is_dir() and all(CHECKPOINT_FILE in path.name or path.name.startswith(".") for path in out.iterdir())
-        )
-    if not own:
-        raise InputError(f"{out}: exists and is not a training, so it was left alone. Name a new or empty folder.")
-    require_free(out / HOLDOUT_FOLDER)
+def _wants_auto(options: ModelOptions, method: str) -> bool:
+    if options.model != AUTO or Path(AUTO).is_dir():
+        return False
+    options.refuse(("revision",), "--model auto")
+    if method == "lora":
+        raise InputError("--model auto chooses a small encoder, which takes no LoRA. Use --method head or finetune.")
+    return True
 
 
-def _require_replaceable(out: Path, settings: TrainingSettings) -> None:
-    unfinished = (out / CHECKPOINT_FILE).is_file()
-    if settings.overwrite or (unfinished and settings.method == "lora"):
-        return
-    if unfinished or (out / TRAINING_FILE).is_file():
-        held = "an unfinished LoRA training, which --method lora resumes" if unfinished else "an adapter"
-        raise InputError(f"{out} holds {held}. Name another folder, or pass --overwrite to replace it.")
+def _for_encoder(job: Job, tasks: list[Task]) -> Job:
+    """Without the questions that get no head and that an encoder cannot answer, since each would fail every row."""
+    model = job.engine.prepared
+    if not (tasks and isinstance(model, EncoderModel)):
+        return job
+    with_heads = {task.question.fingerprint for task in tasks}
+    asked = {each.fingerprint: (name, each) for case in job.rows.cases for name, each in case.request.questions.items()}
+    lost = {key: name for key, (name, each) in asked.items() if key not in with_heads and not model.can_answer(each)}
+    if not lost:
+        return job
+    logger.warning(
+        "%s has no head, and %s cannot answer it without one, so the folder leaves it out. Label rows for it.",
+        _listed(list(lost.values())),
+        model.checkpoint.name,
+    )
+    rows, holdout = (labelled.without_questions(each, lost) for each in (job.rows, job.holdout))
+    return replace(job, rows=rows, holdout=holdout)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(quote, names[:5])) + (f" or {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def _head_tasks(training: LabelledCases, source: str) -> list[Task]:
@@ -144,25 +114,28 @@ def _head_tasks(training: LabelledCases, source: str) -> list[Task]:
         raise InputError(f"{source}: no question can have a head. {need}. For others, try --method lora.")
     if others := [task for task in every if not task.trainable]:
         more = f" or {len(others) - 1:,} more" if len(others) > 1 else ""
-        logger.warning("No head for %s%s, so letters answer. %s.", quote(others[0].name), more, need)
-    for task in tasks:
-        if unseen := labelled.unseen_options(task):
-            names = ", ".join(map(quote, unseen[:5])) + (f" or {len(unseen) - 5:,} more" if len(unseen) > 5 else "")
-            logger.warning(
-                "No training row of %s has the label %s. Its head never answers so.", quote(task.name), names
-            )
+        logger.warning("No head for %s%s, so the model itself answers. %s.", quote(others[0].name), more, need)
     return tasks
 
 
-def _train_heads(job: _Job, tasks: list[Task]) -> TrainingResult:
+def _warn_of_unseen_options(job: Job, tasks: list[Task]) -> None:
+    by_texts = isinstance(job.engine.prepared, EncoderModel)
+    effect = "Its head knows no more of that than the option's text" if by_texts else "Its head never answers so"
+    for task in tasks:
+        if unseen := labelled.unseen_options(task):
+            logger.warning("No training row of %s has the label %s. %s.", quote(task.name), _listed(unseen), effect)
+
+
+def _train_heads(job: Job, tasks: list[Task]) -> TrainingResult:
     with job.untrained.load() as decider:
         reader, provenance = StateReader.of(decider.scorer), decider.scorer.provenance
         job.out.mkdir(parents=True, exist_ok=True)  # A place that cannot be written fails before the work.
         with job.stage("Reading rows") as report:
-            fitted = fit_heads(reader, tasks, report)
+            read = read_tasks(reader, tasks, report)
+        fitted = [fitted_head(each) for each in read]
         heads = [(each.task.name, each.task.question, each.head) for each in fitted]
         write_heads(job.out, heads, job.describe(provenance), job.training.as_training_rows())
-        job.drop_old_results()
+        drop_old_results(job.out, job.settings.method)
         # Loaded back from the folder, so that the run is of exactly what --adapter will give.
         trained = Decider(adapted_scorer(decider.scorer, open_adapter(str(job.out)), job.engine.checkpoint))
         run = job.evaluate(trained, job.holdout) if job.holdout else None
@@ -172,7 +145,7 @@ def _train_heads(job: _Job, tasks: list[Task]) -> TrainingResult:
     return TrainingResult("head", job.out, job.source, provenance, job.settings.seed, len(job.training), run, questions)
 
 
-def _train_lora(job: _Job) -> TrainingResult:
+def _train_lora(job: Job, _: list[Task]) -> TrainingResult:
     from decision.train.lora import train_lora
 
     model = job.engine.model
@@ -185,7 +158,7 @@ def _train_lora(job: _Job) -> TrainingResult:
         validations = train_lora(
             training, validation, model, job.untrained.options, job.settings, job.out, job.describe, report
         )
-    job.drop_old_results()
+    drop_old_results(job.out, job.settings.method)
 
     judged, every = job.holdout or validation, tasks_of(job.rows)
     on: Literal["holdout", "validation"] = "holdout" if job.holdout else "validation"

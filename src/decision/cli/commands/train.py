@@ -16,11 +16,11 @@ from decision.cli.flags.parameters import JSON, argument, flag, switch
 @command(
     argument("data", str, "DATA", "A labelled file, -, or hf:OWNER/NAME."),
     flag("out", Path, "DIR", "The trained folder, which every command takes as --model.", ...),
-    flag("method", str, "head|lora", "A linear head for each question, or a LoRA adapter.", "head"),
+    flag("method", str, "head|finetune|lora", "Heads alone, with a small encoder tuned for them, or LoRA.", "head"),
     flag("holdout", float, "SHARE", "Rows kept out for calibrate. Default: what certifying 5% error needs."),
     flag("seed", int, "N", "Of every split and shuffle.", 0, min=0, max=2**32 - 1),
-    flag("steps", int, "N", "LoRA's steps, of two examples each. Default: two passes.", min=1),
-    flag("learning_rate", float, "RATE", "LoRA's. Default: 0.0002."),
+    flag("steps", int, "N", "For finetune and lora. Default: up to five passes, and two.", min=1),
+    flag("learning_rate", float, "RATE", "For finetune and lora. Default: 0.0002, or less for a wide encoder."),
     switch("no_text", "Keep the states out of the holdout's run."),
     switch("overwrite", "Replace the training that DIR holds."),
     JSON,
@@ -28,7 +28,10 @@ from decision.cli.flags.parameters import JSON, argument, flag, switch
     model=MODEL_FLAGS,
 )
 def train(given: Given) -> None:
-    """Make a model accurate on your questions, from a few hundred labelled rows."""
+    """Make a model accurate on your questions, from a few hundred labelled rows.
+
+    --model auto tries a few small encoders, which on a CPU are the fastest and often the most accurate.
+    """
     from decision.cli import next_steps, output
     from decision.train.settings import HOLDOUT_FOLDER
 
@@ -36,6 +39,8 @@ def train(given: Given) -> None:
     holdout, out = result.findings.holdout, given["out"]
     output.show_result(result, given.json)
     output.note(f"Wrote the model to {out}. The full report is {out / 'report.html'}")
+    if given.model.model is None and given.model.adapter is None:
+        output.note("--model auto tries small encoders, which are much faster and often more accurate.")
     if holdout:
         output.next_step(next_steps.spelled(["calibrate", out / HOLDOUT_FOLDER]), "to learn what can be automated")
     else:

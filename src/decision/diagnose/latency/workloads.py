@@ -23,14 +23,14 @@ _MOST_CONCURRENT = 8  # Unless --connections says otherwise.
 _MARK_DIGITS = 8
 
 # Stored reports are compared across releases, so this request never changes.
-_MESSAGE = (
+MESSAGE = (
     "Hello. I ordered a standing desk on the third of the month and paid for delivery within two days. The frame came "
     "a week late, the top has still not arrived, and the tracking page has said the same thing since Friday. This "
     "morning my card was charged for the delivery a second time. I start a new job from home on Wednesday and have "
     "nothing to work at. Please tell me where the second parcel is, and return both delivery fees."
 )
 DEFAULT_REQUEST = Request(
-    {"customer": {"plan": "business", "orders": 4}, "subject": "Half of my desk is missing", "message": _MESSAGE},
+    {"customer": {"plan": "business", "orders": 4}, "subject": "Half of my desk is missing", "message": MESSAGE},
     {
         "team": Choice(
             instructions="Which team should handle this ticket?",
@@ -81,7 +81,7 @@ def sweep_workloads(request: Request, connections: int | None) -> list[Workload]
 
 
 def _with_words(request: Request, words: int) -> Request:
-    return replace(request, state=" ".join(islice(cycle(_MESSAGE.split()), words)))
+    return replace(request, state=" ".join(islice(cycle(MESSAGE.split()), words)))
 
 
 def _with_questions(request: Request, wanted: int) -> Request:
