@@ -8,8 +8,9 @@ from decision import Choice
 from decision.calibrate.thresholds import certify
 from decision.core.requests import Request
 from decision.datasets.cases import Case, Gold
-from decision.train.labelled import LabelledCases, default_holdout, labels_lacking, tasks_of
+from decision.train.labelled import LabelledCases, default_holdout, labelled_rows, labels_lacking, tasks_of
 from decision.train.linear import folds
+from tests.support.tables import read_table, save_table
 
 
 def make_rows(labels, seed=0, options=3, group=lambda i: None, state=str):
@@ -75,3 +76,10 @@ def test_the_full_holdout_usually_certifies_all_of_a_good_head():
     top = np.linspace(1, 0.5, 300)
     allowed = max(k for k in range(15) if (certify(top, np.arange(300) >= 300 - k, 0.05) or 1) < 0.5)
     assert binom.cdf(allowed, 300, 0.02) > 0.8
+
+
+def test_labels_that_are_a_models_answers_teach_with_a_warning(tmp_path, caplog):
+    table = [["text", "team_final", "team_source"], ["a b c", "sales", "model"], ["d e f", "billing", "person"]]
+    dataset = read_table(save_table(tmp_path / "t.csv", table), labels={"team": "team_final"})
+    assert len(labelled_rows(dataset, 0).cases) == 2
+    assert "The labels of 1 of 2 rows are a model's answers" in caplog.text

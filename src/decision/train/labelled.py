@@ -158,6 +158,9 @@ def labelled_rows(dataset: Dataset, seed: int) -> LabelledCases:
         )
     if skipped := len(dataset.cases) - len(cases):
         logger.info("Skipped %s of the rows: they have no label, or a blank state.", f"{skipped:,}")
+    if by_model := sum(bool(case.model_labelled) for case in cases):
+        effect = "They teach, but accuracy on them is only agreement with it, and they certify nothing"
+        logger.warning("The labels of %s rows are a model's answers. %s.", f"{by_model:,} of {len(cases):,}", effect)
     return LabelledCases(cases, seed, dataset.state_recipe)
 
 
