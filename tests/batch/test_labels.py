@@ -267,3 +267,28 @@ def test_answers_without_their_rows_are_refused():
     batch(save("in.jsonl", [{"state": "for sales"}]), "out.jsonl")
     with pytest.raises(InputError, match="an answer without its row"):
         batch("out.jsonl", "again.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("top", "data"),
+    [("Отчёт\nНомер;text\n", {"header_row": 2}), ("", {"header_row": "none", "state_columns": ("2",)})],
+    ids=["a title", "no header"],
+)
+@pytest.mark.parametrize("out", ["csv", "xlsx"])
+def test_a_refresh_may_repeat_the_flags_that_the_first_input_needed(top, data, out):
+    data = {**data, "encoding": "cp1251"}
+    save("in.csv", f"{top}1;Это для sales\n2;Верните деньги billing\n".encode("cp1251"))
+    batch("in.csv", f"first.{out}", data=data)
+    batch(f"first.{out}", "second.json", data=data)
+    assert [list(row.values())[:3] for row in load_table("second.json")] == [
+        ["1", "Это для sales", "sales"],
+        ["2", "Верните деньги billing", "billing"],
+    ]
+
+
+def test_truth_values_that_excel_saved_in_another_language_are_ours_or_the_persons():
+    batch(save_table("in.csv", SHEET), "out.csv", automate=True)
+    edits = {"agrees": "WAHR", "review": "FALSCH", "automated": "FALSCH"}
+    batch(typed("out.csv", **{key: {"team_automate": word} for key, word in edits.items()}), "new.csv", automate=True)
+    assert settled("new.csv") == SETTLED | {"automated": ("false", "edited", "", "")}
+    assert [row["id"] for row in load_table("new.csv") if row["decision_kept"]] == ["automated"]

@@ -11,6 +11,7 @@ from tests.support.tables import csv_text, save
 TEXTS = {
     "cp1250": ["Prosím o vrácení peněz, děkuji", "Paczka nie dotarła, proszę o pomoc"],
     "cp1251": ["С меня дважды списали деньги", "Ні", "Приложение не запускается"],
+    "cp866": ["С меня дважды списали деньги", "Приложение не запускается"],
     "cp932": ["二重に請求されました", "ソフトの表示がおかしい", "ポイント①が消えた"],  # With \ and | as second bytes.
     "gb18030": ["联通", "我被重复扣款了两次", "应用程序无法打开，请帮忙"],  # The first is also valid UTF-8.
     "cp949": ["두 번 청구되었습니다", "앱이 열리지 않습니다"],
@@ -48,6 +49,11 @@ def test_a_row_that_another_program_added_garbles_no_other(tmp_path, encoding, m
     first, added = ["café", "Приложение не запускается"], TEXTS[encoding][0]
     content = table_of(first).encode(mark) + f"9,{added}\n".encode(encoding)
     assert texts_in(save(tmp_path / "t.csv", content)) == [*first, added]
+
+
+def test_gbk_is_not_taken_for_damaged_utf8(tmp_path):
+    texts = ["我被重复扣款了", "登录时应用崩溃"]
+    assert texts_in(save(tmp_path / "t.csv", table_of(texts).encode("gbk"))) == texts
 
 
 def test_a_character_cut_in_two_fails_only_its_row(tmp_path):

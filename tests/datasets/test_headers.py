@@ -21,6 +21,16 @@ ONE_READING = {
     "qualtrics": [["Nr", "Q1"], ["Nr", "What went wrong?"], ['{"ImportId":"n"}', '{"ImportId":"q"}'], *NUMBERED],
     "two header rows": [["ResponseId", "Q1"], ["Response ID", "Complaint"], *NUMBERED],
     "survey monkey": [["Respondent ID", "Complaint"], ["", "Open-Ended Response"], *NUMBERED],
+    "survey monkey, no essay": [["Nr", "Feedback"], ["", "Other (please specify)"], *NUMBERED],
+    "a grid of questions": [
+        ["Nr", "text", "Rate us", ""],
+        ["", "Open-Ended Response", "Speed", "Price"],
+        *([*row, "4", "5"] for row in NUMBERED),
+    ],
+    "gaps in the first row": [["text", "stars", "age"], [A, "NA", "unknown"], *([t, "4", "31"] for t in TEXTS[1:])],
+    "one word for two gaps": [["text", "stars", "age"], [A, "k.A.", "k.A."], *([t, "4", "31"] for t in TEXTS[1:])],
+    "boxes ticked in the first row": [["text", "urgent", "vip"], [A, "urgent", "vip"], [B], [C], [D]],
+    "ticked boxes, no known name": [["Reply", "Mail", "Fax"], [A, "Mail", "Fax"], [B, "", "Fax"], [C], [D]],
     "numbered by pandas": [["0", "1"], *NUMBERED],
     "years": [["Anliegen", "2024"], *([text, "17"] for text in TEXTS)],
     "no header": NUMBERED,
@@ -93,3 +103,13 @@ def test_a_far_coloured_cell_adds_no_work(tmp_path, monkeypatch):
     monkeypatch.setattr(workbooks, "_row", lambda line, cells: made.append(len(cells)) or row(line, cells))
     assert states(read_table(path, TEAM)) == TEXTS
     assert len(made) + sum(made) < 50
+
+
+def test_a_first_row_with_a_label_is_data_though_its_id_has_no_number(tmp_path):
+    table = [["id", "text", "team"], ["intro", "Hello", "sales"], ["1", A, "billing"], ["2", B, "technical"]]
+    assert states(read_table(save_table(tmp_path / "t.csv", table), TEAM)) == ["Hello", A, B]
+
+
+def test_a_sentence_that_a_flag_names_marks_the_header(tmp_path):
+    table = [["What is the problem?", "2023", "2024"], *([text, "3", "4"] for text in TEXTS)]
+    assert states(read_table(save_table(tmp_path / "t.csv", table), TEAM, state_columns=(table[0][0],))) == TEXTS

@@ -77,3 +77,20 @@ def test_a_repeated_key_is_found_in_a_wide_object(tmp_path, last):
     good, bad = read_records(save(tmp_path / "t.jsonl", f'{{"p": {{{keys}}}}}\n{{"p": {{{keys}, {last}}}}}\n'))
     assert (len(good.fields["p"]), good.error) == (50, None)
     assert "the key 'k0' appears twice" in str(bad.error)
+
+
+@pytest.mark.parametrize(("name", "title"), [("t.json", "a.png"), ("t.jsonl", "A photo of the box")])
+def test_a_single_rows_attachments_are_not_its_rows(tmp_path, name, title):
+    row = {"message": "I was charged twice", "attachments": [{"id": 1, "title": title}]}
+    assert meaning(read_table(save(tmp_path / name, json.dumps(row)), TEAM)) == [("row-1", row["message"], {})]
+
+
+def test_a_path_through_several_lists_gives_the_label_on_which_all_agree(tmp_path):
+    def task(*teams):
+        return {"text": "Hi", "annotations": [{"result": [{"choices": [team]}]} for team in teams]}
+
+    labels = {"team": "annotations.result.choices"}
+    path = save(tmp_path / "t.jsonl", [task("sales", "sales"), task()])
+    assert [gold for *_, gold in meaning(read_table(path, TEAM, labels=labels))] == [{"team": "sales"}, {}]
+    with pytest.raises(InputError, match="is a list of several"):
+        read_table(save(path, [task("sales", "billing"), task()]), TEAM, labels=labels)

@@ -18,7 +18,9 @@ TABLES = st.lists(st.tuples(STATES, st.sampled_from([*TEAMS, ""])), min_size=1, 
     lambda rows: [["id", "text", "team"], *([f"t{index}", *row] for index, row in enumerate(rows))]
 )
 # Where in the file, as a share; how many bytes go; and what takes their place.
-EDITS = st.lists(st.tuples(st.floats(0, 1), st.sampled_from([0, 1, 7, 10**6]), st.binary(max_size=3)), min_size=1)
+EDITS = st.lists(
+    st.tuples(st.floats(0, 1), st.sampled_from([0, 1, 7, 10**6]), st.binary(max_size=3)), min_size=1, max_size=3
+)
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +32,13 @@ def expected(table):
     return [(key, text, {"team": team} if team else {}) for key, text, team in table[1:]]
 
 
-def damage(path, edits):
-    content = path.read_bytes()
-    for share, gone, added in edits[:3]:
+@pytest.fixture(scope="module")
+def whole_tables(folder):
+    return {kind: save_table(folder / f"t.{kind}").read_bytes() for kind in FORMATS}
+
+
+def damage(path, content, edits):
+    for share, gone, added in edits:
         at = int(share * len(content))
         content = content[:at] + added + content[at + gone :]
     return save(path, content)
@@ -59,9 +65,9 @@ def test_a_csv_means_the_same_however_it_was_saved(folder, table, delimiter, end
 
 @pytest.mark.parametrize("kind", FORMATS)
 @given(edits=EDITS)
-def test_a_damaged_table_is_read_or_refused_by_name(folder, kind, edits):
+def test_a_damaged_table_is_read_or_refused_by_name(folder, whole_tables, kind, edits):
     try:
-        outcome = bool(read_table(damage(save_table(folder / f"t.{kind}"), edits)).cases)
+        outcome = bool(read_table(damage(folder / f"t.{kind}", whole_tables[kind], edits)).cases)
     except InputError as error:
         outcome = f"t.{kind}" in str(error)
     assert outcome
@@ -70,9 +76,9 @@ def test_a_damaged_table_is_read_or_refused_by_name(folder, kind, edits):
 @pytest.mark.parametrize("kind", ["json", "yaml"])
 @given(edits=EDITS)
 def test_a_damaged_questions_file_is_read_or_refused_by_name(folder, kind, edits):
-    whole = json.dumps(QUESTIONS) if kind == "json" else (ROOT / "examples/questions.yaml").read_bytes()
+    whole = json.dumps(QUESTIONS).encode() if kind == "json" else (ROOT / "examples/questions.yaml").read_bytes()
     try:
-        outcome = bool(read_questions(str(damage(save(folder / f"q.{kind}", whole), edits))))
+        outcome = bool(read_questions(str(damage(folder / f"q.{kind}", whole, edits))))
     except InputError as error:
         outcome = f"q.{kind}" in str(error)
     assert outcome

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from decision.datasets.options import DataOptions
 from decision.datasets.records import open_rows
-from tests.support.tables import csv_text, save
+from tests.support.tables import QUESTIONS, csv_text, read_table, save
 
 HEADER = ["id", "text", "team"]
+UNQUOTED = st.builds("{}a{}".format, st.sampled_from(["", '"']), st.text('ab ,"', max_size=6))
 # A sentence by which the encoding can be told, for each that is detected.
 SENTENCES = {
     **dict.fromkeys(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"], "Zażółć 表 😀"),
@@ -62,7 +63,7 @@ def test_backslash_escapes_come_back_cell_for_cell(folder, table, delimiter):
 
 
 @settings(max_examples=300)
-@given(texts=st.lists(st.from_regex(r'"?a[ab ,"]{0,6}', fullmatch=True), min_size=1, max_size=6))
+@given(texts=st.lists(UNQUOTED, min_size=1, max_size=6))
 def test_tsv_with_no_quoting_comes_back_cell_for_cell(folder, texts):
     # A cell that is quoted as a whole cannot be told from a quoting writer's.
     table = [[f"t{at}", text + "b" * (text[0] == text[-1] == '"'), "billing"] for at, text in enumerate(texts)]
@@ -96,3 +97,27 @@ def test_a_quote_that_stays_open_past_the_size_limit_loses_no_row(tmp_path, monk
         monkeypatch.setattr(f"decision.datasets.{module}.MAX_RECORD_BYTES", 1000)
     table = [["t0", '"Open', "a"], *([f"t{at}", "plain words", "b"] for at in range(1, 200))]
     assert cells_in(save(tmp_path / "t.tsv", "".join("\t".join(row) + "\n" for row in [HEADER, *table]))) == table
+
+
+@pytest.mark.parametrize(
+    ("name", "delimiter", "table"),
+    [
+        ("t.csv", ",", [["id", "text"], ["3", "It will not start"], ["4", "Steps:\n1,open\n2,crash"]]),
+        ("t.tsv", "\t", [["team", "text"], ["sales", "Send a quote"], ["billing", "My bill:\nqty\t3\nprice\t4"]]),
+    ],
+)
+def test_a_list_of_two_columns_inside_a_cell_is_no_rows(tmp_path, name, delimiter, table):
+    cases = read_table(save(tmp_path / name, csv_text(table, delimiter=delimiter)), {"team": QUESTIONS["team"]}).cases
+    assert [case.request.state for case in cases] == [text for _, text in table[1:]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", 'id,text\n9,"Late again\n10,Charged twice\n11,Only in 27"\n'),
+        ("t.tsv", 'team\ttext\nsales\t"Late again\nbilling\tCharged twice\n\tOnly in 27"\n'),
+    ],
+)
+def test_stray_quotes_join_no_rows_of_two_columns(tmp_path, name, text):
+    cases = read_table(save(tmp_path / name, text), {"team": QUESTIONS["team"]}).cases
+    assert [case.request.state for case in cases] == ['"Late again', "Charged twice", 'Only in 27"']

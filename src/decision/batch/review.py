@@ -26,11 +26,14 @@ CONFIDENT, KEPT_TEXT, _CHANGED = "confident", "kept", "changed"  # More kinds of
 
 _SAME_PROBABILITY = 1e-4  # The same model, run again, stays within this.
 _NUMBER = re.compile(r"[-\d.,]+(e-\d+)?%?", re.IGNORECASE)
+# A workbook's truth values, as Excel saves them to CSV in other languages.
+_TRUE = re.compile("true|wahr|vrai|verdadero|verdadeiro|vero|waar|prawda|sant|истина", re.IGNORECASE)
+_FALSE = re.compile("false|falsch|faux|falso|onwaar|fałsz|falskt|ложь", re.IGNORECASE)
 # What we write in each column, as a spreadsheet program may save it again.
 _WRITTEN = {
     "probability": _NUMBER,
     "confidence": _NUMBER,
-    "automate": re.compile("true|false", re.IGNORECASE),
+    "automate": re.compile(f"{_TRUE.pattern}|{_FALSE.pattern}", re.IGNORECASE),
     "reason": re.compile(f"blank|uncertified|unfamiliar|uncertain|{LABELLED}|{CONFLICT}|{BAD_LABEL}|{EDITED}"),
     "model": re.compile(".+"),
     "source": re.compile(f"{PERSON}|{MODEL}"),
@@ -158,7 +161,7 @@ class _Question:
     def _typed_final(self) -> str:
         """The earlier final, unless the model gave it. Keeps an earlier answer that was typed over."""
         answer, final, probability = (self.earlier.get(part, "") for part in ("answer", "final", "probability"))
-        if self.earlier.get("automate", "").lower() == "false" and not self.earlier["reason"]:
+        if _FALSE.fullmatch(self.earlier.get("automate", "")) and not self.earlier["reason"]:
             self.keep("automate", "false")  # We never leave it without a reason.
         option, edited = self._option(answer), False
         if answer and (option != self._chosen or not probability):

@@ -73,7 +73,7 @@ def choose_layout(rows: Rows, sample: Sample, asked: Mapping[str, Labels], optio
     columns = list(dict.fromkeys(chain(rows.columns, *sample)))
 
     def flagged(flag: str, name: str) -> str:
-        column = find_column(name, columns) or (rows.headerless and find_column(f"column {name}", columns))
+        column = find_column(name, columns) or (name.isdecimal() and find_column(f"column {name}", columns))
         if not column:
             known = (path for row in sample[:20] for path, _ in leaves(row)) if "." in name else ()
             raise InputError(f"{flag}: there is no column {quote(name)}. {suggest(name, [*columns, *known])}")

@@ -15,7 +15,7 @@ REAL_CHARACTER = re.compile("[^\x00-\x7f\udc80-\udcff]")
 _WESTERN = "cp1252"
 # What spreadsheets and help desks save. Each further candidate would be one more way to misread these.
 _LEGACY = (
-    *(f"cp{page}" for page in (*range(1250, 1258), 850, 874, 932, 949)),
+    *(f"cp{page}" for page in (*range(1250, 1258), 850, 866, 874, 932, 949)),
     *("gb18030", "big5hkscs", "euc_jis_2004", "koi8-r", "iso8859-2", "mac-roman"),
 )
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
@@ -55,7 +55,7 @@ def legacy_encoding(blocks: Iterable[bytes]) -> Legacy | None:
     """None for UTF-8. Only the lines that are not UTF-8 are evidence, and the first may come late in the file."""
     evidence, longest = "", 0  # The most characters beyond ASCII in a line that is UTF-8.
     for text in codecs.iterdecode(blocks, "utf-8", "surrogateescape"):
-        if text.isascii() or (longest >= _NO_ACCIDENT and not _has_stray_byte(text)):
+        if text.isascii() or (longest >= _NO_ACCIDENT and not STRAY_BYTE.search(text)):
             continue
         for line in filterfalse(str.isascii, text.replace("\r", "\n").split("\n")):
             if stray := STRAY_BYTE.search(line):
@@ -68,16 +68,9 @@ def legacy_encoding(blocks: Iterable[bytes]) -> Legacy | None:
         return None
     strays = STRAY_BYTE.findall(evidence)
     encoding = _likeliest(evidence.encode("utf-8", "surrogateescape"), strays)
-    damaged = 2 * len(REAL_CHARACTER.findall(evidence)) >= len(strays)  # UTF-8 with a character cut in two.
+    # UTF-8 with a character cut in two. By chance, half the characters of GBK are valid, and the rest two bytes each.
+    damaged = len(REAL_CHARACTER.findall(evidence)) >= len(strays)
     return Legacy(encoding, mixed=encoding == _WESTERN or longest >= _NO_ACCIDENT or damaged)
-
-
-def _has_stray_byte(text: str) -> bool:
-    try:
-        text.encode()  # Many times faster than a search.
-    except UnicodeEncodeError:
-        return True
-    return False
 
 
 def _likeliest(evidence: bytes, strays: list[str]) -> str:

@@ -121,7 +121,7 @@ class Labels:
         """A weight for each option, or, as annotation tools write it, the option once for each annotator."""
         if len(items) == len(self._golds) and all(map(_is_weight, items)):
             return self._soft(dict(zip(self._ids, items, strict=True)))
-        if not any(isinstance(item, dict | list) for item in items):
+        if not any(isinstance(item, dict) for item in items):  # A path through lists gives lists of lists.
             golds = {gold for item in items if (gold := self.gold(item, by_index=by_index))}
             if len(golds) < 2:
                 return golds.pop() if golds else None

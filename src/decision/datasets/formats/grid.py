@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, count, dropwhile
 
+from decision.datasets.answer_columns import answer_columns
 from decision.datasets.formats.header import GridRow, find_header, second_headers, take_top, without_blanks
 from decision.datasets.names import Expected
 from decision.datasets.options import NO_HEADER
@@ -16,6 +17,11 @@ logger = logging.getLogger(__name__)
 
 def read_grid(name: str, kind: str, rows: Iterator[GridRow], expected: Expected, header_row: int | str | None) -> Rows:
     """``kind`` is "csv", where a cell past the header means a stray delimiter, or "xlsx"."""
+    if header_row not in (None, 1) and (first := next(rows, None)):
+        rows = chain([first], rows)
+        if answer_columns(first.words, ()):  # The flag was for the file that this one was made from.
+            logger.info("%s: an output of batch has its header on line 1, so --header-row is not used.", name)
+            header_row = first.line
     if isinstance(header_row, int):
         rows = dropwhile(lambda row: row.line < header_row, rows)
     top = take_top(rows)
@@ -23,13 +29,15 @@ def read_grid(name: str, kind: str, rows: Iterator[GridRow], expected: Expected,
         raise InputError(f"{name}: --header-row: line {header_row} is blank, inside a cell, or past the end.")
     if not top:
         raise InputError(f"{name}: the file is empty.")
-    header, below = _split_top(name, top, expected, header_row)
+    header, further, below = _split_top(name, top, expected, header_row)
     words = header.words if header else []
     in_use = {index for row in below if not row.error for index, word in enumerate(row.words) if word}
+    subheaded = {index for row in further for index, word in enumerate(row.words) if word}
+    in_use |= subheaded
     if kind == "xlsx":
         width = max(len(words), max(in_use, default=0) + 1)
     elif header:
-        width = max(index + 1 for index, word in enumerate(words) if word or not index)
+        width = max(index + 1 for index, word in enumerate(words) if word or not index or index in subheaded)
     else:
         width = Counter(len(row.cells) for row in below).most_common(1)[0][0]
     titles = {index: words[index] if index < len(words) else "" for index in range(width)}
@@ -44,15 +52,15 @@ def read_grid(name: str, kind: str, rows: Iterator[GridRow], expected: Expected,
 
 def _split_top(
     name: str, top: Sequence[GridRow], expected: Expected, header_row: int | str | None
-) -> tuple[GridRow | None, Sequence[GridRow]]:
-    """The header, and the rows of data."""
+) -> tuple[GridRow | None, Sequence[GridRow], Sequence[GridRow]]:
+    """The header, any further rows of it, and the rows of data."""
     if header_row == NO_HEADER:
-        return None, top
+        return None, (), top
     with located(name):
         at = 0 if header_row else find_header(top, expected)
     if at is None:
         logger.info("%s: line %d is data, so there is no header. --header-row N names one.", name, top[0].line)
-        return None, top
+        return None, (), top
     header, below = top[at], top[at + 1 :]
     if header.error:
         raise header.error.at(f"{name}:{header.line}")
@@ -62,11 +70,12 @@ def _split_top(
     if at:
         logger.info("%s: the header is on line %d. What is above it is left out.", name, header.line)
     with located(name):
-        further = second_headers(header, below, guessed=header_row is None)
+        is_labelled = bool(below and below[0].matches(expected.options))
+        further = second_headers(header, below, in_doubt=header_row is None and not is_labelled)
     if further:
         lines = " and ".join(f"line {row.line}" for row in below[:further])
         logger.info("%s: left out as more of the header: %s.", name, lines)
-    return header, below[further:]
+    return header, below[:further], below[further:]
 
 
 def _distinct(titles: dict[int, str]) -> dict[str, int]:

@@ -15,7 +15,9 @@ _TOP_ROWS = 50
 _DIGIT = re.compile(r"\d")
 _DIGITS = re.compile(r"\d+")
 _QUALTRICS = '{"ImportId":'  # Each cell of its third header row.
-_SURVEY_MONKEY = "Open-Ended Response"  # In its second.
+_SURVEY_MONKEY = "Open-Ended Response"  # In its second,
+_SUBHEADINGS = frozenset({"Response", "Other (please specify)"})  # as are these, with nothing under the id.
+_GAPS = frozenset({"na", "n/a", "#n/a", "nan", "nat", "null", "none", "unknown", "tbd", "-", "–", "?", "\\n"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +89,7 @@ def find_header(top: Sequence[GridRow], expected: Expected) -> int | None:
         if is_sure or not any(each.is_data for each in above):
             raise _undecided(f"the header could be {top[first]} or {row}")
         at, row = first, top[first]
-    if _is_sure(row, expected) or second_headers(row, top[at + 1 :], guessed=False):
+    if _is_sure(row, expected) or second_headers(row, top[at + 1 :], in_doubt=False):
         return at
     likeness = _Likeness.of(row, top[at + 1 :], expected)
     if likeness.is_data and row.words != [str(index) for index in range(len(row.cells))]:  # As pandas numbers them.
@@ -100,20 +102,29 @@ def find_header(top: Sequence[GridRow], expected: Expected) -> int | None:
     return at
 
 
-def second_headers(header: GridRow, below: Sequence[GridRow], *, guessed: bool) -> int:
-    """How many rows right below the header only describe the columns further, as survey tools write them."""
+def second_headers(header: GridRow, below: Sequence[GridRow], *, in_doubt: bool) -> int:
+    """How many rows right below the header only describe the columns further, as survey tools write them.
+
+    With ``in_doubt``, a row that could as well be the header itself is an error.
+    """
     for count, row in enumerate(below[:2], 1):
         if any(word.startswith(_QUALTRICS) for word in row.words):
             return count
     if not below or below[0].words == header.words:
         return 0
-    pairs = zip(header.words, below[0].words, strict=False)
-    repeats = sum(bool(name) and _squeezed(name) == _squeezed(word) for name, word in pairs)
+    words, table = below[0].words, [row.words for row in below[1:]]
+    if _SURVEY_MONKEY in words or (not words[0] and _SUBHEADINGS.intersection(words)):
+        return 1
+    # A ticked box also repeats its column's name, but then no row has anything else there.
+    repeats = sum(
+        bool(name) and _squeezed(name) == _squeezed(word) and (not table or bool(set(_column(table, at)) - {word}))
+        for at, (name, word) in enumerate(zip(header.words, words, strict=False))
+    )
     is_like_names = _is_like_names(below[0], below[1:])
     is_reworded = repeats > 1 and not _has_prose(header) and not _Likeness.of(below[0], below[1:], Expected()).is_data
-    if _SURVEY_MONKEY in below[0].words or is_reworded or (repeats and is_like_names):
+    if is_reworded or (repeats and is_like_names):
         return 1
-    if guessed and is_like_names:
+    if in_doubt and is_like_names:
         raise _undecided(f"the header could be {header} or {below[0]}")
     return 0
 
@@ -132,10 +143,12 @@ class _Likeness:
         table = [each for other in others if other is not row and (each := other.words) != words]
         numbered, unnumbered, recurring = [], 0, 0
         for at, word in enumerate(words):
-            if not word or not (column := [each[at] for each in table if at < len(each) and each[at]]):
+            if not word or not (column := _column(table, at)):
+                continue
+            if set(column) == {word} and len(column) < len(table) and not _has_prose(row):  # A box, ticked in some.
                 continue
             if all(map(_is_numbered, column)):
-                unnumbered += not _DIGIT.search(word)
+                unnumbered += not (_DIGIT.search(word) or word.lower() in _GAPS or words.count(word) > 1)
                 numbered += [at] if _shape(word) in set(map(_shape, column)) else []
             else:
                 is_option = [fold_name(each[:200]) in expected.options for each in (word, *column)]
@@ -167,7 +180,12 @@ def _is_sure(row: GridRow, expected: Expected) -> bool:
     sure = row.matches(expected.sure_names)
     if sure > 1 or row.matches(expected.names) == row.filled:
         return True
-    return bool(sure) and not row.matches(expected.options) and not _has_prose(row)
+    others = GridRow(row.line, [word for word in row.words if fold_name(word[:200]) not in expected.sure_names])
+    return bool(sure) and not row.matches(expected.options) and not _has_prose(others)
+
+
+def _column(table: Sequence[Sequence[str]], at: int) -> list[str]:
+    return [row[at] for row in table if at < len(row) and row[at]]
 
 
 def _has_prose(row: GridRow) -> bool:

@@ -89,6 +89,10 @@ def _choose(name: str, fields: Mapping[str, Any], tables: dict[str, Table], expe
     own = _merit(plain, expected.names)
     if _merit(fields, expected.sure_names) > _merit(plain, expected.sure_names) or 0 < own >= max(merits.values()):
         return None
+    # Beside a text of its own, a list is the row's attachments or replies, unless it has text too and may be wrapped.
+    has_text = _has_prose([{key: fields[key] for key in plain if fold_name(key[:200]) in expected.names}])
+    if has_text and (name.lower().endswith((".jsonl", ".ndjson")) or not any(map(_has_prose, tables.values()))):
+        return None
     best = [
         path for path, merit in merits.items() if merit == max(merits.values()) and (merit or _has_prose(tables[path]))
     ]

@@ -8,9 +8,10 @@ import csv
 import logging
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from decision.datasets.formats.header import GridRow
+from decision.datasets.labels import fold_name
 from decision.datasets.names import CODE
 from decision.datasets.text import Span
 from decision.support.errors import InputError, LimitError
@@ -36,6 +37,7 @@ class RowSplitter:
         self, name: str | None, pieces: Iterator[str], finish: Callable[[Span], str], delimiter: str, width: int
     ) -> None:
         self.backslashes = False  # Whether they escape quotes.
+        self.options: Collection[str] = ()  # Of the questions, as ``fold_name`` gives them.
         self._name, self._pieces, self._finish = name, pieces, finish
         self._delimiter, self._width = delimiter, width
         self._returned: deque[str] = deque()  # Pieces to read again.
@@ -138,11 +140,21 @@ class RowSplitter:
             return False
         ids = [cells[0] for cells in lines]
         are_ids = all(map(CODE.fullmatch, ids))
+        if self._width == 2 and not self._are_pairs(lines, are_ids):
+            return False
         if self._delimiter == "\t":
             return are_ids or not (CODE.fullmatch(ids[0]) or '""' in content)
         # Text often has commas, so lines of the right width prove little unless they also begin with similar ids.
         are_similar = len({_DIGITS.sub("0", each) for each in ids}) == 1 or len(set(map(len, ids))) == 1
         return are_ids and are_similar and '""' not in content
+
+    def _are_pairs(self, lines: Sequence[Sequence[str]], are_ids: bool) -> bool:
+        """A short list inside a cell has two columns too. Rows have ids in order, or else each its label."""
+        if are_ids and self._delimiter != "\t":
+            keys = [(len(first), first) for first, _ in lines]
+            return keys[0][0] > 3 or keys in (sorted(keys), sorted(keys, reverse=True))
+        labelled = [any(not cell or fold_name(cell[:200]) in self.options for cell in cells) for cells in lines]
+        return are_ids or not any(labelled) or 2 * sum(labelled) > len(lines)
 
     def _are_rows(self, lines: Sequence[str]) -> bool:
         """Whether most of the lines after the first are rows in their own right."""
