@@ -55,10 +55,10 @@ def read_predictions(source: str, dataset: Dataset) -> Predictions:
         places[key] = record.place
         if isinstance(model := record.fields.get("model"), str) and model.strip():
             models[model[:200].encode(errors="backslashreplace").decode()] = None
-        if key in cases:
+        if case := cases.get(key):
             if POSITIONAL_ID.fullmatch(key):
-                by_position_alone |= not _confirm_row(record, cases[key])
-            by_case[key] = answers.read(record.fields, cases[key].request.questions)
+                by_position_alone |= not _confirm_row(record, case)
+            by_case[key] = answers.read(record.fields, case.request.questions)
     if faults:
         raise refusal(name, faults)
     if not places:

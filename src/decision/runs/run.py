@@ -1,6 +1,6 @@
 """A run: what a model answered on a data set, with all that later analysis needs and no model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -99,7 +99,7 @@ class RunCase:
     id: str
     state_hash: str
     group: str | None = None
-    slices: dict[str, str] = field(default_factory=dict)
+    slices: Mapping[str, str] = field(default_factory=dict)
     state: Json = None  # None also when the run keeps no text.
     trained_on: bool = False  # A head or adapter in force was fitted on this state, or on a near copy.
     likeness: str | None = None  # The hash that near copies share, where it is not ``state_hash``.
@@ -110,7 +110,7 @@ class RunCase:
         state_hash, state = case.request.state_hash, case.request.state if keep_text else None
         alike = likeness(case.request)
         seen, own = state_hash in trained_on or alike in trained_on, None if alike == state_hash else alike
-        return cls(case.id, state_hash, case.group, dict(case.slices), state, seen, own, case.model_labelled)
+        return cls(case.id, state_hash, case.group, case.slices, state, seen, own, case.model_labelled)
 
     @property
     def blank(self) -> bool:

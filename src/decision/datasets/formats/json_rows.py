@@ -68,8 +68,11 @@ def _parse(content: str) -> Any:
 
 def _count_keys(fields: dict[str, Any]) -> int:
     """With those of the objects inside, but for what is in a list or a wide object."""
-    inner = fields.values() if len(fields) <= _WIDE else ()
-    return len(fields) + sum([_count_keys(each) for each in inner if type(each) is dict])
+    count = len(fields)
+    for each in fields.values() if count <= _WIDE else ():
+        if type(each) is dict:
+            count += _count_keys(each)
+    return count
 
 
 def _salvaged(span: Span) -> dict[str, Any]:
