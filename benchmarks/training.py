@@ -5,7 +5,8 @@
 DATA holds Banking77's train.csv and test.csv, questions.json with the 77-way question `category`, and the same for
 eight of the intents as eight-train.csv, eight-test.csv and eight-questions.json. WORK gets the adapters and runs. Each
 part prints one JSON line, and takes minutes on a CPU. An interrupted training resumes. A missed target exits 1.
-`setfit` needs that package. SEEDS, such as SEEDS=1,2, limits the seeds of `ten`.
+`setfit` needs that package. SEEDS, such as SEEDS=1,2, limits the seeds of `ten`, and ENCODER names another model.
+A finished fine-tuning is not repeated in the same WORK.
 """
 
 import csv
@@ -122,8 +123,9 @@ def lora(data, work):
     return {key: question[key] for key in ("trained", "zero_shot", "tfidf")}
 
 
-def trained_and_tested(training, data, folder, *flags):
+def fine_tuned(training, data, work, seed):
     """Train on every row, move the folder, and answer the whole test set with no flag but --model."""
+    folder, flags = work / f"finetune-{seed}", ["--model", ENCODER, "--method", "finetune", "--seed", seed]
     kept = folder.with_suffix(".json")
     if kept.is_file():
         return json.loads(kept.read_text())
@@ -146,23 +148,14 @@ def ten_labels(data, work, seed):
     return write(work / f"train-{seed}.csv", each_intent(read(data / "train.csv"), 10, seed))
 
 
-def both_methods(training, data, work, seed):
-    return {
-        method: trained_and_tested(
-            training, data, work / f"{method}-{seed}", "--model", ENCODER, "--method", method, "--seed", seed
-        )
-        for method in ("finetune", "head")
-    }
-
-
 def ten(data, work):
     """A small encoder from ten labels an intent, for three draws of them."""
     seeds = map(int, os.environ.get("SEEDS", "0,1,2").split(","))
-    return [both_methods(ten_labels(data, work, seed), data, work, seed) for seed in seeds]
+    return [fine_tuned(ten_labels(data, work, seed), data, work, seed) for seed in seeds]
 
 
 def all_labels(data, work):
-    return both_methods(data / "train.csv", data, work, 0)
+    return fine_tuned(data / "train.csv", data, work, 0)
 
 
 def auto(data, work):
@@ -196,8 +189,8 @@ def reaches(share, results):
 
 
 TARGETS = {
-    "ten": lambda r: reaches(0.865, [each["finetune"] for each in r]),
-    "all_labels": lambda r: reaches(0.935, [r["finetune"]]),
+    "ten": lambda r: reaches(0.865, r),
+    "all_labels": lambda r: reaches(0.935, [r]),
     "few": lambda r: r["head_right"] >= 0.93 * r["test_rows"],
     "certified": lambda r: (
         r["eight"]["automated"] >= 0.85 * r["eight"]["rows"]

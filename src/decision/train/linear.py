@@ -191,4 +191,5 @@ def _familiar_distance(states: Vectors, labels: Indices, splits: Iterable[tuple[
         features = standardised(states, *_scale(states[fitted]))
         points = damped(features, _damping(features[fitted], labels[fitted]))
         found.append(distances(points[judged], points[fitted]))
-    return float(np.quantile(np.concatenate(found), FAMILIAR_SHARE))
+    # This method passes that share of new rows on average, however few were measured.
+    return float(np.quantile(np.concatenate(found), FAMILIAR_SHARE, method="weibull"))
