@@ -4,7 +4,8 @@ import json
 
 import torch
 
-from decision.core.questions import as_text, parse_questions
+from decision.core.questions import as_text
+from decision.core.wire_questions import parse_questions
 from decision.loading.engines import local as local_engine
 from decision.loading.options import ModelOptions
 

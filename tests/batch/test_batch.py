@@ -17,7 +17,7 @@ from decision.batch.job import run_batch
 from decision.core.answers import Notice
 from decision.core.calibration import Calibration, Threshold, write_calibration
 from decision.core.decider import Decider
-from decision.core.questions import parse_question
+from decision.core.wire_questions import parse_question
 from decision.datasets.options import DataOptions
 from decision.support.errors import InputError
 from tests.support.batches import batch

@@ -5,7 +5,7 @@ import pytest
 
 from decision import Choice, Noul, Score
 from decision.core.formats import FORMATS
-from decision.core.questions import parse_question
+from decision.core.wire_questions import parse_question
 from decision.loading.options import ModelOptions
 from tests.support.data import outside_data
 

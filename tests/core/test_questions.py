@@ -1,8 +1,8 @@
 import pytest
 
 from decision import Choice, InputError, Noul, Score
-from decision.core.questions import parse_question, parse_questions
 from decision.core.requests import make_request, parse_request
+from decision.core.wire_questions import parse_question, parse_questions
 from decision.support.errors import LimitError
 from decision.support.values import parse_json
 

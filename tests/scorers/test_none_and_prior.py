@@ -13,10 +13,10 @@ from decision import Choice, Decider, InputError, ModelError, Noul, load
 from decision.core.calibration import Calibration
 from decision.core.formats import FORMATS
 from decision.core.provenance import Provenance, WideChoice
-from decision.core.questions import parse_question
 from decision.core.requests import parse_request
 from decision.core.scores import Temperatures
 from decision.core.seams import Backend, Reading, Runtime
+from decision.core.wire_questions import parse_question
 from decision.scorers.cascade import CascadeScorer, Member
 from decision.scorers.letters import LetterScorer
 from decision.scorers.readout import Readout

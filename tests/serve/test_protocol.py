@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
 
 from decision.core.calibration import Calibration, Threshold
 from decision.core.decider import Decider
-from decision.core.questions import parse_question
+from decision.core.wire_questions import parse_question
 from decision.serve.bodies import zstd
 from tests.support.scorers import KeywordScorer
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from decision.api.request_input import gather_request
 from decision.core.answers import Response
-from decision.core.questions import parse_questions
+from decision.core.wire_questions import parse_questions
 from decision.loading.options import ModelOptions
 from decision.loading.plan import plan
 from decision.loading.trained import stored_questions

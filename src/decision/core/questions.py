@@ -1,17 +1,17 @@
-"""The three types of question, and reading them from the wire format."""
+"""The three types of question, their options and their fingerprints."""
 
 import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, ClassVar, Literal, TypeAlias
 
-from decision.support.errors import InputError, LimitError, quote, suggest, within
-from decision.support.limits import MAX_LEVELS, MAX_OPTIONS, MAX_QUESTIONS
-from decision.support.values import Json, check_text, digest, plain_json
+from decision.support.errors import InputError, LimitError, quote
+from decision.support.limits import MAX_LEVELS, MAX_OPTIONS
+from decision.support.values import Json, digest, plain_json
 
 QuestionType: TypeAlias = Literal["choice", "noul", "score"]
 
@@ -104,13 +104,13 @@ class Choice(_Question):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "checks_none", any(_none_settings(vars(self)).values()))
+        object.__setattr__(self, "checks_none", any(none_settings(vars(self)).values()))
         if self.checks_none and any(folded(name) == folded(NONE_OF_THE_ABOVE.id) for name in self.option_ids):
             remedy = "Remove yours, or leave out none_check and allow_none."
             raise InputError(f"the option {quote(NONE_OF_THE_ABOVE.id)} is added for you. {remedy}", ("criteria",))
 
     def to_wire(self) -> dict[str, Json]:
-        return {**super().to_wire(), **_none_settings(vars(self))}
+        return {**super().to_wire(), **none_settings(vars(self))}
 
     def _read_criteria(self, criteria: object) -> Json:
         if not isinstance(criteria, Mapping | list | tuple) or not criteria:
@@ -188,30 +188,16 @@ class Score(_Question):
 
 Question: TypeAlias = Choice | Noul | Score
 
-_TYPES: dict[str, type[Question]] = {"choice": Choice, "noul": Noul, "bool": Noul, "score": Score}
-_FIELDS = {"instructions": "instructions", "question": "instructions", "criteria": "criteria", "options": "criteria"}
-_NONE_FIELDS = ("none_check", "allow_none")
+NONE_FIELDS = ("none_check", "allow_none")
 
 
-def _none_settings(fields: Mapping[str, object]) -> dict[str, Any]:
+def none_settings(fields: Mapping[str, object]) -> dict[str, Any]:
     """Those that a request or a question gives."""
-    given = {name: fields[name] for name in _NONE_FIELDS if fields.get(name) is not None}
+    given = {name: fields[name] for name in NONE_FIELDS if fields.get(name) is not None}
     for name, value in given.items():
         if not isinstance(value, bool):
             raise InputError(f"expected true or false, not {quote(value)}.", (name,))
     return given
-
-
-def with_none_settings(questions: Mapping[str, Question], request: Mapping[str, object]) -> Mapping[str, Question]:
-    """A request's ``none_check`` and ``allow_none`` go to each of its choices that does not set its own."""
-    if not (asked := {name: value for name, value in _none_settings(request).items() if value}):
-        return questions
-    settled = dict(questions)
-    for name, question in questions.items():
-        if isinstance(question, Choice):
-            with within("questions", name):
-                settled[name] = replace(question, **(asked | _none_settings(vars(question))))
-    return settled
 
 
 def _is_number(key: Any) -> bool:
@@ -221,60 +207,7 @@ def _is_number(key: Any) -> bool:
         return False
 
 
-def parse_question(value: object) -> Question:
-    """A question from its wire form, with the aliases that StartLux accepts."""
-    if isinstance(value, Choice | Noul | Score):
-        return value
-    if not isinstance(value, Mapping):
-        raise InputError(f"a question is an object with 'type', 'instructions' and 'criteria', not {quote(value)}.")
-    kind = "choice" if value.get("type") is None else value["type"]
-    if not isinstance(kind, str) or kind not in _TYPES:
-        raise InputError(f"{quote(kind)} is not a type of question. Use 'choice', 'noul' or 'score'.", ("type",))
-    fields: dict[str, Any] = {"instructions": None, "criteria": None}
-    for key, item in value.items():
-        if key in ("type", *_NONE_FIELDS) or item is None:
-            continue
-        if key not in _FIELDS:
-            # Ignoring it would answer a question that the user did not ask.
-            raise InputError(
-                f"a question has no field {quote(key)}. {suggest(str(key), ['type', *fields, *_NONE_FIELDS])}"
-            )
-        if fields[_FIELDS[key]] is not None:
-            raise InputError(f"{quote(key)} repeats the question's {_FIELDS[key]}. Keep one.")
-        fields[_FIELDS[key]] = item
-    none = _none_settings(value)  # As in StartLux's server, the other types accept these and have no use for them.
-    return Choice(**fields, **none) if kind == "choice" else _TYPES[kind](**fields)
-
-
 def option_places(question: Question, among: Question) -> list[int]:
     """For each of the question's options, its index in the same question with another order."""
     places = {option: index for index, option in enumerate(among.option_ids)}
     return [places[option] for option in question.option_ids]
-
-
-def parse_questions(value: object, stored: Mapping[str, Question] | None = None) -> dict[str, Question]:
-    """Named questions from the wire format's ``questions`` object.
-
-    Where a model has ``stored`` questions, None stands for all of them, and a list for those that it names.
-    """
-    if stored and value is None:
-        return dict(stored)
-    if isinstance(value, list | tuple) and value and all(isinstance(name, str) for name in value):
-        if unknown := [name for name in value if name not in (stored or ())]:
-            remedy = suggest(unknown[0], stored) if stored else "It has none, so give an object of named questions."
-            raise InputError(f"{quote(unknown[0])} is not one of the model's questions. {remedy}", ("questions",))
-        return {name: (stored or {})[name] for name in value}
-    if not isinstance(value, Mapping) or not value:
-        raise InputError(f"expected an object of one or more named questions, not {quote(value)}.", ("questions",))
-    if len(value) > MAX_QUESTIONS:
-        raise LimitError(f"{len(value):,} are more than the limit of {MAX_QUESTIONS:,}. Split them.", ("questions",))
-    questions = {}
-    for name, item in value.items():
-        if not isinstance(name, str) or not name.strip():
-            raise InputError(f"{quote(name)} cannot name a question. Use text that is not blank.", ("questions",))
-        check_text(name)
-        try:
-            questions[name] = parse_question(item)
-        except InputError as error:
-            raise error.under("questions", name) from None
-    return questions

@@ -11,7 +11,8 @@ from decision.core.images import Image
 from decision.core.marks import check_marks, count_marks
 from decision.core.media import Folder, Media
 from decision.core.prompts import IMAGE_SLOT
-from decision.core.questions import Question, parse_questions, with_none_settings
+from decision.core.questions import Question
+from decision.core.wire_questions import parse_questions, with_none_settings
 from decision.support.errors import InputError, LimitError, quote, within
 from decision.support.limits import MAX_IMAGES
 from decision.support.values import Json, digest, is_blank, plain_json

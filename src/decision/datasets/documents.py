@@ -7,7 +7,8 @@ from typing import Any
 
 import yaml
 
-from decision.core.questions import Question, parse_questions
+from decision.core.questions import Question
+from decision.core.wire_questions import parse_questions
 from decision.datasets.text import Span, Text, open_bytes, source_name, too_large
 from decision.support.errors import InputError, LimitError, located, quote
 from decision.support.limits import MAX_NESTING, MAX_RECORD_BYTES, MAX_YAML_VALUES

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from decision.core.media import Folder
-from decision.core.questions import Question, with_none_settings
+from decision.core.questions import Question
 from decision.core.requests import Request, holds_media, parse_state, with_audio, with_wire_images
+from decision.core.wire_questions import with_none_settings
 from decision.datasets import shapes
 from decision.datasets.answer_columns import answer_columns, as_table_row
 from decision.datasets.cases import BadRow, Case, Gold

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from decision.core.questions import Question, parse_questions
+from decision.core.questions import Question
+from decision.core.wire_questions import parse_questions
 from decision.datasets.cases import Gold
 from decision.datasets.labels import Labels
 from decision.support.errors import InputError, quote, suggest

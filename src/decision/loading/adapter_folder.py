@@ -14,8 +14,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from decision.core.provenance import Provenance
-from decision.core.questions import Question, Score, parse_question
+from decision.core.questions import Question, Score
 from decision.core.state_recipe import StateRecipe
+from decision.core.wire_questions import parse_question
 from decision.scorers.heads import Head, Heads
 from decision.support.errors import InputError, quote
 from decision.support.paths import user_path

@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 from decision.core.automation import UNCERTIFIED
 from decision.core.calibration import Calibration, Temperature
 from decision.core.provenance import Provenance
-from decision.core.questions import Question, parse_question
+from decision.core.questions import Question
 from decision.core.state_recipe import StateRecipe
+from decision.core.wire_questions import parse_question
 from decision.loading.adapter_folder import Wire
 from decision.loading.checkpoints.files import refuse_pointer
 from decision.loading.checkpoints.hashes import file_hash

@@ -15,9 +15,10 @@ from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
-from decision.core.questions import Question, parse_question
+from decision.core.questions import Question
 from decision.core.requests import Request
 from decision.core.scores import Scores
+from decision.core.wire_questions import parse_question
 from decision.datasets.cases import Gold
 from decision.runs.blocks import UNLABELLED, Block, Decision, make_blocks
 from decision.runs.likeness import likeness

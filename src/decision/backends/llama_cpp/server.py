@@ -19,7 +19,7 @@ from typing import IO, Any
 import httpx
 
 from decision.backends.llama_cpp import watchdog
-from decision.backends.remote.service import Endpoint
+from decision.backends.remote.endpoint import Endpoint
 from decision.support.errors import InputError, ModelError
 
 logger = logging.getLogger(__name__)

@@ -1,6 +1,5 @@
 """The HTTP client that every remote engine shares: concurrency, time limits, retries, and a key that stays secret."""
 
-import ipaddress
 import json
 import random
 import re
@@ -9,13 +8,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
 
 import httpx
 from pydantic import BaseModel
 
+from decision.backends.remote.endpoint import Endpoint, is_loopback
 from decision.support.errors import DecisionError, InputError, ModelError, first_line
 from decision.support.limits import MAX_REPLY_BYTES
 from decision.support.storage import validate
@@ -30,33 +29,6 @@ FIRST_WAIT_SECONDS = 0.5  # Doubled after each attempt.
 LONGEST_WAIT_SECONDS = 120
 
 _CONNECT_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    url: str  # Without a closing slash.
-    key: str | None = field(default=None, repr=False)
-    key_remedy: str = ""  # What to say when the service wants another key.
-    connections: int = 1
-    timeout: float = 120.0
-    extra_body: Mapping[str, Any] = field(default_factory=dict)
-    retry: bool = True
-
-    def extended(self, body: Mapping[str, Any]) -> dict[str, Any]:
-        """The body with the user's extra fields. An object adds to ours, a null removes ours, and the rest replace."""
-        merged = dict(body)
-        for key, value in self.extra_body.items():
-            both_objects = isinstance(value, dict) and isinstance(body.get(key), dict)
-            merged[key] = {**body[key], **value} if both_objects else value
-        return {key: value for key, value in merged.items() if value is not None}
-
-
-def is_loopback(url: str) -> bool:
-    host = httpx.URL(url).host
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class RequestFailedError(ModelError):

@@ -10,8 +10,9 @@ from typing import Literal, TypeAlias
 
 from decision.core.images import Image
 from decision.core.media import content_digest
-from decision.core.questions import Choice, Noul, Score, as_text, parse_questions
+from decision.core.questions import Choice, Noul, Score, as_text
 from decision.core.requests import Request
+from decision.core.wire_questions import parse_questions
 from decision.support.limits import MAX_IMAGES
 from decision.support.values import Json
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from decision.backends.remote.service import Endpoint, is_loopback
+from decision.backends.remote.endpoint import Endpoint, is_loopback
 from decision.loading.options import ModelOptions, UrlFromFile
 from decision.support.errors import InputError, quote, within
 from decision.support.values import parse_json, plain_json

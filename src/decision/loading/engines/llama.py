@@ -8,7 +8,8 @@ from pathlib import Path, PureWindowsPath
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.llama_cpp.backend import LlamaBackend
 from decision.backends.llama_cpp.tokenizer import ServerTokenizer
-from decision.backends.remote.service import Service, WrongAddressError, is_loopback
+from decision.backends.remote.endpoint import is_loopback
+from decision.backends.remote.service import Service, WrongAddressError
 from decision.core.formats import FORMATS
 from decision.core.seams import Scorer
 from decision.loading.checkpoints.letters import TrainedReading

@@ -1,0 +1,78 @@
+"""Reading questions from the wire format."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from decision.core.questions import NONE_FIELDS, Choice, Noul, Question, Score, none_settings
+from decision.support.errors import InputError, LimitError, quote, suggest, within
+from decision.support.limits import MAX_QUESTIONS
+from decision.support.values import check_text
+
+_TYPES: dict[str, type[Question]] = {"choice": Choice, "noul": Noul, "bool": Noul, "score": Score}
+_FIELDS = {"instructions": "instructions", "question": "instructions", "criteria": "criteria", "options": "criteria"}
+
+
+def parse_question(value: object) -> Question:
+    """A question from its wire form, with the aliases that StartLux accepts."""
+    if isinstance(value, Choice | Noul | Score):
+        return value
+    if not isinstance(value, Mapping):
+        raise InputError(f"a question is an object with 'type', 'instructions' and 'criteria', not {quote(value)}.")
+    kind = "choice" if value.get("type") is None else value["type"]
+    if not isinstance(kind, str) or kind not in _TYPES:
+        raise InputError(f"{quote(kind)} is not a type of question. Use 'choice', 'noul' or 'score'.", ("type",))
+    fields: dict[str, Any] = {"instructions": None, "criteria": None}
+    for key, item in value.items():
+        if key in ("type", *NONE_FIELDS) or item is None:
+            continue
+        if key not in _FIELDS:
+            # Ignoring it would answer a question that the user did not ask.
+            raise InputError(
+                f"a question has no field {quote(key)}. {suggest(str(key), ['type', *fields, *NONE_FIELDS])}"
+            )
+        if fields[_FIELDS[key]] is not None:
+            raise InputError(f"{quote(key)} repeats the question's {_FIELDS[key]}. Keep one.")
+        fields[_FIELDS[key]] = item
+    none = none_settings(value)  # As in StartLux's server, the other types accept these and have no use for them.
+    return Choice(**fields, **none) if kind == "choice" else _TYPES[kind](**fields)
+
+
+def parse_questions(value: object, stored: Mapping[str, Question] | None = None) -> dict[str, Question]:
+    """Named questions from the wire format's ``questions`` object.
+
+    Where a model has ``stored`` questions, None stands for all of them, and a list for those that it names.
+    """
+    if stored and value is None:
+        return dict(stored)
+    if isinstance(value, list | tuple) and value and all(isinstance(name, str) for name in value):
+        if unknown := [name for name in value if name not in (stored or ())]:
+            remedy = suggest(unknown[0], stored) if stored else "It has none, so give an object of named questions."
+            raise InputError(f"{quote(unknown[0])} is not one of the model's questions. {remedy}", ("questions",))
+        return {name: (stored or {})[name] for name in value}
+    if not isinstance(value, Mapping) or not value:
+        raise InputError(f"expected an object of one or more named questions, not {quote(value)}.", ("questions",))
+    if len(value) > MAX_QUESTIONS:
+        raise LimitError(f"{len(value):,} are more than the limit of {MAX_QUESTIONS:,}. Split them.", ("questions",))
+    questions = {}
+    for name, item in value.items():
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"{quote(name)} cannot name a question. Use text that is not blank.", ("questions",))
+        check_text(name)
+        try:
+            questions[name] = parse_question(item)
+        except InputError as error:
+            raise error.under("questions", name) from None
+    return questions
+
+
+def with_none_settings(questions: Mapping[str, Question], request: Mapping[str, object]) -> Mapping[str, Question]:
+    """A request's ``none_check`` and ``allow_none`` go to each of its choices that does not set its own."""
+    if not (asked := {name: value for name, value in none_settings(request).items() if value}):
+        return questions
+    settled = dict(questions)
+    for name, question in questions.items():
+        if isinstance(question, Choice):
+            with within("questions", name):
+                settled[name] = replace(question, **(asked | none_settings(vars(question))))
+    return settled
