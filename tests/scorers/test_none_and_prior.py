@@ -17,6 +17,7 @@ from decision.core.requests import parse_request
 from decision.core.scores import Temperatures
 from decision.core.seams import Backend, Reading, Runtime
 from decision.core.wire_questions import parse_question
+from decision.datasets.documents import read_questions
 from decision.scorers.cascade import CascadeScorer, Member
 from decision.scorers.letters import LetterScorer
 from decision.scorers.readout import Readout
@@ -168,6 +169,21 @@ def write_files(**setting):
     ]
     Path("rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     return "rows.jsonl", "--questions", "q.json"
+
+
+@pytest.mark.parametrize(
+    ("text", "allowed"),
+    [
+        ("team: {criteria: [a, b], allow_none: true}", True),
+        ("team: {criteria: [a, b], allow_none: False}", False),
+        ("allow_none: true\nquestions: {team: {criteria: [a, b]}}", True),
+        ('{"allow_none": true, "questions": {"team": {"criteria": ["a", "b"]}}}', True),
+    ],
+)
+def test_a_questions_file_sets_it_on_a_choice_or_on_its_request(tmp_path, text, allowed):
+    (tmp_path / "questions").write_text(text)
+    question = read_questions(tmp_path / "questions")["team"]
+    assert (question.allow_none, question.checks_none) == (allowed, allowed)
 
 
 def test_batch_keeps_it_in_its_progress_and_refuses_a_table(cli, monkeypatch):

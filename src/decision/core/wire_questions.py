@@ -11,6 +11,7 @@ from decision.support.values import check_text
 
 _TYPES: dict[str, type[Question]] = {"choice": Choice, "noul": Noul, "bool": Noul, "score": Score}
 _FIELDS = {"instructions": "instructions", "question": "instructions", "criteria": "criteria", "options": "criteria"}
+_SWITCHES = {"true": True, "false": False}
 
 
 def parse_question(value: object) -> Question:
@@ -34,7 +35,7 @@ def parse_question(value: object) -> Question:
         if fields[_FIELDS[key]] is not None:
             raise InputError(f"{quote(key)} repeats the question's {_FIELDS[key]}. Keep one.")
         fields[_FIELDS[key]] = item
-    none = none_settings(value)  # As in StartLux's server, the other types accept these and have no use for them.
+    none = _switches(value)  # As in StartLux's server, the other types accept these and have no use for them.
     return Choice(**fields, **none) if kind == "choice" else _TYPES[kind](**fields)
 
 
@@ -68,7 +69,7 @@ def parse_questions(value: object, stored: Mapping[str, Question] | None = None)
 
 def with_none_settings(questions: Mapping[str, Question], request: Mapping[str, object]) -> Mapping[str, Question]:
     """A request's ``none_check`` and ``allow_none`` go to each of its choices that does not set its own."""
-    if not (asked := {name: value for name, value in none_settings(request).items() if value}):
+    if not (asked := {name: value for name, value in _switches(request).items() if value}):
         return questions
     settled = dict(questions)
     for name, question in questions.items():
@@ -76,3 +77,9 @@ def with_none_settings(questions: Mapping[str, Question], request: Mapping[str, 
             with within("questions", name):
                 settled[name] = replace(question, **(asked | none_settings(vars(question))))
     return settled
+
+
+def _switches(fields: Mapping[str, object]) -> dict[str, Any]:
+    """They may come as words, since all of a question in a YAML file is read as text."""
+    given = {name: fields.get(name) for name in NONE_FIELDS}
+    return none_settings({name: _SWITCHES.get(str(value).lower(), value) for name, value in given.items()})

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from decision.core.questions import Question
-from decision.core.wire_questions import parse_questions
+from decision.core.wire_questions import parse_questions, with_none_settings
 from decision.datasets.text import Span, Text, open_bytes, source_name, too_large
 from decision.support.errors import InputError, LimitError, located, quote
 from decision.support.limits import MAX_NESTING, MAX_RECORD_BYTES, MAX_YAML_VALUES
@@ -33,9 +33,9 @@ def read_questions(source: str | Path) -> dict[str, Question]:
     """Named questions: the wire format's ``questions`` object, by itself or inside a request."""
     # A question holds only text, so the YAML options 1.10 and true stay as they were written.
     document = _read(source, typed=False)
-    if isinstance(document, dict) and _holds_questions(document.get("questions")):
-        document = document["questions"]
     with located(source_name(source)):
+        if isinstance(document, dict) and _holds_questions(document.get("questions")):
+            return dict(with_none_settings(parse_questions(document["questions"]), document))
         return parse_questions(document)
 
 
