@@ -77,13 +77,16 @@ def test_behind_a_gguf_file_or_a_server(refused):
         load(file)
 
 
-def test_a_llama_server_that_holds_a_trained_format_must_be_named_by_its_file(tmp_path):
+@pytest.mark.parametrize(
+    ("marker", "prompt"), [("basal.json", "auto"), ("decider_config.json", "auto"), ("decider_config.json", "plain")]
+)
+def test_a_llama_server_that_holds_a_trained_format_must_be_named_by_its_file(tmp_path, marker, prompt):
     file = tmp_path / "model.gguf"
     file.write_bytes(b"GGUF")
-    edit_json(tmp_path / "basal.json")
+    edit_json(tmp_path / marker)
     properties = {"default_generation_settings": {"n_ctx": 99}, "model_path": str(file)}
-    with mock_host(lambda _: properties) as host, pytest.raises(InputError, match=f"basal.json .* llama:{file}"):
-        load("llama:", url=host.url)
+    with mock_host(lambda _: properties) as host, pytest.raises(InputError, match=f"{marker} .* llama:{file}"):
+        load("llama:", url=host.url, prompt=prompt)
 
 
 @pytest.mark.parametrize(

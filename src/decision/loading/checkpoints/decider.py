@@ -66,6 +66,9 @@ class _Config(BaseModel):
 class _Reading(TrainedReading):
     config: _Config
 
+    def suits_prompt(self, prompt: str) -> bool:
+        return False  # No --prompt gives its format, which depends on its config and its tokenizer.
+
     def for_tokenizer(self, name: str, tokenizer: PromptTokenizer, options: ModelOptions) -> tuple[list[int], Readout]:
         config, codes = self.config, one_token_codes(tokenizer)
         if options.prompt != "auto":

@@ -39,6 +39,10 @@ class TrainedReading:
     letter_bias: tuple[float, ...] | None = None
     temperatures: Temperatures = field(default_factory=Temperatures)
 
+    def suits_prompt(self, prompt: str) -> bool:
+        """Whether the model may be read without its folder: under a ``prompt`` that the user chose, or the default."""
+        return prompt != "auto" or self.format in (None, FORMATS["startlux"])
+
     def for_tokenizer(self, name: str, tokenizer: PromptTokenizer, options: ModelOptions) -> tuple[list[int], Readout]:
         """The labels' tokens and the readout, for the model that the user called ``name``."""
         chosen, probe = self._choose_format(name, tokenizer, options.prompt), Noul()

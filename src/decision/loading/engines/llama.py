@@ -10,7 +10,6 @@ from decision.backends.llama_cpp.backend import LlamaBackend
 from decision.backends.llama_cpp.tokenizer import ServerTokenizer
 from decision.backends.remote.endpoint import is_loopback
 from decision.backends.remote.service import Service, WrongAddressError
-from decision.core.formats import FORMATS
 from decision.core.seams import Scorer
 from decision.loading.checkpoints.letters import TrainedReading
 from decision.loading.engines.endpoints import Host
@@ -69,6 +68,6 @@ class Plan(ProviderPlan):
         if not (file.is_absolute() and os.access(file, os.R_OK)):
             return
         trained, _ = served_reading(Checkpoint(str(file), file.parent, {}, ()))
-        if self.options.prompt == "auto" and trained.format not in (None, FORMATS["startlux"]):
+        if not trained.suits_prompt(self.options.prompt):
             flag = shell_line(["--model", f"llama:{file}"])
             raise InputError(f"the server's model has a {trained.file} beside it, and needs its prompt. Pass {flag}")
