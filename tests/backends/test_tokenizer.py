@@ -1,4 +1,6 @@
+import base64
 import json
+import shutil
 
 import pytest
 from hypothesis import given
@@ -6,15 +8,16 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, ByT5Tokenizer, PreTrainedTokenizerFast
 
-from decision import Choice, Noul
+from decision import Choice, ModelError, Noul, load
 from decision.backends.checkpoint import Checkpoint, Context
 from decision.backends.text.sharing import encode_sharing
 from decision.backends.text.tokenizer import PromptTokenizer
 from decision.core.formats import FORMATS
 from decision.core.prompts import LETTERS
+from decision.loading.checkpoints.hashes import files_hash
 from decision.loading.options import STARTER_MODEL
 from decision.support.errors import LimitError
-from tests.support.models import CHAT_TEMPLATE, SMOL, byte_tokenizer, edit_json, unigram_tokenizer
+from tests.support.models import CHAT_TEMPLATE, SMOL, byte_tokenizer, edit_json, tiny_model, unigram_tokenizer
 
 ROOMY = Context(4096, 4096)
 
@@ -232,3 +235,27 @@ def test_a_long_state_is_tokenized_once():
     counting, state = Counting(), "The parcel never came. " * 500
     encode_sharing(counting, [f"{state}Question {number}?" for number in range(9)], add_special=False)
     assert len(state) < counting.characters < 1.1 * len(state)
+
+
+def test_a_folder_with_only_a_tekken_file_is_read_and_hashed_and_needs_a_template(tmp_path, monkeypatch):
+    from transformers.integrations.mistral import tokenizer as mistral
+
+    monkeypatch.setattr(mistral, "is_mistral_common_available", lambda: False)
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(tiny_model("mistral") / name, tmp_path)
+    special = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "<pad>"]
+    edit_json(
+        tmp_path / "tekken.json",
+        config={"pattern": r"\p{L}+|\P{L}"},
+        special_tokens=[{"rank": rank, "token_str": text} for rank, text in enumerate(special)],
+        vocab=[{"rank": byte, "token_bytes": base64.b64encode(bytes([byte])).decode()} for byte in range(256)],
+    )
+    with pytest.raises(ModelError, match=r"chat_template\.jinja .* mistral-common"):
+        load(tmp_path)
+    template = "{{ bos_token }}{% for m in messages %}[INST]{{ m.content }}[/INST]{% endfor %}"
+    (tmp_path / "chat_template.jinja").write_text(template)
+    scorer = load(tmp_path).scorer
+    ids = scorer.backend.tokenizer.encode([prompt("[INST]")])[0].ids
+    assert [token for token in ids if token < len(special)] == [1, 3, 4, 3, 4]
+    assert scorer.backend.label_ids[0] == len(special) + ord("A")
+    assert scorer.provenance.tokenizer == files_hash([tmp_path / "tekken.json"])

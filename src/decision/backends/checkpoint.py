@@ -10,6 +10,9 @@ from typing import Any
 from decision.support.errors import DecisionError, ModelError, first_line
 from decision.support.limits import DEFAULT_CONTEXT_TOKENS
 
+TEKKEN = "tekken.json"
+
+_OTHER_VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 _COMPANIONS = ("*.json", "*.jinja", "*.model", "*.tiktoken", "*.py", "merges.txt", "vocab.txt", "LICENSE*", "NOTICE*")
 _BOUND_TO_THE_WEIGHTS = ("config.json", "calibration.json", "*.index.json", "adapter_*")
 
@@ -40,6 +43,12 @@ class Checkpoint:
     @property
     def tokenizer_folder(self) -> Path:
         return self.folder / "tokenizer" if self.encoder else (self.base or self).folder
+
+    @property
+    def tekken_only(self) -> bool:
+        """Whether Mistral's own file is its only vocabulary."""
+        folder = self.tokenizer_folder
+        return (folder / TEKKEN).is_file() and not any((folder / name).is_file() for name in _OTHER_VOCABULARIES)
 
     @contextmanager
     def loading(self, part: str) -> Iterator[None]:

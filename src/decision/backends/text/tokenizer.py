@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
 
-from decision.backends.checkpoint import Checkpoint, Context
+from decision.backends.checkpoint import TEKKEN, Checkpoint, Context
 from decision.backends.text.control import ControlTokens
 from decision.backends.text.pieces import Pieces
 from decision.backends.text.sharing import encode_sharing
@@ -13,7 +13,7 @@ from decision.backends.text.template import ChatTemplate
 from decision.backends.vision import Vision
 from decision.core.answers import Notice
 from decision.core.prompts import IMAGE_SLOT, Message, PiecedPrompt, Prompt
-from decision.support.errors import LimitError, quote
+from decision.support.errors import LimitError, ModelError, quote
 from decision.support.limits import MAX_CHARACTERS_PER_TOKEN
 
 
@@ -46,6 +46,8 @@ class PromptTokenizer:
         from transformers import AutoTokenizer
 
         with checkpoint.loading("tokenizer"):
+            if checkpoint.tekken_only:
+                return cls(_from_tekken(checkpoint), context)
             # Where mistral_common is installed, a tekken.json would get its tokenizer, which has no template.
             settings = {"trust_remote_code": checkpoint.trust_remote_code, "mistral_format": False}
             raw = AutoTokenizer.from_pretrained(checkpoint.folder, **settings)
@@ -160,6 +162,17 @@ class PromptTokenizer:
             f"the prompt has {size}, and the model reads at most {self.context.limit:,} tokens. "
             "Shorten the state, or use a model with a longer context."
         )
+
+
+def _from_tekken(checkpoint: Checkpoint) -> Any:
+    """Its template is the folder's, or one that mistral_common writes. Without one it would lack its start token."""
+    from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
+
+    raw = convert_tekken_tokenizer(str(checkpoint.folder / TEKKEN))
+    if not raw.chat_template:
+        remedy = "Copy a chat_template.jinja into it, or run: pip install -U mistral-common"
+        raise ModelError(f"{checkpoint.name} has only a {TEKKEN}, which holds no chat template. {remedy}")
+    return raw
 
 
 def _unreadable(characters: str) -> Notice:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from decision.backends.checkpoint import Checkpoint
+from decision.backends.checkpoint import TEKKEN, Checkpoint
 from decision.loading.checkpoints import hub
 from decision.support.errors import ModelError, first_line
 from decision.support.storage import read_object
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-_TOKENIZERS = ("tokenizer.json", "vocab.json", "vocab.txt")
+_TOKENIZERS = ("tokenizer.json", "vocab.json", "vocab.txt", TEKKEN)
 _LFS_POINTER = b"version https://git-lfs"
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from decision.backends.checkpoint import Checkpoint
+from decision.backends.checkpoint import TEKKEN, Checkpoint
 from decision.core.provenance import Provenance
 from decision.support.storage import cache_folder, read_object, sha256_of, write_text
 from decision.support.values import digest
@@ -20,7 +20,9 @@ def checkpoint_provenance(checkpoint: Checkpoint, template: str | None, quantiza
     folder = checkpoint.tokenizer_folder
     # tokenizer.json says it all, and copies of a model differ in which of the older files they keep beside it.
     names = ("tokenizer.json",) if (folder / "tokenizer.json").is_file() else _OLDER_TOKENIZER_FILES
-    tokenizer_files = [path for name in names if (path := folder / name).is_file()]
+    tokenizer_files = [
+        path for name in ((TEKKEN,) if checkpoint.tekken_only else names) if (path := folder / name).is_file()
+    ]
     parts = [checkpoint.folder / name for name in checkpoint.parts]
     own_settings = {path.name: read_object(path, strict=False) for path in parts if path.suffix == ".json"}
     return Provenance(
