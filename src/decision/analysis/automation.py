@@ -37,6 +37,7 @@ def with_calibration_file(run: Run, path: Path) -> Run:
         "temperatures": StoredTemperatures(
             by_type=dict(in_force.by_type),
             by_question={block.question.fingerprint: in_force.of(block.question) for block in run.blocks},
+            by_size=calibration.by_size,
         ),
         "thresholds": calibration.thresholds,
         "calibration_overlap": calibration.overlap(case.state_hash for case in run.cases),

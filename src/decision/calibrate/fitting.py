@@ -90,6 +90,7 @@ def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *,
     targets = [_targets(block, soft) for block in run.blocks]
     fitted, shared, own, held_out = _fit(rows, _curves(run.blocks, targets), start)
     by_type = {kind: start.by_type[kind] for kind in _TYPES if kind in start.by_type}
+    by_size = {} if run.info.calibration_overlap else run.info.temperatures.by_size
     refitted = {block.question.fingerprint for block in run.blocks if block.question.type in shared}
     kept = {key: value for key, value in start.by_question.items() if key in asked and key not in refitted}
     own = {key: QuestionTemperature(name=asked[key].name, temperature=value) for key, value in kept.items()} | own
@@ -102,6 +103,7 @@ def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *,
         provenance=run.info.provenance,
         state_recipe=run.info.data.state_recipe,
         temperatures=by_type | shared,
+        by_size={kind: sizes for kind, sizes in by_size.items() if kind not in shared},
         questions=own,
         fitted_on=tuple(sorted({run.cases[case].state_hash for case in rows.outcomes.case.tolist()})),
     )

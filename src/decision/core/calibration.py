@@ -16,6 +16,7 @@ from decision.support.errors import InputError
 from decision.support.storage import write_text
 
 Temperature = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+BySize = dict[str, tuple[tuple[int, int, Temperature], ...]]  # By type: fewest options, most options, temperature.
 
 
 class QuestionTemperature(BaseModel, frozen=True):
@@ -34,6 +35,7 @@ class Calibration(BaseModel, frozen=True):
     provenance: Provenance
     state_recipe: StateRecipe | None = None  # None in format 1, where any state is taken.
     temperatures: dict[QuestionType, Temperature]
+    by_size: BySize = {}  # A publisher's, for the types that were not fitted.
     questions: dict[str, QuestionTemperature] = {}  # By fingerprint.
     thresholds: tuple[Threshold, ...] = ()
     fitted_on: tuple[str, ...] = ()  # State hashes.
@@ -41,7 +43,7 @@ class Calibration(BaseModel, frozen=True):
     @cached_property
     def in_force(self) -> Temperatures:
         by_question = {fingerprint: entry.temperature for fingerprint, entry in self.questions.items()}
-        return Temperatures({str(kind): value for kind, value in self.temperatures.items()}, by_question)
+        return Temperatures({str(kind): value for kind, value in self.temperatures.items()}, by_question, self.by_size)
 
     def automation(self, max_error: float) -> Automation:
         return Automation(certificates(self.thresholds, max_error))

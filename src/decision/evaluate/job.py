@@ -73,17 +73,18 @@ def planned_run(
 ) -> RunInfo:
     """What is known of a run before it starts."""
     asked = {id(case.request.questions): case.request.questions for case in cases}  # Rows share their questions.
+    by_type, by_size = dict(temperatures.by_type), dict(temperatures.by_size)
     by_question = {
         question.fingerprint: value
         for questions in asked.values()
         for question in questions.values()
-        if (value := temperatures.of(question)) != temperatures.by_type.get(question.type, 1.0)
+        if (value := temperatures.of(question)) != by_type.get(question.type, 1.0) or by_size.get(question.type)
     }
     return RunInfo(
         provenance=provenance,
         data=source,
         expected=sum(len(case.request.questions) for case in cases),
-        temperatures=StoredTemperatures(by_type=dict(temperatures.by_type), by_question=by_question),
+        temperatures=StoredTemperatures(by_type=by_type, by_question=by_question, by_size=by_size),
         thresholds=calibration.thresholds if calibration else (),
     )
 

@@ -1,6 +1,5 @@
 """The calibration files of ruling and basal, recognised by their content."""
 
-from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Annotated, Any, get_args
 
@@ -11,7 +10,6 @@ from decision.core.automation import Automation
 from decision.core.calibration import Calibration, Temperature, require_level
 from decision.core.provenance import Provenance
 from decision.core.questions import QuestionType
-from decision.core.scores import Temperatures
 from decision.support.errors import InputError
 from decision.support.storage import validate
 
@@ -64,7 +62,6 @@ class RulingFile(BaseModel):
 class PublishedCalibration(Calibration, frozen=True):
     """basal's. Its thresholds are by type, and stay out of ``thresholds``, which runs and gates take as certified."""
 
-    buckets: dict[str, dict[str, float]]
     by_level: dict[float, dict[str, float]]
     obstacle: str | None  # Why those thresholds do not hold here.
 
@@ -76,14 +73,6 @@ class PublishedCalibration(Calibration, frozen=True):
                 "Certify your own with decision calibrate, or pass --force-calibration."
             )
         return Automation(by_type=self.by_level[max_error], warnings=(_PUBLISHERS,))
-
-    @cached_property
-    def in_force(self) -> Temperatures:
-        by_size = {
-            kind: tuple((int(span.split("-")[0]), int(span.split("-")[1]), value) for span, value in buckets.items())
-            for kind, buckets in self.buckets.items()
-        }
-        return Temperatures({str(kind): value for kind, value in self.temperatures.items()}, by_size=by_size)
 
 
 class _Confidence(BaseModel):
@@ -109,10 +98,14 @@ class BasalFile(BaseModel):
     fitted_on: Any = None
 
     def to_calibration(self, now: Provenance, *, force: bool) -> Calibration:
+        by_size = {
+            kind: tuple((int(span.split("-")[0]), int(span.split("-")[1]), value) for span, value in buckets.items())
+            for kind, buckets in self.temperature_per_bucket.items()
+        }
         return PublishedCalibration(
             provenance=now,
             temperatures={kind: t for kind in get_args(QuestionType) if (t := self.temperature_per_prim.get(kind))},
-            buckets=self.temperature_per_bucket,
+            by_size=by_size,
             by_level={level: entry.by_type(now) for level, entry in self.thresholds.items()},
             obstacle=None if force else self._obstacle(now),
         )

@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from decision.core.calibration import Temperature, Threshold
+from decision.core.calibration import BySize, Temperature, Threshold
 from decision.core.provenance import Provenance
 from decision.core.scores import Indices, Temperatures
 from decision.core.state_recipe import OTHER_STATE, StateRecipe
@@ -55,6 +55,7 @@ class Timings(_Stored):
 class StoredTemperatures(_Stored):
     by_type: dict[str, Temperature] = {}
     by_question: dict[str, Temperature] = {}  # By fingerprint.
+    by_size: BySize = {}  # For a calibration to keep. The run's own questions need only the other two.
 
 
 class RunWarning(_Stored):

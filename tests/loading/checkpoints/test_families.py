@@ -135,3 +135,14 @@ def test_each_file_that_decides_the_answers_enters_provenance(family, file, chan
     before = load(folder).scorer.provenance
     change(folder / file)
     assert before.differences(load(folder).scorer.provenance)[0].field == field
+
+
+def test_a_calibration_of_choices_leaves_a_score_its_publishers_temperature_for_that_many_levels(cli):
+    folder, asked = tiny_laya(temperature_by_options={"score:3-5": 4, "choice:2": 4}), {"level": QUESTIONS["level"]}
+    rows = ({"state": f"Row {n}", "team": "ab"[n % 2]} for n in range(40))
+    Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    Path("q.yaml").write_text("team: {instructions: Which, criteria: [a, b]}")
+    assert cli("eval", "rows.jsonl", "--questions", "q.yaml", "--model", folder, "--out", "run").exit_code == 0
+    assert cli("calibrate", "run").exit_code == 0
+    own, calibrated = (load(folder, calibration=file).decide("s", asked) for file in ("none", "calibration.json"))
+    assert calibrated.answers == own.answers
