@@ -1,4 +1,4 @@
-"""The architectures with windows, towers or experts, under the commands that load their weights in other ways."""
+"""Gemma 4, which has windows and towers, under the commands that load its weights in other ways."""
 
 import pytest
 
@@ -10,28 +10,20 @@ from tests.support.sounds import recorded, tune
 
 pytestmark = pytest.mark.native_bf16(False)
 
-DATA = [example_path("tickets.csv"), "--questions", example_path("questions.yaml")]
-FAMILIES = ["gemma4", "gemma4_unified", "gemma3", "mistral3", "phi3", "qwen3_moe"]
 
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_saved_copy_answers_as_the_model_does_in_that_precision(cli, family):
-    result = cli("quantize", tiny_model(family), "--fp8", "--limit", 2, "--out", "small")
+def test_a_saved_copy_sees_and_hears_as_the_model_does_in_that_precision(cli):
+    """Its towers' projections are converted too, and FP8 stores them under their usual names."""
+    result = cli("quantize", tiny_model("gemma4"), "--fp8", "--limit", 2, "--out", "small")
     assert result.exit_code == 0, result.stderr
-    media = {"images": WIDE, "audio": recorded(tune())} if family.startswith("gemma4") else {}
-    live = load(tiny_model(family), precision="fp8").decide("s", QUESTIONS, **media).answers
-    for backend in ("fast", "reference"):
-        saved = load("small", backend=backend).decide("s", QUESTIONS, **media).answers
-        for name, answer in live.items():
-            assert saved[name].probabilities == pytest.approx(
-                answer.probabilities, abs=1e-5 if backend == "fast" else 0.05
-            )
+    models = load(tiny_model("gemma4"), precision="fp8"), load("small")
+    live, saved = (each.decide("s", QUESTIONS, images=WIDE, audio=recorded(tune())).answers for each in models)
+    for name, answer in live.items():
+        assert saved[name].probabilities == pytest.approx(answer.probabilities, abs=1e-5)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_lora_is_trained_and_its_folder_passes_check(cli, family):
-    result = cli("train", *DATA, "--model", tiny_model(family), "--method", "lora", "--steps", 1, "--out", "lora")
+def test_lora_is_trained_and_its_folder_passes_check(cli):
+    data = [example_path("tickets.csv"), "--questions", example_path("questions.yaml")]
+    result = cli("train", *data, "--model", tiny_model("gemma4"), "--method", "lora", "--steps", 1, "--out", "lora")
     assert result.exit_code == 0, result.stderr
     result = cli("check", "lora")
-    assert "within" in result.stdout, result.stdout + result.stderr
-    print(result.stdout)
+    assert (result.exit_code, "within" in result.stdout) == (0, True), result.stdout

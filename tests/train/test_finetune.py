@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from decision import api, load
-from decision.core.questions import parse_question
+from decision.core.wire_questions import parse_question
 from decision.runs.folder import read_run
 from decision.support.errors import InputError, ModelError
 from decision.train import auto, tuner

@@ -20,9 +20,8 @@ def checkpoint_provenance(checkpoint: Checkpoint, template: str | None, quantiza
     folder = checkpoint.tokenizer_folder
     # tokenizer.json says it all, and copies of a model differ in which of the older files they keep beside it.
     names = ("tokenizer.json",) if (folder / "tokenizer.json").is_file() else _OLDER_TOKENIZER_FILES
-    tokenizer_files = [
-        path for name in ((TEKKEN,) if checkpoint.tekken_only else names) if (path := folder / name).is_file()
-    ]
+    names = (TEKKEN,) if checkpoint.tekken_only else names
+    tokenizer_files = [path for name in names if (path := folder / name).is_file()]
     parts = [checkpoint.folder / name for name in checkpoint.parts]
     own_settings = {path.name: read_object(path, strict=False) for path in parts if path.suffix == ".json"}
     return Provenance(
