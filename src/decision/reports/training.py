@@ -97,10 +97,10 @@ def _candidates(result: TrainingResult) -> list[Part]:
     if not result.candidates:
         return []
     rows = [
-        [each.model, *[UNDEFINED] * 3, "skipped"]
+        [each.model.rpartition("/")[2], *[UNDEFINED] * 3, "skipped"]
         if each.skipped
         else [
-            each.model,
+            each.model.rpartition("/")[2],
             percent(each.accuracy),
             percent(each.standard_error),
             f"{each.rows_a_second:,.0f}",

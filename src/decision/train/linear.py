@@ -16,7 +16,7 @@ from decision.scorers.heads import Head, Vectors, damped, distances, standardise
 
 FOLDS = 5
 FAMILIAR_SHARE = 0.95  # Of rows like the training rows.
-SENTENCE_STRENGTH = 30.0  # For sentence embeddings, where no cross-validation chooses it.
+SENTENCE_STRENGTH = 30.0  # For sentence embeddings: the usual one, and the most.
 
 _INVERSE_STRENGTHS = (3.0, 30.0, 300.0, 3000.0)  # For rows of unit length.
 _SCREENING_STRENGTH = 300.0
@@ -88,7 +88,8 @@ def choose_strength(
 ) -> tuple[float, Floats]:
     """The inverse strength of regularisation beyond which the log loss rises, and its out-of-fold logits."""
     tried: list[tuple[float, Floats]] = []
-    for strength in _INVERSE_STRENGTHS:
+    # On sentence embeddings, weaker regularisation buys log loss with accuracy, and a temperature buys it for nothing.
+    for strength in (each for each in _INVERSE_STRENGTHS if sentences is None or each <= SENTENCE_STRENGTH):
         logits = out_of_fold(states, labels, options, draw, strength, sentences=sentences)
         if tried and _losses(logits, labels).mean() >= _losses(tried[-1][1], labels).mean():
             break
