@@ -9,7 +9,6 @@ from typing import Any
 from decision.core.questions import Question
 from decision.loading.adapter_folder import ENCODER_FOLDER, TRAINING_FILE, TUNED_MARK, Base, Training, is_trained
 from decision.loading.checkpoints.files import with_weights
-from decision.loading.checkpoints.folder import find_checkpoint
 from decision.loading.checkpoints.hashes import files_hash
 from decision.loading.export_folder import read_export
 from decision.loading.options import ModelOptions
@@ -119,6 +118,8 @@ def _local_base(name: str, base: Base, weights: str | None) -> str:
 
 
 def _weights_hash(folder: Path) -> str | None:
+    from decision.loading.checkpoints.folder import find_checkpoint  # Every family, which an export never needs.
+
     try:
         return files_hash(with_weights(find_checkpoint(str(folder), ModelOptions())).weight_files)
     except DecisionError:
