@@ -13,7 +13,7 @@ from pathlib import Path
 os.environ["OMP_NUM_THREADS"] = "1"
 
 MODEL, ONNX_COPY = "sentence-transformers/all-MiniLM-L6-v2", "Xenova/all-MiniLM-L6-v2"
-ROWS, BATCH_TOKENS = 400, 384
+ROWS, BATCH_TOKENS = 300, 512
 
 
 def ours(**options):

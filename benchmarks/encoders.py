@@ -133,7 +133,7 @@ def main():
     parser.add_argument("work", type=Path)
     parser.add_argument("--rows", type=int, default=30_000)
     parser.add_argument("--ours", nargs="*", default=["int8"], choices=["int8", "float32"])
-    parser.add_argument("--peers", nargs="*", default=["onnx:32", "st:64:bfloat16"])
+    parser.add_argument("--peers", nargs="*", default=["onnx:64", "st:32:bfloat16"])
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     if given.step == "prepare":

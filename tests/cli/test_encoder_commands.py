@@ -93,3 +93,13 @@ def test_a_plain_encoder_answers_once_trained(cli):
     found = printed(cli("ask", "999 2500 100 999 100", "--model", "router", "--json"))
     assert found["answers"]["team"]["choice"] == "sales"
     assert "uncalibrated" not in json.dumps(found)
+
+
+def test_batch_keeps_its_order_and_its_progress_while_it_reads_ahead(cli):
+    rows = tickets(200)
+    sheet = [*write_sheet(rows + rows[:40]), "--model", tiny_embedder(), "--out", "out.jsonl", "--json"]
+    assert "uncalibrated" in printed(cli("batch", *sheet))["warnings"]
+    found = [json.loads(line)["answers"]["team"]["confidence"] for line in Path("out.jsonl").read_text().splitlines()]
+    expected = load(tiny_embedder()).decide_batch((text, {"team": TEAM}) for text, _ in rows + rows[:40])
+    assert found == pytest.approx([each.answers["team"].confidence for each in expected], abs=1e-5)
+    assert printed(cli("batch", *sheet))["reused"] == 240

@@ -61,7 +61,8 @@ def run_batch(
             remedy = "Go back to those, choose another --out, or start again with --overwrite."
             journal.bind(decider.scorer.provenance, out, remedy)
             output.begin()
-        scoring, tally, start = Scoring(decider, journal), Tally(automate=automate), time.monotonic()
+        scoring = Scoring(decider, journal, at_hand=found.survey is not None)
+        tally, start = Tally(automate=automate), time.monotonic()
         _write(_answered(found, decider, scoring, tally, report), output, table)
         return tally.finish(scoring.reused, time.monotonic() - start)
 

@@ -3,8 +3,10 @@
 ``--help`` must be quick, so a command's module imports ``cli.output`` and what else is slow inside the command.
 """
 
+import atexit
 import errno
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -99,6 +101,8 @@ for _name in COMMANDS:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # By default, a tenth of a short command's time goes to searching its imports for garbage.
+    atexit.register(gc.freeze)  # And as much again as it ends.
     # Set before the libraries are imported, which is when they read these. A user's own setting wins.
     for name, value in {"TRANSFORMERS_VERBOSITY": "error", "HF_HUB_VERBOSITY": "error"}.items():
         os.environ.setdefault(name, value)

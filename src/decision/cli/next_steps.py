@@ -10,12 +10,12 @@ from decision.cli.flags.data import data_flags
 from decision.core.provenance import Provenance
 from decision.datasets.options import DataOptions, Origin
 from decision.loading.options import ModelOptions, UrlFromFile
-from decision.runs.run import Source
 from decision.support.paths import user_path
 from decision.support.shell import shell_line, shell_word
 
 if TYPE_CHECKING:
     from decision.evaluate.summary import Summary
+    from decision.runs.run import Source
 
 _ENOUGH_LABELS = 100
 _WEAK_ACCURACY = 0.9
@@ -39,7 +39,7 @@ def spelled(words: Iterable[Any], model: ModelOptions | None = None) -> str:
     return shell_line(["decision", *map(str, words)]) + (model_flags(model) if model else "")
 
 
-def batch_command(data: Source, given: DataOptions, *, has_questions: bool = False) -> str:
+def batch_command(data: "Source", given: DataOptions, *, has_questions: bool = False) -> str:
     """Answers the file that a run was made from, read the same way. Without model options.
 
     ``has_questions`` says that the model holds the run's questions, and so needs no file of them.

@@ -1,6 +1,7 @@
 """Scoring a stream of requests in windows, each saved to the job's journal as it ends."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import TypeVar
 
@@ -20,11 +21,14 @@ _LARGEST_WINDOW = 1024
 class Scoring:
     """Scores a stream in windows: each is as large as the model gets through in a few seconds, and is then saved."""
 
-    def __init__(self, decider: Decider, journal: Journal | None) -> None:
+    def __init__(self, decider: Decider, journal: Journal | None, *, at_hand: bool = False) -> None:
+        """``at_hand`` says that the items never wait for earlier results, as a pipe's may."""
+        # Only a small encoder is quick enough for reading and writing to count, and for Ctrl-C to wait for a window.
+        self._overlap = at_hand and decider.scorer.info.runtime.backend == "onnx" and not decider.scorer.info.members
         self.reused = 0  # Requests whose scores the journal already had.
         self._decider = decider
         self._journal = journal
-        self._window = max(2, decider.scorer.info.concurrency)
+        self._window = max(32 if self._overlap else 2, decider.scorer.info.concurrency)
 
     def windows(
         self,
@@ -33,6 +37,24 @@ class Scoring:
         size_of: Callable[[Item], int] = lambda _: 0,
     ) -> Iterator[list[tuple[Item, Scored | DecisionError]]]:
         """Every item with its result, in order. An error is never saved, so the next run tries its request again."""
+        gathered = self._gathered(items, request_of, size_of)
+        if not self._overlap:
+            yield from (self._settle(held, self._score(wanted)) for held, wanted in gathered)
+            return
+        with ThreadPoolExecutor(1) as model:
+            begun = ((held, model.submit(self._score, wanted)) for held, wanted in gathered)
+            current = next(begun, None)
+            while current:  # The next window is begun first, so the model has work while this one is written.
+                (held, results), current = current, next(begun, None)
+                yield self._settle(held, results.result())
+
+    def _gathered(
+        self,
+        items: Iterable[Item],
+        request_of: Callable[[Item], Request | DecisionError],
+        size_of: Callable[[Item], int],
+    ) -> Iterator[tuple[list[tuple[Item, str | Scored | DecisionError]], dict[str, Request]]]:
+        """Each window's items, and by key the requests among them that are still to be scored."""
         held: list[tuple[Item, str | Scored | DecisionError]] = []  # A key stands for a result still to come.
         wanted: dict[str, Request] = {}
         size = 0
@@ -40,10 +62,10 @@ class Scoring:
             held.append((item, self._look_up(request_of(item), wanted)))
             size += size_of(item)
             if len(wanted) >= self._window or len(held) >= _LARGEST_WINDOW or size > MAX_RECORD_BYTES:
-                yield self._settle(held, wanted)
+                yield held, wanted
                 held, wanted, size = [], {}, 0
         if held:
-            yield self._settle(held, wanted)
+            yield held, wanted
 
     def _look_up(self, request: Request | DecisionError, wanted: dict[str, Request]) -> str | Scored | DecisionError:
         if isinstance(request, DecisionError):
@@ -55,18 +77,23 @@ class Scoring:
         wanted[key] = request
         return key
 
+    def _score(self, wanted: dict[str, Request]) -> dict[str, Scored | DecisionError]:
+        if not wanted:
+            return {}
+        start = monotonic()
+        results = dict(zip(wanted, self._decider.score(list(wanted.values())), strict=True))
+        affordable = len(wanted) * _WINDOW_SECONDS / max(monotonic() - start, 1e-6)
+        # However slow a request is, a narrower window would leave workers idle, and so never widen again.
+        self._window = max(
+            self._decider.scorer.info.concurrency, min(int(affordable), 4 * self._window, _LARGEST_WINDOW)
+        )
+        return results
+
     def _settle(
-        self, held: Sequence[tuple[Item, str | Scored | DecisionError]], wanted: dict[str, Request]
+        self,
+        held: Sequence[tuple[Item, str | Scored | DecisionError]],
+        results: dict[str, Scored | DecisionError],
     ) -> list[tuple[Item, Scored | DecisionError]]:
-        results: dict[str, Scored | DecisionError] = {}
-        if wanted:
-            start = monotonic()
-            results = dict(zip(wanted, self._decider.score(list(wanted.values())), strict=True))
-            affordable = len(wanted) * _WINDOW_SECONDS / max(monotonic() - start, 1e-6)
-            # However slow a request is, a narrower window would leave workers idle, and so never widen again.
-            self._window = max(
-                self._decider.scorer.info.concurrency, min(int(affordable), 4 * self._window, _LARGEST_WINDOW)
-            )
-            if self._journal:
-                self._journal.keep((key, each) for key, each in results.items() if isinstance(each, Scored))
+        if self._journal and results:
+            self._journal.keep((key, each) for key, each in results.items() if isinstance(each, Scored))
         return [(item, results[each] if isinstance(each, str) else each) for item, each in held]

@@ -41,17 +41,19 @@ class _Bert:
         self._ids = graph.input("input_ids", np.int64, ["windows", "tokens"])
         self.present = graph.floats(graph.input("attention_mask", np.int64, ["windows", "tokens"]))
         self._length = graph.op("Shape", self._ids, start=1)
+        self._counts = graph.op("Gather", graph.op("Shape", self._ids), [1, 0])  # Of tokens, and of windows.
         by_head = [self._heads, self._width // self._heads]
-        self._head_shape = graph.op("Concat", graph.op("Shape", self._ids), by_head, axis=0)
+        self._head_shape = graph.op("Concat", self._counts, by_head, axis=0)
 
     def first(self, by_position: object) -> Value:
         """The rows of a table that a batch's positions reach."""
         return self._graph.op("Slice", by_position, [0], self._length)
 
     def states(self, pairs: bool) -> Value:
-        """[windows, tokens, width]. Between the layers, the tokens of all windows lie in one matrix."""
+        """[windows, tokens, width]. Between the layers, all tokens lie in one matrix, position by position."""
         op = self._graph.op
-        x = self._norm(op("Reshape", self._embeddings(pairs), [-1, self._width]), "embeddings.LayerNorm")
+        by_position = op("Transpose", self._embeddings(pairs), perm=[1, 0, 2])
+        x = self._norm(op("Reshape", by_position, [-1, self._width]), "embeddings.LayerNorm")
         bias = op("Unsqueeze", op("Mul", op("Sub", self.present, 1.0), _HIDDEN), [1, 2])  # [windows, 1, 1, tokens]
         if self._layout.relative_bias:
             bias = op("Add", bias, self._relative_bias(self._layout.relative_bias))
@@ -59,7 +61,7 @@ class _Bert:
             name = f"{self._layout.layer}.{index}"
             x = self._norm(op("Add", self._attention(x, name, bias), x), f"{name}.{self._layout.attention_norm}")
             x = self._norm(op("Add", self._mlp(x, name), x), f"{name}.{self._layout.mlp_norm}")
-        return op("Reshape", x, op("Concat", op("Shape", self._ids), [self._width], axis=0))
+        return op("Transpose", op("Reshape", x, op("Concat", self._counts, [self._width], axis=0)), perm=[1, 0, 2])
 
     def classify(self, first: Value, labels: int) -> Value:
         hidden, activation, last = self._layout.head
@@ -100,11 +102,13 @@ class _Bert:
         query, key, value = (graph.product(rows, weight) for weight in weights[:3])
         # The keys' bias moves all of a query's scores alike, and the values' passes through the mean unchanged.
         query, key, value = (
-            op("Transpose", op("Reshape", each, self._head_shape), perm=[0, 2, 1, 3])  # [windows, heads, tokens, ·]
-            for each in (op("Add", query, query_bias), key, value)
+            op("Reshape", each, self._head_shape) for each in (op("Add", query, query_bias), key, value)
         )
-        scores = op("FusedMatMul", query, key, transB=1, alpha=(width // self._heads) ** -0.5)
-        mixed = op("Transpose", op("MatMul", op("Softmax", op("Add", scores, bias)), value), perm=[0, 2, 1, 3])
+        # transBatch reads [tokens, windows, heads, ·] as [windows, heads, tokens, ·], with no copy.
+        scale = (width // self._heads) ** -0.5
+        scores = op("FusedMatMul", query, key, transBatchA=1, transBatchB=1, transB=1, alpha=scale)
+        mixed = op("FusedMatMul", op("Softmax", op("Add", scores, bias)), value, transBatchB=1)
+        mixed = op("Transpose", mixed, perm=[2, 0, 1, 3])
         out = graph.product(graph.rows(op("Reshape", mixed, [-1, width])), weights[3])
         return op("Add", out, out_bias + graph.as_multiplied(weights[3]) @ value_bias)
 

@@ -18,7 +18,7 @@ _ERRORS_ONLY = 3
 
 
 class OnnxNetwork(Network):
-    batch_tokens = 384  # A layer's states then stay in a core's own cache.
+    batch_tokens = 512  # A layer's states then stay in a core's own cache.
     padding_tokens = 0  # Padding changes a sum's last bit, which int8 can turn into a whole step.
 
     def __init__(
