@@ -1,7 +1,7 @@
 """Published small encoders against the libraries that they were made for, and Banking77 with no labels.
 
 python -m benchmarks.encoder_accuracy equal              # needs sentence-transformers
-python -m benchmarks.encoder_accuracy banking77 FOLDER [MODEL]
+python -m benchmarks.encoder_accuracy banking77 FOLDER [MODEL]   # or with a trained MODEL
 """
 
 import csv

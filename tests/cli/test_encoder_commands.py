@@ -53,6 +53,12 @@ def test_eval_calibrate_and_gate_and_the_warning_ends_with_a_calibration(cli, mo
     assert "warnings" not in printed(cli(*ask, "--calibration", "calibration.json"))
 
 
+def test_a_calibration_of_choices_does_not_vouch_for_a_score(cli, sheet):
+    assert cli("calibrate", *sheet, "--model", tiny_embedder()).exit_code == 0
+    ask = ["ask", "refund", "--score", "mood=How is it?|calm,angry", "--model", tiny_embedder(), "--json"]
+    assert printed(cli(*ask, "--calibration", "calibration.json"))["warnings"][0]["code"] == "uncalibrated"
+
+
 def test_check_holds_the_graph_to_transformers(cli, model):
     checks = {each["name"]: each["status"] for each in printed(cli("check", model, "--json"))["checks"]}
     assert checks["fast path"] == "pass"

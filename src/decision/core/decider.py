@@ -132,11 +132,13 @@ class Decider:
 
     def _uncalibrated(self, request: Request) -> tuple[Notice, ...]:
         info = self.scorer.info
-        if info.uncalibrated is None or self.calibration is not None:
+        if info.uncalibrated is None:
             return ()
+        fitted = {*self.calibration.temperatures, *self.calibration.questions} if self.calibration else set()
         raw = any(
             each.fingerprint not in info.questions_with_heads
             and each.unordered_fingerprint not in info.trained_questions
+            and fitted.isdisjoint((each.type, each.fingerprint))
             for each in request.questions.values()
         )
         return (info.uncalibrated,) if raw else ()
