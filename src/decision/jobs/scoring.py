@@ -1,7 +1,7 @@
 """Scoring a stream of requests in windows, each saved to the job's journal as it ends."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from time import monotonic
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 
 _WINDOW_SECONDS = 4.0  # About the most work that a kill can lose.
 _LARGEST_WINDOW = 1024
+_HEAD_START = 0.15  # Of a window's time.
 
 
 class Scoring:
@@ -26,6 +27,7 @@ class Scoring:
         # Only a small encoder is quick enough for reading and writing to count, and for Ctrl-C to wait for a window.
         self._overlap = at_hand and decider.scorer.info.runtime.backend == "onnx" and not decider.scorer.info.members
         self.reused = 0  # Requests whose scores the journal already had.
+        self._seconds = 0.0  # That the last window took.
         self._decider = decider
         self._journal = journal
         self._window = max(32 if self._overlap else 2, decider.scorer.info.concurrency)
@@ -46,7 +48,10 @@ class Scoring:
             current = next(begun, None)
             while current:  # The next window is begun first, so the model has work while this one is written.
                 (held, results), current = current, next(begun, None)
-                yield self._settle(held, results.result())
+                scored = results.result()
+                # Let the next window be tokenized first: sharing the interpreter would keep the model waiting.
+                wait([current[1]] if current else [], self._seconds * _HEAD_START)
+                yield self._settle(held, scored)
 
     def _gathered(
         self,
@@ -82,7 +87,8 @@ class Scoring:
             return {}
         start = monotonic()
         results = dict(zip(wanted, self._decider.score(list(wanted.values())), strict=True))
-        affordable = len(wanted) * _WINDOW_SECONDS / max(monotonic() - start, 1e-6)
+        self._seconds = monotonic() - start
+        affordable = len(wanted) * _WINDOW_SECONDS / max(self._seconds, 1e-6)
         # However slow a request is, a narrower window would leave workers idle, and so never widen again.
         self._window = max(
             self._decider.scorer.info.concurrency, min(int(affordable), 4 * self._window, _LARGEST_WINDOW)
