@@ -204,3 +204,10 @@ def test_check_passes_and_training_names_the_source(trained, cli):
     assert cli("check", trained / "int8").exit_code == 0
     result = cli("train", trained / "sheet.csv", "--model", trained / "int8", "--out", "new")
     assert "needs the model that it came from" in result.stderr
+
+
+def test_a_fine_tuned_folder_exports_its_own_encoder(cli):
+    sheet = [*write_sheet(tickets(60)), "--method", "finetune", "--steps", 3]
+    assert cli("train", *sheet, "--model", tiny_embedder(), "--out", "router").exit_code == 0
+    assert cli("export", "router", "--out", "out").exit_code == 0
+    assert table(answers("out")) == pytest.approx(table(answers("router")), abs=1e-4)
