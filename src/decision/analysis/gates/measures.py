@@ -20,6 +20,7 @@ from decision.runs.blocks import Mask
 from decision.runs.run import Run
 from decision.support.errors import InputError
 
+_WITHOUT_LABELS = ("min_agreement", "min_automated", "max_p95_ms", "max_slowdown")
 _FEWEST_AUTOMATED = 20  # One error among fewer is more than 5%.
 
 
@@ -69,6 +70,16 @@ class Evidence:
         return list(values)
 
     def measure(self, rule: Rule, where: SliceValue | None, rules: Rules) -> Measure:
+        found = self._measure(rule, where, rules)
+        if found.doubt or rule.kind in _WITHOUT_LABELS or not any(case.model_labelled for case in self.run.cases):
+            return found
+        rows = self.outcomes.take(self._rows(self.run, self.outcomes, where) & self.outcomes.labelled)
+        names = [self.run.blocks[block].name for block in rows.block.tolist()]
+        by_model = sum(name in self.run.cases[at].model_labelled for name, at in zip(names, rows.case, strict=True))
+        doubt = f"{by_model:,} of {len(rows):,} labels are a model's answers"
+        return replace(found, doubt=doubt) if too_many(by_model, len(rows)) else found
+
+    def _measure(self, rule: Rule, where: SliceValue | None, rules: Rules) -> Measure:
         level = rules.confidence_level or 0.95
         if rule.is_paired:
             return self._against_baseline(rule, where, rules)

@@ -129,7 +129,7 @@ def _probe(scorer: Scorer) -> list[Floats]:
 def _fast_path_check(planned: local.Plan, plan: TorchPlan, fast: list[Floats]) -> Check:
     if plan.obstacle:
         detail = f"it does not implement {plan.obstacle}, so the reference backend runs"
-        return Check("fast path", "warn", detail, "Answers are right, but slower. Llama and Qwen models are fast.")
+        return Check("fast path", "warn", detail, "Answers are right, but slower. docs/models.md lists the fast ones.")
     if not plan.fast:
         return Check("fast path", "warn", "turned off by --backend reference", "Leave that out for speed.")
     reference = _probe(planned.open_in_torch(replace(plan, fast=False)))
