@@ -115,7 +115,7 @@ def test_several_trained_questions_share_one_table(cli):
     save_table(SHEET[0], [["Message", "team", "owner"], *([*row, row[1]] for row in tickets(45))])
     printed = cli("train", *SHEET, "--model", tiny_model("t5"), "--out", "head").stdout
     assert (printed.count("95% interval"), printed.count("Every row went into training")) == (1, 1)
-    assert Path("head/report.md").read_text(encoding="utf-8").count("Cross-validation chose") == 2
+    assert Path("head/report.md").read_text(encoding="utf-8").count("cross-validation chose") == 2
 
 
 def test_latency_times_the_users_questions(cli):

@@ -55,7 +55,7 @@ def test_an_interrupted_study_keeps_its_base_and_what_a_killed_one_left_is_clear
     from decision.quantize import study
 
     def interrupted(side, *arguments, run_trial=study.run_trial, **keywords):
-        if side.plan.quantized:
+        if side.model.options.precision == "int8":
             raise KeyboardInterrupt
         return run_trial(side, *arguments, **keywords)
 

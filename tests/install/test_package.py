@@ -46,7 +46,7 @@ def test_the_wheel_asks_evaluates_and_calibrates_outside_the_checkout(installed,
     assert "120 decisions in 40 cases" in evaluated.stdout
     assert "<svg" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
     installed("decision", "calibrate", "run")
-    assert json.loads((tmp_path / "calibration.json").read_text(encoding="utf-8"))["format"] == 1
+    assert json.loads((tmp_path / "calibration.json").read_text(encoding="utf-8"))["format"] == 2
 
 
 def imported_modules():

@@ -128,9 +128,9 @@ def test_a_killed_fine_tuning_resumes_to_the_same_weights(monkeypatch):
 
 def test_fine_tuning_is_judged_on_rows_that_the_encoder_never_saw():
     """The labels are noise, which the encoder learns by heart."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)
     rows = [(text, random.choice(TEAM["criteria"])) for text, _ in tickets(200)]
-    (question,) = train(rows, **TUNING | {"steps": 150, "learning_rate": 0.005}).questions
+    (question,) = train(rows, **TUNING | {"steps": 300, "learning_rate": 0.005}).questions
     answers = load("router").decide_batch((text, None) for text, _ in rows)
     by_heart = np.mean([each.answers["team"].choice == label for each, (_, label) in zip(answers, rows, strict=True)])
     assert question.judged_on == "validation"
