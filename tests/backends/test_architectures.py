@@ -120,6 +120,7 @@ def test_a_recorded_graph_serves_other_lengths(variant, monkeypatch):
     ("variant", "recipe"),
     [("phi3", "fp8"), ("qwen3_moe", "int8"), ("gemma3", "fp8-weight"), ("gemma4", "int8"), ("gemma4 26B", "fp8")],
 )
+@pytest.mark.native_bf16(False)
 def test_a_recipe_rounds_what_the_reference_rounds_and_bf16_strays_no_further(variant, recipe):
     batch = [sequence for batch in related_batches(3) for sequence in batch]
 

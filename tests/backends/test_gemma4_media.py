@@ -21,6 +21,8 @@ from tests.support.models import copy_model, edit_json, tiny_model
 from tests.support.pictures import encoded, noise
 from tests.support.sounds import recorded, tune, wire
 
+pytestmark = pytest.mark.native_bf16(False)
+
 MODELS = {"E2B": ("gemma4", {}), "26B": ("gemma4", GEMMA4_26B), "12B": ("gemma4_unified", {})}
 ASKED = "\n\nQuestion: What is it?\nOptions:\nA) parcel\nB) letter\nC) pallet"
 

@@ -50,6 +50,7 @@ def with_blank_token(folder):
 
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("family", ["qwen2", "qwen3_5", "t5"])
+@pytest.mark.native_bf16(False)
 def test_mixed_batches_with_all_zero_rows_equal_the_reference_one_at_a_time(tmp_path, family, recipe):
     plan = plan_for(with_blank_token(copy_model(tmp_path / "model", family)), recipe)
     batch = [*sequences(), [BLANK] * 4, [BLANK, BLANK, *sequences()[2]]]

@@ -6,6 +6,8 @@ from benchmarks.serve_load import make_cases, send
 from decision import load
 from tests.support.models import tiny_model
 
+pytestmark = pytest.mark.native_bf16(False)
+
 
 @pytest.fixture(scope="module")
 def decider():
