@@ -292,3 +292,11 @@ def test_truth_values_that_excel_saved_in_another_language_are_ours_or_the_perso
     batch(typed("out.csv", **{key: {"team_automate": word} for key, word in edits.items()}), "new.csv", automate=True)
     assert settled("new.csv") == SETTLED | {"automated": ("false", "edited", "", "")}
     assert [row["id"] for row in load_table("new.csv") if row["decision_kept"]] == ["automated"]
+
+
+def test_a_row_that_lists_its_questions_by_name_keeps_its_label(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save("q.json", json.dumps(TEAM))
+    save("in.jsonl", [{"state": "this is for sales", "questions": ["team"], "labels": {"team": "billing"}}])
+    summary = batch("in.jsonl", "out.jsonl", automate=True)
+    assert (summary.rows, summary.failed, summary.conflicts) == (1, 0, 1)

@@ -77,6 +77,9 @@ def test_quantize_studies_int8_and_saves_a_model_that_repeats_it(cli, model, she
     saved, live = (load(*each[:1], **each[1]) for each in (("int8", {}), (model, {"precision": "int8"})))
     assert saved.decide("refund", {"q": TEAM}).answers == live.decide("refund", {"q": TEAM}).answers
     assert "Give the original" in cli("ask", "x", *sheet[1:], "--model", "int8", "--backend", "reference").stderr
+    checked = printed(cli("check", "int8", "--json"))
+    assert checked["ok"]
+    assert "calibration" in [each["name"] for each in checked["checks"]]
 
 
 def test_quantize_asks_only_the_bundled_questions_that_have_texts(cli):

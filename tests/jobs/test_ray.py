@@ -21,7 +21,7 @@ from tests.support.encoders import tiny_embedder
 from tests.support.engines import lettered_gguf, needs_llama
 from tests.support.models import tiny_model
 from tests.support.pictures import noise
-from tests.support.scorers import KeywordScorer, described, use_scorer
+from tests.support.scorers import KeywordScorer, described, planned, use_scorer
 from tests.support.servers import wait_until
 
 pytestmark = pytest.mark.native_bf16(False)  # For the whole file: workers keep what their cluster started with.
@@ -207,3 +207,10 @@ def test_a_small_encoder_answers_on_a_cluster_as_it_does_here(cluster):
     asked = ("a late parcel", {"team": {"criteria": ["billing", "delivery"]}})
     with cluster_decider(ModelOptions(model=str(tiny_embedder())), replace(TWO, workers=1)) as decider:
         assert decider.decide(*asked) == plan(ModelOptions(model=str(tiny_embedder()))).load().decide(*asked)
+
+
+@pytest.mark.parametrize("hears", [True, False])
+def test_a_cluster_takes_audio_where_its_model_does(hears):
+    model = planned(KeywordScorer())
+    model.scorer.hears_audio = hears
+    assert on_cluster(model, TWO).scorer.hears_audio == hears

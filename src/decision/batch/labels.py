@@ -27,7 +27,7 @@ class RowLabels:
         self._paths = [column for column in self._named.values() if "." in column]
         self.questions = source.questions or {}
         self._asked = Asked.of(self.questions, source.options.first_level).labels
-        self._pool = shapes.QuestionPool()
+        self._pool = shapes.QuestionPool(source.questions)
         self._doubts: dict[str, InputError] = {}  # By question: why its numerals cannot be read.
 
     def read(self, entry: Entry, reader: CaseReader) -> dict[str, tuple[Labels, Label]]:

@@ -76,7 +76,8 @@ class CaseReader:
         self._paths = [name for name in options.named_columns if "." in name]
         self._guessed_from: set[str] = set()
         self._pool = shapes.QuestionPool(questions)
-        self._ahead = self._read_ahead(_SAMPLE_ROWS if questions or rows.columns or options != DataOptions() else 1)
+        may_guess = questions or rows.columns or replace(options, stored_questions=None) != DataOptions()
+        self._ahead = self._read_ahead(_SAMPLE_ROWS if may_guess else 1)
         if not self._ahead:
             raise InputError(f"{rows.name}: there are no rows{' below the header' if rows.columns else ''}.")
         sample = [with_paths(record.fields, self._paths) for record in self._ahead if not record.error]

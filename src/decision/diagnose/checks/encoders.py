@@ -29,7 +29,7 @@ def encoder_checks(planned: local.Plan, model: EncoderModel) -> Iterator[Check]:
         yield Check("engine", "pass", f"{runtime.backend}, {runtime.device}, {runtime.precision}")
         answers = own_questions_check(scorer) if scorer.info.stored_questions else _choices_check(scorer)
         later = [answers, calibration_check(scorer, planned.options, planned.calibrations)]
-    if runtime.backend != "reference":
+    if runtime.backend != "reference" and not model.saved_in_int8:  # The reference cannot read those weights.
         yield _fast_path_check(model, planned.options)
     yield from later
 

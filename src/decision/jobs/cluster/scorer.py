@@ -38,7 +38,8 @@ def on_cluster(model: ModelPlan, cluster: ClusterOptions) -> ModelPlan:
 
 class _ClusterPlan(ScorerPlan):
     def __init__(self, model: ModelPlan, cluster: ClusterOptions) -> None:
-        self.options, self.image_obstacle, self._cluster = model.options, model.scorer.image_obstacle, cluster
+        self.options, self._cluster = model.options, cluster
+        self.image_obstacle, self.hears_audio = model.scorer.image_obstacle, model.scorer.hears_audio
 
     def open(self) -> Scorer:
         with ExitStack() as opened:
