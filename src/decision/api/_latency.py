@@ -51,5 +51,6 @@ def latency(
         logger.warning("heads answer only the questions that they were trained on. To time any, pass --questions.")
     with progress("Requests sent") as report:
         result = measure_latency(model, asked, settings, report)
-    write_document(latency_document(result), *paths, as_json=latency_json(result))
-    return Result(result, latency_json(result), latency_document(result, with_cautions=False), paths)
+    as_json = latency_json(result)
+    write_document(latency_document(result), *paths, as_json=as_json)
+    return Result(result, as_json, latency_document(result, with_cautions=False), paths)

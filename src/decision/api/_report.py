@@ -33,6 +33,7 @@ def report(
 @collector_paused()  # Loading matplotlib would set it walking through every case.
 def reported(summary: Summary, folder: Path, slices: Sequence[str], paths: Sequence[Path]) -> Result[Summary]:
     """Write the report of the run in ``folder`` to each path."""
-    write_document(run_document(summary), *paths, as_json=run_json(summary))
+    as_json = run_json(summary)
+    write_document(run_document(summary), *paths, as_json=as_json)
     document = run_document(summary, slices=slices, with_cautions=False)
-    return Result(summary, {**run_json(summary), "run": str(folder)}, document, tuple(paths))
+    return Result(summary, {**as_json, "run": str(folder)}, document, tuple(paths))

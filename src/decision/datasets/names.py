@@ -53,3 +53,7 @@ def count_words(text: str) -> float:
     if text.isascii():
         return len(text.split())
     return len(text.split()) + sum(c >= "\u3040" for c in text) / 2 + len(_THAI_TO_KHMER.findall(text)) / 4
+
+
+def is_prose(text: str) -> bool:
+    return count_words(text[:400]) >= PROSE_WORDS

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from decision.datasets.labels import fold_name
-from decision.datasets.names import BODIES, FALLBACKS, HEADINGS, PROSE_WORDS, TEXT_NAMES, count_words, find_column
+from decision.datasets.names import (
+    BODIES,
+    FALLBACKS,
+    HEADINGS,
+    PROSE_WORDS,
+    TEXT_NAMES,
+    count_words,
+    find_column,
+    is_prose,
+)
 from decision.datasets.rows import cell_text, leaves
 from decision.datasets.shapes import LABEL_KEYS
 from decision.support.errors import InputError, quote
@@ -123,7 +132,7 @@ def _candidates(contents: Mapping[str, _Content], sample: Sample) -> list[str]:
     for column in sorted(contents, key=lambda column: not contents[column].is_prose):
         nested = [cell for row in sample[:20] if isinstance(cell := row.get(column), dict | list)]
         inside = list(leaves(nested, column))
-        texts = [path for path, value in inside if isinstance(value, str) and count_words(value[:400]) >= PROSE_WORDS]
+        texts = [path for path, value in inside if isinstance(value, str) and is_prose(value)]
         found |= dict.fromkeys(texts if nested else [column])
     return list(found or contents)
 

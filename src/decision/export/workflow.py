@@ -1,7 +1,6 @@
 """``export`` from end to end: write the folder, load it back, and hold it against the model that it came from."""
 
 import logging
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,7 +26,7 @@ from decision.loading.plan import plan
 from decision.scorers.pairs import PairScorer
 from decision.support.errors import InputError, ModelError, UnsupportedModelError, or_raise
 from decision.support.progress import Progress
-from decision.support.storage import claimed, require_room
+from decision.support.storage import claimed, require_room, whole_folder
 
 logger = logging.getLogger(__name__)
 
@@ -75,21 +74,12 @@ def export_model(
         rows = holdout_of(held_out) if isinstance(held_out, Path) else held_out
     elif isinstance(held_out, Selection):
         raise InputError("--data is for certifying what --int8 changes, and this export changes nothing. Leave it out.")
-    target = out.resolve()
-    scratch = target.with_name(f".{target.name}.exporting")
     with claimed(out), planned.load() as source:
         heads = read_heads(engine.adapter) if engine.adapter else {}
         readouts = {name: readout_of(source.scorer, heads, model, name, each) for name, each in questions.items()}
-        shutil.rmtree(scratch, ignore_errors=True)  # Left by a process that was killed, since ``out`` is claimed.
-        try:
-            scratch.mkdir(parents=True)
+        with whole_folder(out, "exporting") as scratch:
             job = _Job(scratch, out, model, source, readouts)
             exported = job.in_int8(asking_only(rows, readouts), progress) if rows else job.unchanged()
-            if target.is_dir():
-                target.rmdir()  # Fails if something was put there meanwhile.
-            scratch.rename(target)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
     return exported
 
 

@@ -1,7 +1,6 @@
 """A small encoder in int8: which of its matrices the graph quantises, and a checkpoint that stores them so."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,9 @@ from decision.backends.sentence.graph.layouts import INT8_CONFIG, LAYOUTS
 from decision.backends.sentence.graph.tensors import SCALE_SUFFIX
 from decision.loading.checkpoints.encoders import EncoderModel
 from decision.loading.checkpoints.files import read_config
-from decision.loading.checkpoints.sentence_layout import modules_in
+from decision.loading.checkpoints.sentence_layout import copy_layout
 from decision.quantize.findings import Layers
 from decision.support.storage import write_text
-
-_PROMPTS = "config_sentence_transformers.json"
 
 
 class Int8Encoder:
@@ -46,12 +43,6 @@ class Int8Encoder:
             if steps := self._steps.get(name):
                 tensors[name], tensors[name + SCALE_SUFFIX] = quantize_rows(tensors[name].astype(np.float32), steps)
         save_file(tensors, folder / "model.safetensors")
-        for path in checkpoint.companion_files():
-            shutil.copyfile(path, folder / path.name)
-        for module in modules_in(checkpoint.folder):
-            if module.path and (checkpoint.folder / module.path).is_dir():
-                shutil.copytree(checkpoint.folder / module.path, folder / module.path, copy_function=shutil.copyfile)
+        copy_layout(checkpoint, self._model.spec.prompt, folder)
         config = read_config(checkpoint.folder) | {"quantization_config": INT8_CONFIG}
         write_text(folder / "config.json", json.dumps(config, indent=2))
-        if prompt := self._model.spec.prompt:  # E5's goes by the model's name, which the copy does not have.
-            write_text(folder / _PROMPTS, json.dumps({"prompts": {"query": prompt}, "default_prompt_name": "query"}))

@@ -1,6 +1,5 @@
 """Saving a quantised checkpoint, which is reloaded and checked before it gets its name."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from decision.quantize.trials import answer_alone
 from decision.runs.run import Run
 from decision.support.errors import ModelError
 from decision.support.progress import Report
+from decision.support.storage import whole_folder
 
 _SAME_LOGITS = 1e-4  # The same arithmetic in the same order, where a GPU's sums alone may differ.
 
@@ -24,12 +24,8 @@ def save_verified(
     side: Side, conversion: Conversion, out: Path, selection: Selection, alone: Run, report: Report
 ) -> Provenance:
     """``alone`` has the answers that the reloaded model must repeat. Returns the saved model's provenance."""
-    target = out.resolve()
-    scratch = target.with_name(f".{target.name}.saving")
-    shutil.rmtree(scratch, ignore_errors=True)  # Left by a process that was killed, since this one has claimed ``out``.
     release_memory()
-    try:
-        scratch.mkdir(parents=True)
+    with whole_folder(out, "saving") as scratch:
         conversion.write(alone.info.provenance, scratch)
         with plan(replace(side.model.options, model=str(scratch), revision=None, precision="auto")).load() as decider:
             again = answer_alone(decider, selection, report)
@@ -37,11 +33,6 @@ def save_verified(
         release_memory()  # Windows will not rename a folder while a file in it is mapped.
         if fault := _difference(alone, again):
             raise ModelError(f"the saved checkpoint {fault}, so {out} was not written. Use --precision instead.")
-        if target.is_dir():
-            target.rmdir()  # Fails if something was put there meanwhile.
-        scratch.rename(target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
     return again.info.provenance.model_copy(update={"model": str(out)})
 
 

@@ -55,14 +55,12 @@ def run_study(
     options = first_alone(options)  # A second model would take over the very answers that flip.
     folder = _check_places(settings, options)
     with claimed(folder), claimed(settings.out) if settings.out else nullcontext():
-        return _study(options, selection, replace(settings, runs=folder), progress, keep)
+        return _study(options, selection, settings, folder, progress, keep)
 
 
 def _study(
-    options: ModelOptions, selection: Selection, settings: StudySettings, progress: Progress, keep: _Keep
+    options: ModelOptions, selection: Selection, settings: StudySettings, folder: Path, progress: Progress, keep: _Keep
 ) -> Study:
-    folder = settings.runs
-    assert folder
     baseline = read_run(settings.baseline) if settings.baseline else None
     selection = sampled(_cases_in(baseline, selection) if baseline else selection, settings.limit)
     base, quantized, conversion = plan_sides(options, RECIPES[settings.recipe])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from decision.core.encoding import Vectors
+from decision.core.formats.verbatim import SIDE_KEYS
 from decision.core.questions import Noul, Option, Question, Score, as_text
 from decision.core.requests import Request
 from decision.core.scores import Scores
@@ -33,7 +34,7 @@ def _column(names: Sequence[str | None], labels: Sequence[str]) -> int | None:
 def _names(question: Question, option: Option) -> list[str | None]:
     if isinstance(question, Score):  # A level's id is only its place, which a label such as "1" does not mean.
         return [option.description]
-    return [option.id, option.description, {"yes": "true", "no": "false"}.get(option.id)]
+    return [option.id, option.description, SIDE_KEYS.get(option.id)]
 
 
 def label_columns(question: Question, labels: Sequence[str]) -> list[int] | None:

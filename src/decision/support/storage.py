@@ -90,6 +90,22 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
+@contextmanager
+def whole_folder(out: Path, work: str) -> Iterator[Path]:
+    """Yield a scratch folder that becomes ``out`` once the block succeeds. Claim ``out`` first."""
+    target = out.resolve()
+    scratch = target.with_name(f".{target.name}.{work}")
+    shutil.rmtree(scratch, ignore_errors=True)  # Left by a process that was killed, since this one has the claim.
+    try:
+        scratch.mkdir(parents=True)
+        yield scratch
+        if target.is_dir():
+            target.rmdir()  # Fails if something was put there meanwhile.
+        scratch.rename(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\n")

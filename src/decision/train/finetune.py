@@ -4,8 +4,6 @@ Cross-validation cannot judge rows that the encoder has learned. So a few valida
 give the accuracy and the distance beyond which a row is unfamiliar. The heads then learn them too.
 """
 
-import json
-import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +16,7 @@ from decision.core.decider import Decider
 from decision.loading.adapter_folder import ENCODER_FOLDER, TUNED_MARK, open_adapter, write_heads
 from decision.loading.adapters import adapted_scorer
 from decision.loading.checkpoints.encoders import EncoderModel
-from decision.loading.checkpoints.sentence_layout import modules_in
+from decision.loading.checkpoints.sentence_layout import copy_layout
 from decision.loading.engines import local
 from decision.runs.blocks import Mask
 from decision.runs.run import Run
@@ -190,14 +188,7 @@ def _save_encoder(model: EncoderModel, tuned: Any, folder: Path) -> None:
     with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         copy = Path(scratch, folder.name)
         tuned.cpu().save_pretrained(copy)
-        for path in source.companion_files():
-            shutil.copyfile(path, copy / path.name)
-        for module in modules_in(source.folder):
-            if module.path and (source.folder / module.path).is_dir():
-                shutil.copytree(source.folder / module.path, copy / module.path, copy_function=shutil.copyfile)
-        if model.spec.prompt:  # It may have followed from the original's name.
-            prompts = {"prompts": {"query": model.spec.prompt}, "default_prompt_name": "query"}
-            write_text(copy / "config_sentence_transformers.json", json.dumps(prompts))
+        copy_layout(source, model.spec.prompt, copy)
         write_text(copy / TUNED_MARK, f"Fine-tuned by decision train from {source.name}. Use the folder above.\n")
         if folder.exists():
             folder.rename(Path(scratch, "earlier"))

@@ -62,6 +62,10 @@ class Evidence:
         found = self.pairs.base_found
         return outcomes_of(self.baseline).take(~found) if self.baseline and not found.all() else None
 
+    @cached_property
+    def _has_model_labels(self) -> bool:
+        return any(case.model_labelled for case in self.run.cases)
+
     def slice_values(self, key: str, rule: Rule) -> list[str]:
         """For a paired rule also the baseline's, so that a slice which the run has lost is not passed over."""
         values = slice_rows(self.run, self.outcomes, key)
@@ -71,7 +75,7 @@ class Evidence:
 
     def measure(self, rule: Rule, where: SliceValue | None, rules: Rules) -> Measure:
         found = self._measure(rule, where, rules)
-        if found.doubt or rule.kind in _WITHOUT_LABELS or not any(case.model_labelled for case in self.run.cases):
+        if found.doubt or rule.kind in _WITHOUT_LABELS or not self._has_model_labels:
             return found
         rows = self.outcomes.take(self._rows(self.run, self.outcomes, where) & self.outcomes.labelled)
         names = [self.run.blocks[block].name for block in rows.block.tolist()]

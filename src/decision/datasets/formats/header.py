@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from decision.datasets.labels import fold_name
-from decision.datasets.names import PROSE_WORDS, Expected, count_words
+from decision.datasets.names import Expected, is_prose
 from decision.datasets.rows import cell_text
 from decision.support.errors import InputError, quote
 from decision.support.limits import MAX_RECORD_BYTES
@@ -189,7 +189,7 @@ def _column(table: Sequence[Sequence[str]], at: int) -> list[str]:
 
 
 def _has_prose(row: GridRow) -> bool:
-    return any(count_words(word[:400]) >= PROSE_WORDS for word in row.words)
+    return any(map(is_prose, row.words))
 
 
 def _width(top: Sequence[GridRow]) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from decision.datasets import shapes
 from decision.datasets.labels import fold_name
-from decision.datasets.names import HEADINGS, PROSE_WORDS, Expected, count_words
+from decision.datasets.names import HEADINGS, Expected, is_prose
 from decision.datasets.rows import Record, cell_size, leaves
 from decision.support.errors import InputError, quote, suggest
 
@@ -105,7 +105,7 @@ def _choose(name: str, fields: Mapping[str, Any], tables: dict[str, Table], expe
 
 
 def _has_prose(rows: Table) -> bool:
-    return any(isinstance(value, str) and count_words(value[:400]) >= PROSE_WORDS for _, value in leaves(rows[:20]))
+    return any(isinstance(value, str) and is_prose(value) for _, value in leaves(rows[:20]))
 
 
 def _merit(row: Mapping[str, Any], names: frozenset[str]) -> int:

@@ -38,7 +38,7 @@ def torch_checks(checkpoint: Checkpoint, options: ModelOptions) -> Iterator[Chec
     try:
         checkpoint.parsed_config()
         stage = "tokenizer" if options.adapter is None else "tokenizer and adapter"
-        planned = local.Plan(options, found=checkpoint)
+        planned = local.Plan(options, opened=checkpoint)
         if isinstance(planned.model, EncoderModel):
             stage = "weights"
             yield from encoder_checks(planned, planned.model)

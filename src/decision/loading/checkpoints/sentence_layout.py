@@ -1,6 +1,8 @@
 """The files by which sentence-transformers says how a model's token states become one embedding."""
 
+import json
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
@@ -12,7 +14,7 @@ from decision.backends.sentence.spec import Activation, Dense, EncoderSpec, Norm
 from decision.loading.checkpoints import hub
 from decision.loading.checkpoints.files import refuse_pointer
 from decision.support.errors import ModelError, UnsupportedModelError, located, quote
-from decision.support.storage import read_settings, validate
+from decision.support.storage import read_settings, validate, write_text
 from decision.support.values import parse_json
 
 MODULES = "modules.json"
@@ -121,3 +123,15 @@ def _part(checkpoint: Checkpoint, module: _Module, *names: str) -> Path:
         raise ModelError(f"{checkpoint.name} has a {MODULES} but no {module.path}/{names[0]}. {remedy}")
     refuse_pointer(path)
     return path
+
+
+def copy_layout(source: Checkpoint, prompt: str, folder: Path) -> None:
+    """Give a copy with other weights all but those and config.json. ``prompt`` is what leads the source's texts."""
+    for path in source.companion_files():
+        shutil.copyfile(path, folder / path.name)
+    for module in modules_in(source.folder):
+        if module.path and (source.folder / module.path).is_dir():
+            shutil.copytree(source.folder / module.path, folder / module.path, copy_function=shutil.copyfile)
+    if prompt:  # E5's goes by the model's name, which the copy does not have.
+        prompts = {"prompts": {"query": prompt}, "default_prompt_name": "query"}
+        write_text(folder / "config_sentence_transformers.json", json.dumps(prompts))

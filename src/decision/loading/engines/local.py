@@ -27,8 +27,8 @@ class Plan(ScorerPlan):
     subject = "a local model"
     takes = LOCAL_OPTIONS
 
-    def __init__(self, options: ModelOptions, *, retry: bool = True, found: Checkpoint | None = None) -> None:
-        """``found`` is the model's checkpoint, where the caller has opened it already."""
+    def __init__(self, options: ModelOptions, *, retry: bool = True, opened: Checkpoint | None = None) -> None:
+        """``opened`` is the model's checkpoint, where the caller has opened it already."""
         self._trained_name = options.model if options.model == trained_folder(options) else None
         options = as_base_and_adapter(options)
         super().__init__(options, retry=retry)
@@ -36,11 +36,11 @@ class Plan(ScorerPlan):
         if self.adapter and (self.adapter.folder / KEV_HEAD).is_file():
             fault = f"{self.adapter.folder} is a kev checkpoint, which is read at its {KEV_HEAD} and not at letters"
             raise InputError(f"{fault}. Give it as --model.", ("adapter",))
-        found = found or find_checkpoint(options.name, options)
+        found = opened or find_checkpoint(options.name, options)
         self.family = family_of(found)
         if self.adapter and self.adapter.is_peft and not self.family.reads_letters:
             raise InputError(f"{found.name} is {self.family.title}, which takes heads but no LoRA.", ("adapter",))
-        self.prepared = self.family.prepare(self.family.open(found), options)  # It has no weight files yet.
+        self.prepared = self.family.prepare(opened or self.family.open(found), options)  # Fetches no weights.
         if not (isinstance(self.prepared, LetterModel) and self.prepared.readout.prior_debias):
             options.refuse(("prior_debias",), self.family.title)
         self.image_obstacle = self.prepared.image_obstacle or (MLX_OBSTACLE if options.backend == "mlx" else None)
