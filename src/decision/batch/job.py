@@ -62,7 +62,7 @@ def run_batch(
             journal.bind(decider.scorer.provenance, out, remedy)
             output.begin()
         scoring = Scoring(decider, journal, at_hand=found.survey is not None)
-        tally, start = Tally(automate=automate), time.monotonic()
+        tally, start = Tally(decider, automate=automate), time.monotonic()
         _write(_answered(found, decider, scoring, tally, report), output, table)
         return tally.finish(scoring.reused, time.monotonic() - start)
 

@@ -4,7 +4,12 @@ import logging
 from collections import Counter
 from dataclasses import dataclass, field
 
+from decision.analysis.drift import find_drift
+from decision.analysis.profiles import Traffic, replies_of
 from decision.batch.review import BAD_LABEL, CONFIDENT, CONFLICT, KEPT_TEXT, LABELLED, Outcome
+from decision.core.decider import Decider
+from decision.datasets.cases import Case
+from decision.runs.likeness import likeness
 from decision.support.errors import DecisionError, ModelError
 
 logger = logging.getLogger(__name__)
@@ -29,10 +34,14 @@ class BatchSummary:
     confident_conflicts: int = 0  # The conflicts that would have been automated, but for the label.
     bad_labels: int = 0  # Labels that could not be read.
     kept: int = 0  # Cells of an earlier output whose typed text moved to decision_kept.
+    drift: list[str] = field(default_factory=list)  # How the rows differ from the calibration's, a sentence each.
 
 
 class Tally:
-    def __init__(self, *, automate: bool) -> None:
+    def __init__(self, decider: Decider, *, automate: bool) -> None:
+        self._decider = decider
+        self._reference = decider.calibration.drift_reference if decider.calibration else {}
+        self._traffic = Traffic(self._reference)
         self.summary = BatchSummary(automated=0 if automate else None)
         self._findings: Counter[str] = Counter()
         self._first_findings: dict[str, str] = {}
@@ -52,6 +61,9 @@ class Tally:
                 summary.errors.append(str(result))
             return
         summary.answers += len(result.answers)
+        if self._reference and isinstance(case := outcome.entry.case, Case) and not case.request.blank:
+            alike = likeness(self._decider.as_read(case.request))
+            self._traffic.add(alike, case.group, replies_of(case.request.questions, result))
         if summary.automated is not None:
             for answer in result.answers.values():
                 summary.automated += bool(answer.automate)
@@ -71,4 +83,9 @@ class Tally:
             logger.warning("%s (%s of %s rows)", first, f"{summary.warnings[code]:,}", f"{summary.rows:,}")
         for kind, first in self._first_findings.items():
             logger.warning("%s (%s in all)", first, f"{found[kind]:,}")
+        drift = find_drift(self._reference, self._traffic.profiles())
+        summary.drift = [f"{shift}." for question in drift for shift in question.shifts]
+        if summary.drift:
+            remedy = "The calibration may no longer hold. decision monitor shows what moved, and draws rows to audit."
+            logger.warning("the rows have drifted: %s %s", summary.drift[0], remedy)
         return summary

@@ -9,6 +9,7 @@ import numpy as np
 
 from decision.analysis.metrics import Metrics, NoiseFloor, ReliabilityBin, ece_noise_floor, metrics_of, reliability
 from decision.analysis.outcomes import outcomes_of
+from decision.analysis.profiles import drift_reference
 from decision.calibrate.certificates import Certificate, certify_questions, label_warnings
 from decision.calibrate.labelled import LabelledDecisions, labelled_rows
 from decision.calibrate.temperatures import FOLDS, HIGHEST, LOWEST, SHARED, fit_type, loss_curves
@@ -107,6 +108,7 @@ def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *,
         questions=own,
         fitted_on=tuple(sorted({run.cases[case].state_hash for case in rows.outcomes.case.tolist()})),
     )
+    calibration = calibration.model_copy(update={"drift_reference": drift_reference(run, calibration.in_force)})
     outcomes = outcomes_of(run, _under(run, calibration.in_force))
     warnings = tuple(label_warnings(rows, outcomes))
     for warning in warnings:

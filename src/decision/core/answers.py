@@ -1,7 +1,7 @@
 """Answers and responses, and their ``/v1/systemone`` wire form."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -150,6 +150,8 @@ class Response:
     answers: Mapping[str, Answer]
     usage: Usage
     warnings: tuple[Notice, ...] = ()
+    # For monitoring: the questions whose head found the state unlike its training rows.
+    unfamiliar: frozenset[str] = field(default=frozenset(), repr=False, compare=False)
 
     def to_wire(self) -> dict[str, Any]:
         wire = {

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from decision.core.automation import Automation
+from decision.core.profile import Profile
 from decision.core.provenance import Provenance
 from decision.core.questions import QuestionType
 from decision.core.scores import Temperatures
@@ -39,6 +40,7 @@ class Calibration(BaseModel, frozen=True):
     questions: dict[str, QuestionTemperature] = {}  # By fingerprint.
     thresholds: tuple[Threshold, ...] = ()
     fitted_on: tuple[str, ...] = ()  # State hashes.
+    drift_reference: dict[str, Profile] = {}  # By unordered fingerprint. Empty in format 1.
 
     @cached_property
     def in_force(self) -> Temperatures:

@@ -122,7 +122,7 @@ class Decider:
         usage = Usage(input_tokens=scored.input_tokens)
         warnings = scored.warnings + self._automation.warnings + ((mismatch,) if mismatch else ())
         warnings += self._uncalibrated(request)
-        return Response(model=self.model, answers=answers, usage=usage, warnings=warnings)
+        return Response(model=self.model, answers=answers, usage=usage, warnings=warnings, unfamiliar=scored.unfamiliar)
 
     def answer(self, requests: Sequence[Request]) -> list[Response | DecisionError]:
         return [

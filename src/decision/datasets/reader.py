@@ -159,15 +159,15 @@ class CaseReader:
             request = self._with_images(request, row, ("image", "images"))
         if "audio" in row and ("audio" in self._options.audio_columns or holds_audio([row["audio"]])):
             request = self._with_audio(request, row, ("audio",))
+        group = None if self._options.group_column == NO_GROUP else row.get(self._options.group_column or "group")
         if not self._labelled:
-            return Case(name, record.place, request)
+            return Case(name, record.place, request, group=_word(group))
         _refuse_allow_none(request.questions)
         gold = shapes.own_gold(row, asked, inside)
         for question, column in self._options.labels.items():
             if question in asked.labels and (found := asked.labels[question].gold(row.get(column))):
                 gold[question] = found
         slices = _slices(row, {"family", "workflow", "tier"} & row.keys())
-        group = None if self._options.group_column == NO_GROUP else row.get(self._options.group_column or "group")
         by_model = model_labelled(row, self._options.labels, gold)
         return Case(name, record.place, request, gold, _word(group), slices, by_model)
 
@@ -189,8 +189,11 @@ class CaseReader:
             and _TOTAL.fullmatch(next(filter(None, map(cell_text, row.values())), "").strip())
         ):
             raise InputError("this is a row of totals, with no state. Remove it.")
+        # A JSON row has no header, and may have a key that the first rows lacked.
+        is_new = not (self._options.group_column or "group" in self._guessed_from or "group" in self._asked.labels)
+        group = _word(row.get(layout.group or "group")) if layout.group or is_new else None
         if not self._labelled:
-            return Case(name, record.place, request)
+            return Case(name, record.place, request, group=group)
         gold: dict[str, Gold] = {}
         if keyed := {key: row[key] for key in shapes.LABEL_KEYS if isinstance(row.get(key), dict)}:
             gold = shapes.named_gold({key: keyed[key] for key in keyed.keys() - layout.used}, self._asked)
@@ -198,9 +201,6 @@ class CaseReader:
             column = layout.labels.get(question, "" if question in self.answer_columns else question)
             if found := labels.in_cell(row.get(column), record.shown.get(column) if record.shown else None):
                 gold[question] = found
-        # A JSON row has no header, and may have a key that the first rows lacked.
-        is_new = not (self._options.group_column or "group" in self._guessed_from or "group" in self._asked.labels)
-        group = _word(row.get(layout.group or "group")) if layout.group or is_new else None
         slices, by_model = _slices(row, row.keys() - layout.used), model_labelled(row, layout.labels, gold)
         return Case(name, record.place, request, gold, group, slices, by_model)
 

@@ -152,4 +152,5 @@ def _joined(parts: Sequence[Response]) -> Response:
             output_tokens=sum(part.usage.output_tokens for part in parts),
         ),
         warnings=tuple({warning.code: warning for part in parts for warning in part.warnings}.values()),
+        unfamiliar=frozenset(name for part in parts for name in part.unfamiliar),
     )
