@@ -1,4 +1,5 @@
 import sqlite3
+import threading
 from dataclasses import fields
 
 import numpy as np
@@ -32,6 +33,24 @@ def test_a_result_comes_back_whole(tmp_path):
         assert getattr(found, field.name) == getattr(scored, field.name)
 
 
+@pytest.mark.parametrize(
+    "scored",
+    [
+        Scored({"é": Scores(np.array([0.1, 1e-320, -1e300]), none=np.float64(0.3))}, 7),
+        Scored({"null": Scores(np.array([0.0, -np.inf]))}, 7),
+        Scored({"q": Scores(np.array([0.0, 1.0]))}, 7, (Notice("code", "half of a character: \ud83d"),)),
+    ],
+)
+def test_every_number_and_message_is_kept_exactly(tmp_path, scored):
+    with open_journal(tmp_path / "j") as journal:
+        journal.keep([("key", scored)])
+        found = journal.find("key")
+    assert [(name, each.to_json()) for name, each in found.scores.items()] == [
+        (name, each.to_json()) for name, each in scored.scores.items()
+    ]
+    assert found.warnings == scored.warnings
+
+
 def test_a_file_that_is_not_our_journal_is_refused_and_left_alone(tmp_path):
     (tmp_path / "notes").write_text("my notes " * 100)
     other = sqlite3.connect(tmp_path / "database")
@@ -62,6 +81,26 @@ def test_a_window_is_as_large_as_a_few_seconds_allow(monkeypatch, seconds_each, 
     windows = list(Scoring(Decider(scorer), None).windows(requests, lambda request: request))
     assert max(map(len, windows)) == largest
     assert [request for window in windows for request, _ in window] == requests
+
+
+def test_a_scorer_that_overlaps_has_two_windows_at_once_and_they_end_in_order(tmp_path):
+    second_is_scored = threading.Event()
+
+    class Waiting(KeywordScorer):
+        def score(self, requests):
+            if requests[0].state == "0":
+                assert second_is_scored.wait(30)
+            second_is_scored.set()
+            return super().score(requests)
+
+    requests = [make_request(str(n) + " yes" * (n % 5), {"refund": QUESTIONS["refund"]}) for n in range(300)]
+    with open_journal(tmp_path / "j") as journal:
+        job = Scoring(Decider(described(Waiting(), overlaps=True)), journal, at_hand=True)
+        found = [each for window in job.windows(requests, lambda request: request) for each in window]
+        assert all(journal.find(request.content_hash()) for request in requests)
+    assert [(request, scored.input_tokens) for request, scored in found] == [
+        (request, 1 + n % 5) for n, request in enumerate(requests)
+    ]
 
 
 def test_slow_requests_still_keep_every_worker_busy(monkeypatch):

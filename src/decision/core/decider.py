@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, overload
 
@@ -99,8 +100,9 @@ class Decider:
         """The request as the model gets it: an object of the state recipe's columns has the recipe's order and keys."""
         return self.state_recipe.applied_to(request) if self.state_recipe else request
 
-    def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
-        with self._turn:
+    def score(self, requests: Sequence[Request], *, in_turn: bool = True) -> list[Scored | DecisionError]:
+        """Without ``in_turn``, which needs a scorer that ``overlaps``, the caller sees to it that nobody closes it."""
+        with self._turn if in_turn else nullcontext():
             if self._closed:
                 raise ModelError("this Decider is closed. Load the model again.")
             return self.scorer.score_or_refuse([self.as_read(request) for request in requests])

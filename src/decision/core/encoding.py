@@ -13,11 +13,18 @@ from decision.support.errors import DecisionError
 Vectors: TypeAlias = NDArray[np.float32]
 
 
+def unit(vectors: Vectors) -> Vectors:
+    """Each vector at length 1. Stored heads depend on how this rounds."""
+    result: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), np.float32(1e-12))
+    return result
+
+
 class TextEncoder(ABC):
     """Turns texts into vectors: embeddings, or a classifier's logits. A text's own fault is returned in its place."""
 
     runtime: Runtime
     labels: tuple[str, ...]  # A classifier's, in the order of its logits.
+    overlaps: bool  # Whether it is quick, and runs the texts of several threads at once.
 
     @abstractmethod
     def pooled(self, texts: Sequence[str]) -> list[Hidden | DecisionError]:

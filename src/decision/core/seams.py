@@ -76,6 +76,8 @@ class ScorerInfo:
     members_calibrated_on: frozenset[str] = frozenset()  # State hashes of the rows that gave those their temperatures.
     uncalibrated: Notice | None = None  # For answers without a head or a calibration, where raw scores only rank.
     hears_audio: bool = False
+    # Whether several threads may score at once, and so quickly that a job gains by reading and writing meanwhile.
+    overlaps: bool = False
 
 
 class Scorer(ABC):

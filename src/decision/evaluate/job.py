@@ -136,9 +136,9 @@ class _Stopwatch(Decider):
         self._decider = decider
         self.calls: list[_Call] = []
 
-    def score(self, requests: Sequence[Request]) -> list[Result]:
+    def score(self, requests: Sequence[Request], *, in_turn: bool = True) -> list[Result]:
         started = time.perf_counter()
-        results = self._decider.score(requests)
+        results = self._decider.score(requests, in_turn=in_turn)
         self.calls.append(_Call(time.perf_counter() - started, [each for each in results if isinstance(each, Scored)]))
         return results
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import orjson
+
 from decision.core.answers import Notice
 from decision.core.provenance import Provenance
 from decision.core.scores import Scores
@@ -15,7 +17,6 @@ from decision.support.storage import FORMAT, already_claimed, check_format, requ
 from decision.support.values import parse_json
 
 _APPLICATION_ID = int.from_bytes(b"dcsn")
-_COMPACT = json.JSONEncoder(separators=(",", ":"))  # ``json.dumps`` would build one for each row.
 _SCHEMA = f"""
     BEGIN;
     PRAGMA application_id = {_APPLICATION_ID};
@@ -94,7 +95,10 @@ def _stored(scored: Scored) -> str:
         "unfamiliar": sorted(scored.unfamiliar),
         "escalated": sorted(scored.escalated),
     }
-    return _COMPACT.encode({key: value for key, value in stored.items() if value != []})
+    stored = {key: value for key, value in stored.items() if value != []}
+    # orjson is ten times as fast with floats. It refuses half a character, as a warning may quote, and nulls infinity.
+    quick = "null" if scored.warnings else orjson.dumps(stored, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return json.dumps(stored, separators=(",", ":")) if "null" in quick else quick
 
 
 def _restored(text: str) -> Scored:

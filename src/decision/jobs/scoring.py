@@ -1,7 +1,7 @@
 """Scoring a stream of requests in windows, each saved to the job's journal as it ends."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
 from typing import TypeVar
 
@@ -16,7 +16,7 @@ Item = TypeVar("Item")
 
 _WINDOW_SECONDS = 4.0  # About the most work that a kill can lose.
 _LARGEST_WINDOW = 1024
-_HEAD_START = 0.15  # Of a window's time.
+_LARGEST_OVERLAPPED = 4096  # A small encoder batches texts of equal length, and a larger window has more of each.
 
 
 class Scoring:
@@ -24,10 +24,9 @@ class Scoring:
 
     def __init__(self, decider: Decider, journal: Journal | None, *, at_hand: bool = False) -> None:
         """``at_hand`` says that the items never wait for earlier results, as a pipe's may."""
-        # Only a small encoder is quick enough for reading and writing to count, and for Ctrl-C to wait for a window.
-        self._overlap = at_hand and decider.scorer.info.runtime.backend == "onnx" and not decider.scorer.info.members
+        self._overlap = at_hand and decider.scorer.info.overlaps
+        self._largest = _LARGEST_OVERLAPPED if self._overlap else _LARGEST_WINDOW
         self.reused = 0  # Requests whose scores the journal already had.
-        self._seconds = 0.0  # That the last window took.
         self._decider = decider
         self._journal = journal
         self._window = max(32 if self._overlap else 2, decider.scorer.info.concurrency)
@@ -43,15 +42,12 @@ class Scoring:
         if not self._overlap:
             yield from (self._settle(held, self._score(wanted)) for held, wanted in gathered)
             return
-        with ThreadPoolExecutor(1) as model:
+        with ThreadPoolExecutor(2) as model:  # One window's batches wait behind the other's, so no core falls idle.
             begun = ((held, model.submit(self._score, wanted)) for held, wanted in gathered)
             current = next(begun, None)
             while current:  # The next window is begun first, so the model has work while this one is written.
                 (held, results), current = current, next(begun, None)
-                scored = results.result()
-                # Let the next window be tokenized first: sharing the interpreter would keep the model waiting.
-                wait([current[1]] if current else [], self._seconds * _HEAD_START)
-                yield self._settle(held, scored)
+                yield self._settle(held, results.result())
 
     def _gathered(
         self,
@@ -66,7 +62,7 @@ class Scoring:
         for item in items:
             held.append((item, self._look_up(request_of(item), wanted)))
             size += size_of(item)
-            if len(wanted) >= self._window or len(held) >= _LARGEST_WINDOW or size > MAX_RECORD_BYTES:
+            if len(wanted) >= self._window or len(held) >= self._largest or size > MAX_RECORD_BYTES:
                 yield held, wanted
                 held, wanted, size = [], {}, 0
         if held:
@@ -86,13 +82,10 @@ class Scoring:
         if not wanted:
             return {}
         start = monotonic()
-        results = dict(zip(wanted, self._decider.score(list(wanted.values())), strict=True))
-        self._seconds = monotonic() - start
-        affordable = len(wanted) * _WINDOW_SECONDS / max(self._seconds, 1e-6)
+        results = dict(zip(wanted, self._decider.score(list(wanted.values()), in_turn=not self._overlap), strict=True))
+        affordable = len(wanted) * _WINDOW_SECONDS / max(monotonic() - start, 1e-6)
         # However slow a request is, a narrower window would leave workers idle, and so never widen again.
-        self._window = max(
-            self._decider.scorer.info.concurrency, min(int(affordable), 4 * self._window, _LARGEST_WINDOW)
-        )
+        self._window = max(self._decider.scorer.info.concurrency, min(int(affordable), 4 * self._window, self._largest))
         return results
 
     def _settle(

@@ -13,10 +13,9 @@ from decision.core.questions import Question, option_places
 from decision.core.requests import Request
 from decision.core.scores import Scores
 from decision.core.seams import Hidden, Scored, Scorer, ScorerInfo
+from decision.scorers.encoders import UNFAMILIAR
 from decision.scorers.heads import Heads, StateReader
 from decision.support.errors import DecisionError, quote
-
-UNFAMILIAR = Notice("unfamiliar", "the state is unlike the rows that the head was trained on. Its answer is a guess.")
 
 
 class AdaptedScorer(Scorer):
@@ -51,11 +50,10 @@ class AdaptedScorer(Scorer):
 
     def prompt_tokens(self, request: Request) -> list[int]:
         rest = self._without_heads(request)
-        counts = self.base.prompt_tokens(rest) if rest.questions else []
+        counts = [*self.base.prompt_tokens(rest)] if rest.questions else []
         if trained := [each for each in map(self._as_trained, request.questions.values()) if each]:
             reader = StateReader.of(self.base)
-            prompts = [reader.prompt(request, each, self._heads[each.fingerprint].layer) for each in trained]
-            counts = [*counts, *reader.count_tokens(prompts)]
+            counts += reader.count_tokens(request, [(each, self._heads[each.fingerprint].layer) for each in trained])
         return counts
 
     def letter_mass(self, requests: Sequence[Request]) -> list[float]:

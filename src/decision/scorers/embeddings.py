@@ -1,19 +1,18 @@
 """Embedding models: an option's score is the similarity of its text to the state."""
 
+import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 
 import numpy as np
 
-from decision.core.encoding import TextEncoder, Vectors
+from decision.core.encoding import TextEncoder, Vectors, unit
 from decision.core.provenance import Provenance
 from decision.core.questions import Question
 from decision.core.requests import Request
-from decision.core.scores import Scores
 from decision.core.seams import Hidden, Scored
-from decision.scorers.encoders import EncoderScorer, uncalibrated
-from decision.scorers.option_texts import option_texts, state_text
-from decision.support.errors import DecisionError, LimitError, or_raise, within
+from decision.scorers.encoders import EncoderScorer, VectorReader, score_vectors, state_tokens, uncalibrated
+from decision.scorers.option_texts import option_texts
+from decision.support.errors import DecisionError, or_raise, within
 
 SCALE = 20.0  # From cosines to logits, as sentence-transformers' ranking loss has it.
 _OPTIONS_KEPT = 16_384
@@ -36,6 +35,7 @@ class EmbeddingScorer(EncoderScorer):
     def __init__(self, name: str, encoder: TextEncoder, provenance: Callable[[], Provenance]) -> None:
         super().__init__(name, encoder, provenance)
         self._options: dict[str, Vectors] = {}  # By fingerprint.
+        self._keeping = threading.Lock()
 
     def embed(self, texts: Sequence[str]) -> list[Hidden | DecisionError]:
         """Each text's sentence embedding as [1, width], after the model's own prompt, pooling and normalisation.
@@ -54,38 +54,22 @@ class EmbeddingScorer(EncoderScorer):
         if (texts := option_texts(question)) is None:
             raise self.cannot_answer(name, _NO_TEXTS)
         with within("questions", name):
-            vectors = SCALE * _directions(np.concatenate([or_raise(each).states for each in self.embed(texts)]))
-        while self._options and sum(map(len, self._options.values())) > _OPTIONS_KEPT:
-            del self._options[next(iter(self._options))]
-        self._options[question.fingerprint] = vectors
+            vectors = SCALE * unit(np.concatenate([or_raise(each).states for each in self.embed(texts)]))
+        with self._keeping:
+            while self._options and sum(map(len, self._options.values())) > _OPTIONS_KEPT:
+                del self._options[next(iter(self._options))]
+            self._options[question.fingerprint] = vectors
         return vectors
 
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
-        results: dict[int, Scored | DecisionError] = {}
-        asked: dict[int, tuple[str, dict[str, Vectors]]] = {}
-        for index, request in enumerate(requests):
-            try:
-                options = {name: self.option_vectors(name, each) for name, each in request.questions.items()}
-                asked[index] = state_text(request.state), options
-            except DecisionError as error:
-                results[index] = error
-        for (index, (_, options)), found in zip(asked.items(), self.embed([t for t, _ in asked.values()]), strict=True):
-            if isinstance(found, DecisionError):
-                results[index] = found.under("state")
-                continue
-            state = _directions(found.states)[0]
-            scores = {name: Scores((vectors @ state).astype(np.float64)) for name, vectors in options.items()}
-            results[index] = Scored(scores, found.tokens, found.warnings)
-        return [results[index] for index in range(len(requests))]
+        return score_vectors(self.encoder, requests, self._reader)
 
     def prompt_tokens(self, request: Request) -> list[int]:
-        """The state is read once, whatever the questions."""
-        with suppress(LimitError):  # Scoring refuses it.
-            return self.count_tokens([state_text(request.state)])
-        return [0]
+        return state_tokens(self.encoder, request)
 
-    def count_tokens(self, texts: Sequence[str]) -> list[int]:
-        return self.encoder.count_tokens(texts)
+    def _reader(self, name: str, question: Question) -> VectorReader:
+        options = self.option_vectors(name, question)
+        return VectorReader(lambda state: options @ unit(state))
 
 
 class PlainEncoderScorer(EmbeddingScorer):
@@ -93,8 +77,3 @@ class PlainEncoderScorer(EmbeddingScorer):
 
     def option_vectors(self, name: str, question: Question) -> Vectors:
         raise self.cannot_answer(name, _UNTRAINED)
-
-
-def _directions(vectors: Vectors) -> Vectors:
-    result: Vectors = vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=1, keepdims=True)), np.float32(1e-12))
-    return result

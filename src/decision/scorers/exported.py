@@ -1,6 +1,7 @@
 """The scorer of an exported folder, whose graph answers all of its questions in one pass."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -8,10 +9,8 @@ from decision.core.encoding import TextEncoder
 from decision.core.provenance import Provenance
 from decision.core.questions import Question, option_places
 from decision.core.requests import Request
-from decision.core.scores import Scores
-from decision.core.seams import Hidden, Scored, Scorer, ScorerInfo
-from decision.scorers.adapted import UNFAMILIAR
-from decision.scorers.option_texts import state_text
+from decision.core.seams import Scored, Scorer, ScorerInfo
+from decision.scorers.encoders import VectorReader, score_vectors, state_tokens
 from decision.support.errors import DecisionError, InputError, quote
 
 
@@ -30,41 +29,18 @@ class ExportedScorer(Scorer):
         return self._provenance
 
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
-        texts = [self._text(request) for request in requests]
-        distinct = list(dict.fromkeys(text for text in texts if isinstance(text, str)))
-        found = dict(zip(distinct, self._encoder.pooled(distinct), strict=True))
-        return [
-            self._scored(request, found[text]) if isinstance(text, str) else text
-            for request, text in zip(requests, texts, strict=True)
-        ]
+        return score_vectors(self._encoder, requests, self._reader)
 
     def prompt_tokens(self, request: Request) -> list[int]:
-        return self._encoder.count_tokens([state_text(request.state)])
+        return state_tokens(self._encoder, request)
 
     def close(self) -> None:
         self._encoder.close()
 
-    def _text(self, request: Request) -> str | DecisionError:
-        for name, question in request.questions.items():
-            if question.unordered_fingerprint not in self._places:
-                own = ", ".join(map(quote, list(self.info.stored_questions)[:8]))
-                fault = f"{self.info.name} answers only the questions that it was exported with ({own}), word for word"
-                return InputError(f"{fault}. Leave the questions out, or export again.", ("questions", name))
-        try:
-            return state_text(request.state)
-        except DecisionError as error:
-            return error
-
-    def _scored(self, request: Request, found: Hidden | DecisionError) -> Scored | DecisionError:
-        if isinstance(found, DecisionError):
-            return found.under("state")
-        vector, scores, unfamiliar = found.states[0].astype(np.float64), {}, []
-        for name, question in request.questions.items():
-            own, start = self._places[question.unordered_fingerprint]
-            logits = vector[start : start + len(own.options)]
-            scores[name] = Scores(
-                logits if question.fingerprint == own.fingerprint else logits[option_places(question, own)]
-            )
-            unfamiliar += [name] * int(vector[start + len(own.options)])
-        warnings = (*found.warnings, UNFAMILIAR) if unfamiliar else found.warnings
-        return Scored(scores, found.tokens, warnings, frozenset(unfamiliar))
+    def _reader(self, name: str, question: Question) -> VectorReader:
+        if question.unordered_fingerprint not in self._places:
+            names = ", ".join(map(quote, list(self.info.stored_questions)[:8]))
+            fault = f"{self.info.name} answers only the questions that it was exported with ({names}), word for word"
+            raise InputError(f"{fault}. Leave the questions out, or export again.", ("questions", name))
+        own, start = self._places[question.unordered_fingerprint]
+        return VectorReader(itemgetter(start + np.array(option_places(question, own))), start + len(own.options))

@@ -1,31 +1,29 @@
 """Trained heads: a question is answered from the model's hidden state, with no options in the prompt."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from decision.core.encoding import unit
 from decision.core.marks import render_with_images
 from decision.core.prompts import Message, Prompt
 from decision.core.questions import Question
 from decision.core.requests import Request
 from decision.core.seams import Hidden, Layers, Scorer
 from decision.scorers.embeddings import EmbeddingScorer
+from decision.scorers.encoders import state_tokens
 from decision.scorers.letters import LetterScorer
 from decision.scorers.option_texts import state_text
 from decision.support.errors import DecisionError, InputError, ModelError
 
 Vectors: TypeAlias = NDArray[np.float32]
 
-NEIGHBOURS = 3  # Part of the stored format, as are the next four functions: max_distance depends on them.
-
-
-def unit(vectors: Vectors) -> Vectors:
-    result: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), np.float32(1e-12))
-    return result
+NEIGHBOURS = 3  # Part of the stored format, as are the next three functions: max_distance depends on them.
 
 
 def standardised(states: Vectors, centre: Vectors, spread: Vectors) -> Vectors:
@@ -64,67 +62,101 @@ class Head:
 
 
 Heads: TypeAlias = Mapping[str, tuple[str, Head]]  # By fingerprint, each with its question's name in training.
+Wanted: TypeAlias = Sequence[tuple[Request, Question, int]]  # Each state, with a question and a layer.
 
 
-@dataclass(frozen=True)
-class StateReader:
+class StateReader(ABC):
     """Reads the hidden states that heads are fitted on and answer from."""
 
-    scorer: LetterScorer | EmbeddingScorer
+    scorer: Scorer
     layers: Layers
+    rows_at_once: ClassVar[int]  # As many as it reads well together.
 
-    @classmethod
-    def of(cls, scorer: Scorer) -> "StateReader":
+    @staticmethod
+    def of(scorer: Scorer) -> "StateReader":
         if isinstance(scorer, EmbeddingScorer):
-            return cls(scorer, Layers(depth=1, pooled=1))  # Its one "layer" is the sentence embedding.
+            return _SentenceReader(scorer)
         if not isinstance(scorer, LetterScorer) or scorer.backend.layers is None:
             raise InputError(
                 f"a head reads the model's hidden states, and {scorer.info.name} offers none on the "
                 f"{scorer.info.runtime.backend} backend. Use an embedding model, or a local language model."
             )
-        return cls(scorer, scorer.backend.layers)
+        return _LayerReader(scorer, scorer.backend.layers)
 
-    def prompt(self, request: Request, question: Question, layer: int) -> Prompt:
-        """An encoder's layers read the state alone, so all questions share one pass. The rest see the question too."""
-        if refusal := self.scorer.refusal(request):
-            raise refusal
-        if isinstance(self.scorer, EmbeddingScorer):
-            return Prompt((Message("user", state_text(request.state)),), ())
-        prompt_format = self.scorer.readout.format
-        text = render_with_images(prompt_format, request.state, request.images)
-        if layer <= self.layers.pooled:
-            return Prompt((Message("user", text),), ())
-        return replace(prompt_format.render(text, question, ()), images=request.images)
+    @abstractmethod
+    def read(self, wanted: Wanted) -> list[Hidden | DecisionError]:
+        """Each hidden state as [1, width]. Equal prompts are read once."""
 
-    def read(self, wanted: Sequence[tuple[Request, Question, int]]) -> list[Hidden | DecisionError]:
-        """For each request's state, question and layer, the hidden state as [1, width]. Equal prompts are read once."""
+    @abstractmethod
+    def count_tokens(self, request: Request, asked: Sequence[tuple[Question, int]]) -> list[int]:
+        """Of the prompts that are read for these questions and layers."""
+
+
+class _SentenceReader(StateReader):
+    """An embedding model's one "layer" is the state's embedding, which all questions share."""
+
+    scorer: EmbeddingScorer
+    layers = Layers(depth=1, pooled=1)
+    rows_at_once = 512  # Only texts of equal length share a batch.
+
+    def __init__(self, scorer: EmbeddingScorer) -> None:
+        self.scorer = scorer
+
+    def read(self, wanted: Wanted) -> list[Hidden | DecisionError]:
+        texts = [self._text(request) for request, _, _ in wanted]
+        found = iter(self.scorer.embed([text for text in texts if isinstance(text, str)]))
+        return [next(found) if isinstance(text, str) else text for text in texts]
+
+    def count_tokens(self, request: Request, asked: Sequence[tuple[Question, int]]) -> list[int]:
+        return state_tokens(self.scorer.encoder, request)
+
+    def _text(self, request: Request) -> str | DecisionError:
+        try:
+            return self.scorer.refusal(request) or state_text(request.state)
+        except DecisionError as error:
+            return error
+
+
+class _LayerReader(StateReader):
+    """A language model's layers."""
+
+    scorer: LetterScorer
+    rows_at_once = 64
+
+    def __init__(self, scorer: LetterScorer, layers: Layers) -> None:
+        self.scorer, self.layers = scorer, layers
+
+    def read(self, wanted: Wanted) -> list[Hidden | DecisionError]:
         prompts: dict[int, Prompt] = {}
         results: dict[int, Hidden | DecisionError] = {}
         # All the layers of one kind are read together, since that lets a state's prompts share their prefix.
         kinds: defaultdict[bool, list[int]] = defaultdict(list)
         for index, (request, question, layer) in enumerate(wanted):
             try:
-                prompts[index] = self.prompt(request, question, layer)
+                prompts[index] = self._prompt(request, question, layer)
                 kinds[layer <= self.layers.pooled].append(index)
             except DecisionError as error:
                 results[index] = error
         for indices in kinds.values():
             layers = sorted({wanted[index][2] for index in indices})
             distinct = list(dict.fromkeys(prompts[index] for index in indices))
-            found = dict(zip(distinct, self._hidden_states(distinct, layers), strict=True))
+            found = dict(zip(distinct, self.scorer.backend.hidden_states(distinct, layers), strict=True))
             for index in indices:
                 results[index] = _at_layer(found[prompts[index]], layers.index(wanted[index][2]))
         return [results[index] for index in range(len(wanted))]
 
-    def count_tokens(self, prompts: Sequence[Prompt]) -> list[int]:
-        if isinstance(self.scorer, EmbeddingScorer):
-            return self.scorer.count_tokens([prompt.messages[0].content for prompt in prompts])
-        return self.scorer.backend.count_tokens(prompts)
+    def count_tokens(self, request: Request, asked: Sequence[tuple[Question, int]]) -> list[int]:
+        return self.scorer.backend.count_tokens([self._prompt(request, *each) for each in asked])
 
-    def _hidden_states(self, prompts: Sequence[Prompt], layers: Sequence[int]) -> list[Hidden | DecisionError]:
-        if isinstance(self.scorer, EmbeddingScorer):
-            return self.scorer.embed([prompt.messages[0].content for prompt in prompts])
-        return self.scorer.backend.hidden_states(prompts, layers)
+    def _prompt(self, request: Request, question: Question, layer: int) -> Prompt:
+        """An encoder's layers read the state alone, so all questions share one pass. The rest see the question too."""
+        if refusal := self.scorer.refusal(request):
+            raise refusal
+        prompt_format = self.scorer.readout.format
+        text = render_with_images(prompt_format, request.state, request.images)
+        if layer <= self.layers.pooled:
+            return Prompt((Message("user", text),), ())
+        return replace(prompt_format.render(text, question, ()), images=request.images)
 
 
 def _at_layer(found: Hidden | DecisionError, row: int) -> Hidden | DecisionError:

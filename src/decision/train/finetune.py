@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from decision.core.decider import Decider
+from decision.core.encoding import unit
 from decision.loading.adapter_folder import ENCODER_FOLDER, TUNED_MARK, open_adapter, write_heads
 from decision.loading.adapters import adapted_scorer
 from decision.loading.checkpoints.encoders import EncoderModel
@@ -21,7 +22,7 @@ from decision.loading.engines import local
 from decision.runs.blocks import Mask
 from decision.runs.run import Run
 from decision.scorers.embeddings import EmbeddingScorer
-from decision.scorers.heads import Head, StateReader, Vectors, unit
+from decision.scorers.heads import Head, StateReader, Vectors
 from decision.scorers.option_texts import state_text
 from decision.support.errors import InputError, or_raise
 from decision.support.progress import resumable, unreported

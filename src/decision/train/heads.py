@@ -28,7 +28,6 @@ from decision.train.tfidf import Tfidf
 logger = logging.getLogger(__name__)
 
 _SCREENING_ROWS, _SCREENING_ROWS_AN_OPTION = 240, 4
-_BATCH_ROWS = 64
 _CURVE_SHARES = (0.125, 0.25, 0.5)  # And then all of the rows.
 
 
@@ -108,7 +107,7 @@ def _read(reader: StateReader, readings: Sequence[_Reading], chosen: Sequence[Ma
     # A state's questions lie side by side, so that they share a pass or a prefix.
     rows = [(each, row) for each, mask in zip(readings, chosen, strict=True) for row in np.flatnonzero(mask).tolist()]
     rows.sort(key=lambda item: item[0].task.rows.state_hashes[item[1]])
-    size = _BATCH_ROWS * len(readings)
+    size = reader.rows_at_once * len(readings)
     for start in range(0, len(rows), size):
         report(start, len(rows))
         batch = [(each, row, layer) for each, row in rows[start : start + size] for layer in each.layers]

@@ -17,7 +17,7 @@ class Encoder(TextEncoder):
     def __init__(self, tokenizer: WindowTokenizer, network: Network, *, alone: bool = False) -> None:
         """With ``alone``, each window has a batch to itself, so that not even rounding depends on the others."""
         self.tokenizer, self.network = tokenizer, network
-        self.runtime, self.labels = network.runtime, tokenizer.spec.labels
+        self.runtime, self.overlaps, self.labels = network.runtime, network.overlaps, tokenizer.spec.labels
         self._batch_tokens = 0 if alone else network.batch_tokens
 
     def pooled(self, texts: Sequence[str]) -> list[Hidden | DecisionError]:

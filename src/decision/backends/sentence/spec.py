@@ -61,6 +61,7 @@ class Network(ABC):
     runtime: Runtime
     batch_tokens: int  # The size of batch, with its padding, that it runs best.
     padding_tokens: int  # The most that a batch may have.
+    overlaps = False  # Whether it is quick, and runs the batches of several threads at once.
 
     @abstractmethod
     def run(self, batches: Sequence[Batch]) -> list[Vectors]:

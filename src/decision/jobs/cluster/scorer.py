@@ -58,7 +58,7 @@ class ClusterScorer(Scorer):
     def __init__(self, pool: "Pool", opened: ExitStack) -> None:
         self._pool = pool
         self._opened = opened
-        self.info = replace(pool.loaded.info, concurrency=pool.size)
+        self.info = replace(pool.loaded.info, concurrency=pool.size, overlaps=False)
 
     @property
     def provenance(self) -> Provenance:

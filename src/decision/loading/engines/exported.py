@@ -56,6 +56,7 @@ class Plan(ScorerPlan):
             trained_on=frozenset(export.trained_on),
             state_recipe=export.state_recipe,
             uncalibrated=EmbeddingScorer.caveat if export.provenance.prompt == EmbeddingScorer.reading else None,
+            overlaps=network.overlaps,
         )
         encoder = WholeTextEncoder(tokenizer, network, alone=self.options.deterministic)
         return ExportedScorer(info, encoder, export.provenance.model_copy(update={"model": info.name}))

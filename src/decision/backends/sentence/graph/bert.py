@@ -115,7 +115,8 @@ class _Bert:
     def _mlp(self, x: Value, layer: str) -> Value:
         graph, get, (up, down) = self._graph, self._tensors.get, (f"{layer}.{name}" for name in self._layout.mlp)
         inner = graph.product(graph.rows(x), get(f"{up}.weight", self._inner, self._width))
-        rows: Rows = graph.rows(graph.op("BiasGelu", inner, get(f"{up}.bias", self._inner)), after_gelu=True)
+        gelu = "FastGelu" if graph.int8 else "BiasGelu"  # By tanh, it errs by under a tenth of int8's least step.
+        rows: Rows = graph.rows(graph.op(gelu, inner, get(f"{up}.bias", self._inner)), after_gelu=True)
         out = graph.product(rows, get(f"{down}.weight", self._width, self._inner))
         return graph.op("Add", out, get(f"{down}.bias", self._width))
 

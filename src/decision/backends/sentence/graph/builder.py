@@ -14,7 +14,7 @@ Value: TypeAlias = str  # An operator's output, or an input of the graph.
 Shape: TypeAlias = Sequence[str | int]
 
 _CONTRIB = "com.microsoft"
-_RUNTIME_OPERATORS = ("BiasGelu", "FusedMatMul", "Gelu", "MatMulIntegerToFloat")  # ONNX Runtime's own.
+_RUNTIME_OPERATORS = ("BiasGelu", "FastGelu", "FusedMatMul", "Gelu", "MatMulIntegerToFloat")  # ONNX Runtime's own.
 _INLINE_BYTES = 4096  # Shapes and axes must lie in the graph itself.
 _PAGE = 65_536  # Weights that start on a page can be mapped instead of read.
 

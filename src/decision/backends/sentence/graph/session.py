@@ -18,8 +18,9 @@ _ERRORS_ONLY = 3
 
 
 class OnnxNetwork(Network):
-    batch_tokens = 512  # A layer's states then stay in a core's own cache.
+    batch_tokens = 1024  # Each batch reads all the weights from memory, and larger ones gain no more.
     padding_tokens = 0  # Padding changes a sum's last bit, which int8 can turn into a whole step.
+    overlaps = True
 
     def __init__(
         self,
