@@ -10,16 +10,23 @@ from decision.support.errors import DecisionError, InputError, ModelError
 
 if TYPE_CHECKING:
     from decision.core.answers import Answer, ChoiceAnswer, NoulAnswer, Response, ScoreAnswer
+    from decision.core.compound.act import Act, ActAnswer
+    from decision.core.compound.multi import Multi, MultiAnswer
+    from decision.core.compound.rank import Rank, RankAnswer
     from decision.core.decider import Decider
     from decision.core.questions import Choice, Noul, Question, Score
     from decision.loading.plan import load
 
 __all__ = ["Answer", "ChoiceAnswer", "NoulAnswer", "Response", "ScoreAnswer"]
 __all__ += ["Choice", "Decider", "DecisionError", "InputError", "ModelError", "Noul", "Question", "Score", "load"]
+__all__ += ["Act", "ActAnswer", "Multi", "MultiAnswer", "Rank", "RankAnswer"]
 
 # Imported on first use, so that the command line starts without NumPy or pydantic.
 _HOMES = {
     "core.answers": ("Answer", "ChoiceAnswer", "NoulAnswer", "Response", "ScoreAnswer"),
+    "core.compound.act": ("Act", "ActAnswer"),
+    "core.compound.multi": ("Multi", "MultiAnswer"),
+    "core.compound.rank": ("Rank", "RankAnswer"),
     "core.decider": ("Decider",),
     "core.questions": ("Choice", "Noul", "Question", "Score"),
     "loading.plan": ("load",),

@@ -12,6 +12,7 @@ import decision
 from decision.cli.main import app
 from decision.core.answers import Notice, Usage
 from decision.loading.options import ModelOptions
+from decision.serve.dialects import DIALECTS
 from tests.support.scorers import KeywordScorer
 from tests.support.servers import server_thread
 
@@ -26,6 +27,10 @@ MEMBERS = {
     "Choice": _QUESTION,
     "Noul": _QUESTION,
     "Score": _QUESTION,
+    "MultiAnswer": f"{_ANSWER} selected set_confidence expected_score certified_tags",
+    "ActAnswer": f"{_ANSWER} action answer expected_costs deferred refused",
+    "RankAnswer": f"{_ANSWER} top ranking",
+    **dict.fromkeys(("Multi", "Act", "Rank"), "type instructions to_wire"),
 }
 
 
@@ -43,7 +48,7 @@ def python_surface():
         yield f"python {name}"
         if isinstance(value, type) and issubclass(value, Exception):
             yield from (f"python {name} is a {base.__name__}" for base in value.__bases__)
-        if name in ("load", "Choice", "Noul", "Score"):
+        if name in ("load", "Choice", "Noul", "Score", "Multi", "Act", "Rank"):
             yield from parameters(name, value)
         for member in MEMBERS.get(name, "").split():
             found = getattr(value, member, None)
@@ -84,6 +89,7 @@ def route_surface():
         document = httpx.get(f"{server.url}/openapi.json", trust_env=False).json()
     for path, methods in document["paths"].items():
         yield from (f"route {method.upper()} {path}" for method in methods)
+    yield from (f"route POST {path}" for path in DIALECTS)
     for name, schema in document["components"]["schemas"].items():
         for field in schema.get("properties", ()):
             yield f"wire {name}.{field}{' required' * (field in schema.get('required', ()))}"

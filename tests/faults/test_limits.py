@@ -93,8 +93,10 @@ def test_a_state_far_past_the_context_is_refused_by_its_characters_and_so_never_
 # The words around each limit in docs/limits.md. Many limits have the same value, so a bare number would prove nothing.
 STATED_AS = {
     "DEFAULT_CONTEXT_TOKENS": "states no context | {} tokens",
+    "MAX_ACTIONS": "(tags.md#costs) | {}, and",
     "MAX_AUDIO_SECONDS": "(audio.md) | {} seconds",
     "MAX_CHARACTERS_PER_TOKEN": "over {} characters for each of its tokens",
+    "MAX_CHUNK": "{} in a list",
     "MAX_EDITED_SHEET_BYTES": "(batch.md#workbooks), unpacked | {} MiB",
     "MAX_ENCODER_TOKENS": "reads it in windows | {} tokens",
     "MAX_IMAGES": "Images and audio clips in a request | {} |",
@@ -109,6 +111,8 @@ STATED_AS = {
     "MAX_REPLY_BYTES": "reply | {} MiB",
     "MAX_REQUEST_CHARACTERS": "prompts that repeat it | {} |",
     "MAX_ROTATIONS": "Rotations | {} |",
+    "MAX_SCORED_TAGS": "| {} under `iou`",
+    "MAX_SHORTLIST": "{} in the final choice",
     "MAX_SLICE_VALUES": "`--slice` | {} |",
     "MAX_TABLE_NAMES": "writes as a table | {}.",
     "MAX_WORKBOOK_BYTES": "unpacked | {} MiB",

@@ -125,3 +125,15 @@ def test_an_attached_image_is_sent_and_the_code_sends_it_too(visit, serve, tmp_p
         code, environment = page.locator("#code").text_content(), {**os.environ, "no_proxy": "*"}
         subprocess.run([*program, code], cwd=tmp_path, env=environment, check=True, capture_output=True)
     assert [[image.data() for image in request.images] for request in scorer.seen] == [list(files.values())] * 3
+
+
+def test_tags_show_every_selected_one(visit, client):
+    page = visit(client)
+    page.get_by_label("State").fill("yes")
+    page.get_by_role("button", name="+ Tags").click()
+    page.locator(".criteria").last.fill(f"late: It came late\n{MARKUP}")
+    page.keyboard.press("Control+Enter")
+    answer = page.locator(".answer").nth(3)
+    expect(answer.locator(".verdict")).to_have_text(f"late; {MARKUP}")
+    expect(answer.locator(".hint")).to_have_text("whole set 77.6%")
+    expect(answer.locator(".bar.top")).to_have_count(2)

@@ -1,5 +1,7 @@
 """A scorer whose answers a test can work out, for testing what lies above the models."""
 
+import json
+import re
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -52,6 +54,37 @@ class ColourScorer(KeywordScorer):
 
 def _colour(image):
     return ("red", "green", "blue")[np.asarray(image.pixels()).mean(axis=(0, 1)).argmax()]
+
+
+class StatedScorer(KeywordScorer):
+    """The state is an object of probabilities. A noul's is under the last quoted word of its instructions, or 0.5."""
+
+    def score(self, requests):
+        self.seen += requests
+        return [self._score(json.dumps(request.state), request.questions) for request in requests]
+
+    def _score(self, text, questions):
+        if "FAIL" in text:
+            return ModelError("the state asked for a failure.")
+        return Scored({name: Scores(np.log(self._weights(text, each))) for name, each in questions.items()}, 1)
+
+    def _weights(self, text, question):
+        if question.type != "noul":
+            return np.ones(len(question.options))
+        *_, word = ["", *re.findall('"(.*?)"', question.instructions or "")]
+        found = re.search(rf'\b{re.escape(word)}"?[:=] ?([\d.e-]+)', text) if word else None
+        return [yes := float(found[1]) if found else 0.5, 1 - yes]
+
+
+class ListScorer(StatedScorer):
+    """For a rank. A candidate's text has its probability of yes, and perhaps then its weight in the choice."""
+
+    def _weights(self, text, question):
+        listed = {number: numbers.split() for number, numbers in re.findall(r" (\d+): ([\d. ]+)", text)}
+        if question.type == "choice":
+            return [float(listed[option.split()[-1]][-1]) for option in question.option_ids]
+        found = re.search(r"\d+", question.instructions or "")
+        return [yes := float(listed[found[0]][0]) if found else 0.5, 1 - yes]
 
 
 def described(scorer, **changes):

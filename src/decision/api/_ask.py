@@ -19,6 +19,7 @@ def ask(
     choice: Sequence[str] | None = None,
     score: Sequence[str] | None = None,
     noul: Sequence[str] | None = None,
+    multi: Sequence[str] | None = None,
     questions: str | Sequence[str] | None = None,
     request: str | None = None,
     image: Sequence[str] | None = None,
@@ -26,7 +27,7 @@ def ask(
     **options: Any,
 ) -> Response:
     """Answer questions about one state. ``questions`` is a file, or names some of a trained folder's own."""
-    given = {"--choice": choice, "--score": score, "--noul": noul}
+    given = {"--choice": choice, "--score": score, "--noul": noul, "--multi": multi}
     written = [(flag, value) for flag, values in given.items() for value in values or ()]
     chosen = ModelOptions.of(options)
     stored = stored_questions(chosen)
@@ -36,6 +37,7 @@ def ask(
             raise InputError("a list of questions' names goes alone. Leave out the other questions, or the request.")
     asked = gather_request(state, written, questions, request, image or (), audio or (), stored=stored)
     model = plan(chosen)
+    model.require_questions(asked)
     model.require_media_of(asked)
     with model.load() as decider:
         return or_raise(decider.answer([asked])[0])

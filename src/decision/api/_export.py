@@ -38,6 +38,8 @@ def export(
         raise InputError(f"export takes no option {min(options)!r}. Leave it out.")
     chosen = ModelOptions.of({"model": model, "revision": revision, "calibration": calibration})
     questions = read_questions(data_options.questions) if data_options.questions else stored_questions(chosen)
+    if whole := next((each.whole for each in questions.values() if each.whole), None):
+        raise InputError(f"a {whole.type} question cannot yet be exported. Leave it out.")
     held_out: Selection | Path = user_path(chosen.name) / HOLDOUT_FOLDER
     if data is not None:
         data_options = replace(data_options, recipe=recipe_to_calibrate_by(chosen), stored_questions=questions)

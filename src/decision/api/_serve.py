@@ -1,14 +1,17 @@
 """``decision serve``"""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import partial
 from typing import Any
 
+from decision.core.questions import Question
+from decision.core.requests import Request
 from decision.datasets.documents import read_questions
 from decision.loading.options import ModelOptions
-from decision.loading.plan import plan
+from decision.loading.plan import ModelPlan, plan
+from decision.loading.trained import stored_questions
 from decision.serve.limits import Limits
 from decision.support.extras import missing_extra
 from decision.support.limits import MAX_RECORD_BYTES
@@ -40,10 +43,16 @@ def serve(
     limits = {each.name: value for each in fields(Limits) if (value := options.pop(f"max_{each.name}", None))}
     key, model = key_from_environment(), ModelOptions.of(options)
     asked = None if questions is None else read_questions(os.fspath(questions))
-    with bind(host, port) as listener, plan(model).load() as decider:
+    with bind(host, port) as listener, _checked(model, asked).load() as decider:
         decider.questions = asked or decider.questions
         # Only for a local model, since a server would have to be asked.
         if not (model.remote or model.cascade_to) and decider.scorer.image_obstacle() is None:
             limits.setdefault("body_bytes", MAX_RECORD_BYTES)
         announce = partial(ready, decider.model) if ready else lambda url: None
         serve_until_signal(decider, listener, Limits(**limits), key, announce)
+
+
+def _checked(model: ModelOptions, questions: Mapping[str, Question] | None) -> ModelPlan:
+    planned = plan(model)
+    planned.require_questions(Request(None, questions or stored_questions(model)))
+    return planned

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from decision.core.compound.multi import Multi
+from decision.core.compound.parts import Compound, wholes_of
 from decision.core.questions import Choice, Noul, Question, Score
 from decision.core.requests import Request, make_request, parse_request
 from decision.datasets.documents import read_document, read_questions, read_text
@@ -16,6 +18,7 @@ _SHAPES = {
     "--choice": "NAME=QUESTION|OPTION,OPTION",
     "--score": "NAME=QUESTION|LOWEST,...,HIGHEST",
     "--noul": "NAME=QUESTION",
+    "--multi": "NAME=QUESTION|TAG,TAG",
 }
 _ESCAPED = re.compile(r"\\([,|:\\])")
 
@@ -58,8 +61,8 @@ def gather_request(
     return make_request(value, questions or None, list(images), list(audio), stored=stored)
 
 
-def _questions(flags: Sequence[tuple[str, str]], file: str | None) -> dict[str, Question]:
-    questions = {} if file is None else read_questions(file)
+def _questions(flags: Sequence[tuple[str, str]], file: str | None) -> dict[str, Question | Compound]:
+    questions = {} if file is None else wholes_of(read_questions(file))
     for name, question in parse_question_flags(flags):
         if name in questions:
             raise InputError(f"two questions are named {quote(name)}. Rename one.")
@@ -78,9 +81,9 @@ def _text_or_json(text: str) -> object:
     return text
 
 
-def parse_question_flags(flags: Sequence[tuple[str, str]]) -> list[tuple[str, Question]]:
+def parse_question_flags(flags: Sequence[tuple[str, str]]) -> list[tuple[str, Question | Compound]]:
     """Named questions from ``(flag, value)`` pairs."""
-    questions = []
+    questions: list[tuple[str, Question | Compound]] = []
     for flag, value in flags:
         with located(f"{flag} {quote(value)}"):
             name, equals, rest = value.partition("=")
@@ -92,7 +95,7 @@ def parse_question_flags(flags: Sequence[tuple[str, str]]) -> list[tuple[str, Qu
     return questions
 
 
-def _listed(flag: str, text: str) -> Question:
+def _listed(flag: str, text: str) -> Question | Compound:
     *asked, listed = _split(text, "|")
     if not asked:
         raise InputError(f"it has no '|' before its options. Write {_SHAPES[flag]}.")
@@ -105,7 +108,8 @@ def _listed(flag: str, text: str) -> Question:
     parts = [_split(item.strip(), ": ") for item in items]
     names = Choice(criteria=[_plain(name) for name, *_ in parts]).option_ids  # As a list, so that a repeat is refused.
     descriptions = (_plain(": ".join(rest)) or None for _, *rest in parts)
-    return Choice(instructions=instructions, criteria=dict(zip(names, descriptions, strict=True)))
+    kind = Multi if flag == "--multi" else Choice
+    return kind(instructions=instructions, criteria=dict(zip(names, descriptions, strict=True)))
 
 
 def _split(text: str, separator: str) -> list[str]:

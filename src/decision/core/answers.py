@@ -13,7 +13,7 @@ from decision.support.values import Json
 
 @dataclass(frozen=True, kw_only=True)
 class _Answer:
-    type: ClassVar[QuestionType]
+    type: ClassVar[str]
     probabilities: Mapping[str, float]  # By option id, in the question's order.
     automate: bool | None = None  # None unless an error level was chosen.
     reason: str | None = None  # Why the answer is not automated.
@@ -100,7 +100,20 @@ class ScoreAnswer(_Answer):
         )
 
 
-Answer: TypeAlias = ChoiceAnswer | NoulAnswer | ScoreAnswer
+@dataclass(frozen=True, kw_only=True)
+class JoinedAnswer(_Answer):
+    """What the answers to a multi, an act and a rank share."""
+
+    @property
+    def confidence(self) -> float:
+        return self.probability
+
+    def to_wire(self) -> dict[str, Any]:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return {"type": self.type} | {name: list(each) if type(each) is tuple else each for name, each in given.items()}
+
+
+Answer: TypeAlias = ChoiceAnswer | NoulAnswer | ScoreAnswer | JoinedAnswer
 
 
 def make_answer(question: Question, weights: Sequence[float]) -> Answer:

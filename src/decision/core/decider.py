@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, overload
 
@@ -10,6 +10,8 @@ from decision.core.answers import Answer, Notice, Response, Usage, answer_of
 from decision.core.audio import AudioSource
 from decision.core.automation import UNCERTIFIED, Automation, objections
 from decision.core.calibration import Calibration, no_calibration
+from decision.core.compound.parts import Compound, Found, wholes_of
+from decision.core.compound.screening import score_compounds, without_ranks
 from decision.core.images import ImageSource
 from decision.core.questions import Question
 from decision.core.requests import Request, make_request
@@ -18,7 +20,7 @@ from decision.core.seams import Scored, Scorer
 from decision.support.errors import DecisionError, InputError, ModelError, or_raise, quote
 from decision.support.values import Json
 
-Questions: TypeAlias = Mapping[str, Question | Mapping[str, Any]]
+Questions: TypeAlias = Mapping[str, Question | Compound | Mapping[str, Any]]
 Images: TypeAlias = ImageSource | Sequence[ImageSource] | None
 Audio: TypeAlias = AudioSource | Sequence[AudioSource] | None
 Wanted: TypeAlias = Questions | Sequence[str] | None  # Names, or None for all, of a trained folder's questions.
@@ -105,10 +107,62 @@ class Decider:
         with self._turn if in_turn else nullcontext():
             if self._closed:
                 raise ModelError("this Decider is closed. Load the model again.")
-            return self.scorer.score_or_refuse([self.as_read(request) for request in requests])
+            read = [self.as_read(request) for request in requests]
+            if any(question.whole for request in read for question in request.questions.values()):
+                return score_compounds(self.scorer, self.temperatures, read, automate=self.max_error is not None)
+            return self.scorer.score_or_refuse(read)
 
     def respond(self, request: Request, scored: Scored) -> Response:
         """Build the response from raw scores, which may have been stored."""
+        for question in request.questions.values():
+            if question.whole:
+                return self._respond_to_wholes(request, scored)
+        return self._respond(request, scored)
+
+    def _respond_to_wholes(self, request: Request, scored: Scored) -> Response:
+        """The one place where the answers to a compound question's parts become its own."""
+        response = self._respond(without_ranks(request), scored)
+        answers = {
+            name: self._joined(name, each, request, scored, response)
+            if isinstance(each, Compound)
+            else response.answers[name]
+            for name, each in wholes_of(request.questions).items()
+        }
+        return replace(response, answers=answers)
+
+    def _joined(self, name: str, whole: Compound, request: Request, scored: Scored, response: Response) -> Answer:
+        parts = whole.named_parts(name)
+        if whole.own_max_error is not None:
+            response = self._at_level(whole.own_max_error)._respond(request.asking(parts), scored)
+        answers = [response.answers[part] for part in parts if part in response.answers]
+        scores = [scored.scores[part] for part in parts]
+        answer: Answer = whole.join(Found(answers, scores, self.temperatures, self._is_calibrated(whole.parts[0])))
+        if (
+            self.max_error is not None and answer.automate is None
+        ):  # It has no part's verdict, but a threshold of its own.
+            mismatch = self.state_recipe and self.state_recipe.mismatch(request)
+            threshold = UNCERTIFIED if mismatch else self._automation.by_question.get(whole.fingerprint, UNCERTIFIED)
+            unfamiliar = not scored.unfamiliar.isdisjoint(parts)
+            answer = _judged(answer, threshold, blank=request.blank, unfamiliar=unfamiliar)
+        if members := self.scorer.info.members:
+            answer = replace(answer, model=members[not scored.escalated.isdisjoint(parts)])
+        return answer
+
+    def _at_level(self, max_error: float) -> "Decider":
+        """For a question with an error level of its own. At one that was not calibrated, nothing is certified."""
+        with suppress(InputError):
+            return Decider(self.scorer, self.calibration, max_error)
+        uncertified = Decider(self.scorer, self.calibration)
+        uncertified.max_error = max_error
+        return uncertified
+
+    def _is_calibrated(self, question: Question) -> bool:
+        if self.calibration and any(question.fingerprint in each.questions for each in self.calibration.thresholds):
+            return True
+        has_head = question.fingerprint in self.scorer.info.questions_with_heads
+        return question.type == "noul" and "noul" in self.temperatures.by_type and not has_head
+
+    def _respond(self, request: Request, scored: Scored) -> Response:
         answers = {
             name: answer_of(question, scored.scores[name], self.temperatures.of(question))
             for name, question in request.questions.items()

@@ -1,4 +1,4 @@
-"""The three types of question, their options and their fingerprints."""
+"""The three types of question that a model is asked, their options and their fingerprints."""
 
 import json
 import math
@@ -7,11 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from decision.support.errors import InputError, LimitError, quote
 from decision.support.limits import MAX_LEVELS, MAX_OPTIONS
 from decision.support.values import Json, digest, plain_json
+
+if TYPE_CHECKING:
+    from decision.core.compound.parts import Compound
 
 QuestionType: TypeAlias = Literal["choice", "noul", "score"]
 
@@ -47,6 +50,8 @@ class _Question:
     criteria: Any
     checks_none = False  # Whether the model is also offered "None of the above".
     allow_none: bool | None = None
+    whole: "Compound | None" = None  # The multi, act or rank that it is asked for.
+    suffix = ""  # What its name adds to that one's.
 
     def __post_init__(self) -> None:
         for name, read in (("instructions", plain_json), ("criteria", self._read_criteria)):

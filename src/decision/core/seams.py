@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +13,7 @@ from decision.core.prompts import Prompt
 from decision.core.provenance import Provenance
 from decision.core.questions import Question
 from decision.core.requests import Request
-from decision.core.scores import Scores, Temperatures
+from decision.core.scores import Floats, Scores, Temperatures
 from decision.core.state_recipe import StateRecipe
 from decision.support.errors import DecisionError, InputError
 
@@ -78,6 +78,8 @@ class ScorerInfo:
     hears_audio: bool = False
     # Whether several threads may score at once, and so quickly that a job gains by reading and writing meanwhile.
     overlaps: bool = False
+    # From its logits for a rank's candidates to the log-odds that each fits. None where it must be asked in words.
+    relevance: Callable[[Floats], Floats] | None = None
 
 
 class Scorer(ABC):

@@ -1,16 +1,22 @@
 """Reading questions from the wire format."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import fields as dataclass_fields
 from dataclasses import replace
 from typing import Any
 
+from decision.core.compound.act import Act
+from decision.core.compound.multi import Multi
+from decision.core.compound.parts import Compound, parts_of, wholes_of
+from decision.core.compound.rank import Rank
 from decision.core.questions import NONE_FIELDS, Choice, Noul, Question, Score, none_settings
 from decision.support.errors import InputError, LimitError, quote, suggest, within
 from decision.support.limits import MAX_QUESTIONS
 from decision.support.values import check_text
 
 _TYPES: dict[str, type[Question]] = {"choice": Choice, "noul": Noul, "bool": Noul, "score": Score}
-_FIELDS = {"instructions": "instructions", "question": "instructions", "criteria": "criteria", "options": "criteria"}
+_COMPOUNDS: dict[str, type[Compound]] = {"multi": Multi, "act": Act, "rank": Rank}
+_ALIASES = {"question": "instructions", "options": "criteria"}
 _SWITCHES = {"true": True, "false": False}
 
 
@@ -22,35 +28,52 @@ def parse_question(value: object) -> Question:
         raise InputError(f"a question is an object with 'type', 'instructions' and 'criteria', not {quote(value)}.")
     kind = "choice" if value.get("type") is None else value["type"]
     if not isinstance(kind, str) or kind not in _TYPES:
-        raise InputError(f"{quote(kind)} is not a type of question. Use 'choice', 'noul' or 'score'.", ("type",))
-    fields: dict[str, Any] = {"instructions": None, "criteria": None}
-    for key, item in value.items():
-        if key in ("type", *NONE_FIELDS) or item is None:
-            continue
-        if key not in _FIELDS:
-            # Ignoring it would answer a question that the user did not ask.
-            raise InputError(
-                f"a question has no field {quote(key)}. {suggest(str(key), ['type', *fields, *NONE_FIELDS])}"
-            )
-        if fields[_FIELDS[key]] is not None:
-            raise InputError(f"{quote(key)} repeats the question's {_FIELDS[key]}. Keep one.")
-        fields[_FIELDS[key]] = item
+        remedy = "Use 'choice', 'noul', 'score', 'multi', 'rank' or 'act'."
+        raise InputError(f"{quote(kind)} is not a type of question. {remedy}", ("type",))
+    fields: dict[str, Any] = {"criteria": None, **_given(value, ("instructions", "criteria"))}
     none = _switches(value)  # As in StartLux's server, the other types accept these and have no use for them.
     return Choice(**fields, **none) if kind == "choice" else _TYPES[kind](**fields)
 
 
+def parse_whole(value: object) -> Question | Compound:
+    """A question of any type, which may be a multi, an act or a rank."""
+    if not (isinstance(value, Mapping) and (kind := _COMPOUNDS.get(str(value.get("type"))))):
+        return value if isinstance(value, Compound) else parse_question(value)
+    known = [each.name for each in dataclass_fields(kind)]
+    needed = {name: None for name in ("criteria", "costs") if name in known}  # So that it says what is missing.
+    return kind(**needed | _given(value, known))
+
+
+def _given(value: Mapping[str, object], known: Sequence[str]) -> dict[str, Any]:
+    """The fields that are not null, under their own names."""
+    fields: dict[str, Any] = {}
+    for key, item in value.items():
+        if key in ("type", *NONE_FIELDS) or item is None:
+            continue
+        if (name := _ALIASES.get(key, key)) not in known:
+            # Ignoring it would answer a question that the user did not ask.
+            raise InputError(
+                f"a question has no field {quote(key)}. {suggest(str(key), ['type', *known, *NONE_FIELDS])}"
+            )
+        if name in fields:
+            raise InputError(f"{quote(key)} repeats the question's {name}. Keep one.")
+        fields[name] = item
+    return fields
+
+
 def parse_questions(value: object, stored: Mapping[str, Question] | None = None) -> dict[str, Question]:
-    """Named questions from the wire format's ``questions`` object.
+    """Named questions from the wire format's ``questions`` object, with each compound one as its parts.
 
     Where a model has ``stored`` questions, None stands for all of them, and a list for those that it names.
     """
     if stored and value is None:
         return dict(stored)
     if isinstance(value, list | tuple) and value and all(isinstance(name, str) for name in value):
-        if unknown := [name for name in value if name not in (stored or ())]:
-            remedy = suggest(unknown[0], stored) if stored else "It has none, so give an object of named questions."
+        own = wholes_of(stored or {})
+        if unknown := [name for name in value if name not in own]:
+            remedy = suggest(unknown[0], own) if own else "It has none, so give an object of named questions."
             raise InputError(f"{quote(unknown[0])} is not one of the model's questions. {remedy}", ("questions",))
-        return {name: (stored or {})[name] for name in value}
+        return parts_of({name: own[name] for name in value})
     if not isinstance(value, Mapping) or not value:
         raise InputError(f"expected an object of one or more named questions, not {quote(value)}.", ("questions",))
     if len(value) > MAX_QUESTIONS:
@@ -61,10 +84,10 @@ def parse_questions(value: object, stored: Mapping[str, Question] | None = None)
             raise InputError(f"{quote(name)} cannot name a question. Use text that is not blank.", ("questions",))
         check_text(name)
         try:
-            questions[name] = parse_question(item)
+            questions[name] = parse_whole(item)
         except InputError as error:
             raise error.under("questions", name) from None
-    return questions
+    return parts_of(questions)
 
 
 def with_none_settings(questions: Mapping[str, Question], request: Mapping[str, object]) -> Mapping[str, Question]:
@@ -73,7 +96,7 @@ def with_none_settings(questions: Mapping[str, Question], request: Mapping[str, 
         return questions
     settled = dict(questions)
     for name, question in questions.items():
-        if isinstance(question, Choice):
+        if isinstance(question, Choice) and not question.whole:
             with within("questions", name):
                 settled[name] = replace(question, **(asked | none_settings(vars(question))))
     return settled

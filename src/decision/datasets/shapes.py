@@ -30,6 +30,8 @@ class Asked:
 
     @classmethod
     def of(cls, questions: Mapping[str, Question], first_level: int | None = None) -> "Asked":
+        if whole := next((each.whole for each in questions.values() if each.whole), None):
+            raise InputError(f"a {whole.type} question is not yet read from a file of rows. Use decision ask or serve.")
         return cls(questions, {name: Labels(name, question, first_level) for name, question in questions.items()})
 
 

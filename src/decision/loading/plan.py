@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from decision.core.calibration import Calibration, no_calibration
+from decision.core.compound.screening import check_compounds
 from decision.core.decider import Decider
 from decision.core.provenance import CascadeStep
 from decision.core.requests import Request
@@ -55,6 +56,10 @@ class ModelPlan:
             remedy = "For a table's text alone, pass --audio-column none."
             raise InputError(f"{place}: {error.message} {remedy}") if place else error
 
+    def require_questions(self, request: Request) -> None:
+        """Refuse a rank or an act that cannot be answered so."""
+        check_compounds(request, cascade=len(self.members) > 1, automate=self.options.max_error is not None)
+
     def require_media_of(self, request: Request, place: str | None = None) -> None:
         if request.has_audio:
             self.require_audio(place)
@@ -62,9 +67,14 @@ class ModelPlan:
             self.require_images(place)
 
     def require_images_of(self, cases: Iterable[Case]) -> None:
-        """And their audio."""
+        """And their audio, and their questions."""
+        asked = None
         for case in cases:
             self.require_media_of(case.request, case.place)
+            if case.request.questions is not asked:  # Rows share their questions.
+                asked = case.request.questions
+                with located(case.place):
+                    self.require_questions(case.request)
 
     def load(self) -> Decider:
         with ExitStack() as opened:  # The scorer may have started a server.

@@ -30,3 +30,8 @@ def decimal_range(interval: tuple[float, float] | None) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as "1 case" and "1,200 cases"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def amount(value: float) -> str:
+    """A cost, in whatever unit."""
+    return f"{value:,.2f}" if abs(value) >= 1 else f"{value:z.3g}"

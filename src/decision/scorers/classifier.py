@@ -6,6 +6,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from decision.core.compound.multi import Tag
 from decision.core.encoding import Vectors
 from decision.core.formats.verbatim import SIDE_KEYS
 from decision.core.questions import Noul, Option, Question, Score, as_text
@@ -61,9 +62,11 @@ class ClassifierScorer(EncoderScorer):
 
     def _reader(self, name: str, question: Question) -> VectorReader:
         labels = self.encoder.labels
-        if columns := label_columns(question, labels):
-            return VectorReader(itemgetter(columns))
         named = [question.options[0].description, as_text(question.instructions)]
+        if isinstance(question, Tag):
+            named = [question.tag.id, question.tag.description]
+        elif columns := label_columns(question, labels):
+            return VectorReader(itemgetter(columns))
         if isinstance(question, Noul) and (column := _Labels(labels).column(named)) is not None:
             return VectorReader(lambda logits: np.array([logits[column], self._against(np.delete(logits, column))]))
         shown = ", ".join(map(quote, labels[:_LABELS_SHOWN])) + ", …" * (len(labels) > _LABELS_SHOWN)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from decision.core.compound.multi import Tag
 from decision.core.encoding import TextEncoder, Vectors, unit
 from decision.core.provenance import Provenance
 from decision.core.questions import Question
 from decision.core.requests import Request
+from decision.core.scores import Floats
 from decision.core.seams import Hidden, Scored
 from decision.scorers.encoders import EncoderScorer, VectorReader, score_vectors, state_tokens, uncalibrated
 from decision.scorers.option_texts import option_texts
@@ -20,6 +22,10 @@ _OPTIONS_KEPT = 16_384
 _NO_TEXTS = (
     "compares the state with each option's text, and never reads the question, so it cannot choose among bare "
     "answers such as yes, no or 3. Describe each answer differently, label some rows for decision train, or use an "
+    "NLI model, such as facebook/bart-large-mnli."
+)
+_NO_TAGS = (
+    "gives similarities, which do not say where a tag begins to apply. Label some rows for decision train, or use an "
     "NLI model, such as facebook/bart-large-mnli."
 )
 _UNTRAINED = (
@@ -37,6 +43,11 @@ class EmbeddingScorer(EncoderScorer):
         self._options: dict[str, Vectors] = {}  # By fingerprint.
         self._keeping = threading.Lock()
 
+    @staticmethod
+    def relevance(logits: Floats) -> Floats:
+        """So that a candidate's score is (1 + cosine) / 2."""
+        return 2 * np.arctanh(np.clip(logits / SCALE, -1 + 1e-9, 1 - 1e-9))
+
     def embed(self, texts: Sequence[str]) -> list[Hidden | DecisionError]:
         """Each text's sentence embedding as [1, width], after the model's own prompt, pooling and normalisation.
 
@@ -52,7 +63,7 @@ class EmbeddingScorer(EncoderScorer):
         if (vectors := self._options.get(question.fingerprint)) is not None:
             return vectors
         if (texts := option_texts(question)) is None:
-            raise self.cannot_answer(name, _NO_TEXTS)
+            raise self.cannot_answer(name, _NO_TAGS if isinstance(question, Tag) else _NO_TEXTS)
         with within("questions", name):
             vectors = SCALE * unit(np.concatenate([or_raise(each).states for each in self.embed(texts)]))
         with self._keeping:

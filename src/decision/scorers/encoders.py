@@ -13,7 +13,7 @@ from decision.core.encoding import TextEncoder, Vectors
 from decision.core.provenance import Provenance
 from decision.core.questions import Question
 from decision.core.requests import Request
-from decision.core.scores import Scores
+from decision.core.scores import Floats, Scores
 from decision.core.seams import Hidden, Scored, Scorer, ScorerInfo
 from decision.scorers.option_texts import state_text
 from decision.support.errors import DecisionError, InputError, LimitError
@@ -28,8 +28,15 @@ class EncoderScorer(Scorer):
 
     def __init__(self, name: str, encoder: TextEncoder, provenance: Callable[[], Provenance]) -> None:
         self.encoder = encoder
-        self.info = ScorerInfo(name, encoder.runtime, uncalibrated=self.caveat, overlaps=encoder.overlaps)
+        self.info = ScorerInfo(
+            name, encoder.runtime, uncalibrated=self.caveat, overlaps=encoder.overlaps, relevance=self.relevance
+        )
         self._provenance = provenance
+
+    @staticmethod
+    def relevance(logits: Floats) -> Floats:
+        """From the logits of a rank's candidates to the log-odds that each fits."""
+        return logits
 
     @cached_property
     def provenance(self) -> Provenance:

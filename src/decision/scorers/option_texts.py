@@ -2,6 +2,8 @@
 
 import re
 
+from decision.core.compound.multi import Tag
+from decision.core.compound.rank import Candidates
 from decision.core.formats.plain import Plain
 from decision.core.questions import Choice, Option, Question
 from decision.support.values import Json
@@ -17,15 +19,26 @@ def state_text(state: Json) -> str:
 
 def option_text(question: Question, option: Option) -> str | None:
     """The option's name in words, and its description. None when it has neither, as a bare "yes" or "3"."""
-    name = re.sub(r"_+|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", option.id).strip() if isinstance(question, Choice) else ""
+    name = _in_words(option.id) if isinstance(question, Choice) else ""
     return ": ".join(part for part in (name, option.description) if part and not _BARE.fullmatch(part)) or None
 
 
 def option_texts(question: Question) -> list[str] | None:
     """None when the options cannot be told apart by their texts."""
+    if isinstance(question, Candidates):
+        return [each["text"] for each in question.rank.entries]
     texts = [option_text(question, option) for option in question.options]
     if isinstance(question, Choice) and 2 * texts.count(None) < len(texts):
         # An "unknown" or a "C" among named options is a name like any other.
         texts = [text or option.id for text, option in zip(texts, question.options, strict=True)]
     found = [text for text in texts if text]
     return found if len(set(found)) == len(texts) else None
+
+
+def tag_text(question: Tag) -> str:
+    """Its description, or else its name in words."""
+    return question.tag.description or _in_words(question.tag.id)
+
+
+def _in_words(name: str) -> str:
+    return re.sub(r"_+|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).strip()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from decision.core.compound.multi import Tag
 from decision.core.encoding import Vectors
 from decision.core.questions import Choice, Noul, Question, as_text
 from decision.core.requests import Request
@@ -13,7 +14,7 @@ from decision.core.scores import Scores
 from decision.core.seams import Hidden, Scored
 from decision.scorers.classifier import label_columns
 from decision.scorers.encoders import EncoderScorer, one_of_each, uncalibrated
-from decision.scorers.option_texts import option_texts, state_text
+from decision.scorers.option_texts import option_texts, state_text, tag_text
 from decision.support.errors import DecisionError, or_raise
 from decision.support.values import Json
 
@@ -95,6 +96,8 @@ class CrossEncoderScorer(PairScorer):
     caveat = uncalibrated("one relevance score an option")
 
     def _ask(self, state: Json, name: str, question: Question) -> _Asked:
+        if isinstance(question, Tag):
+            return _Asked([(state_text(state), tag_text(question))], lambda found: np.array([found[0].max(), 0]))
         if (texts := option_texts(question)) is None:
             raise self.cannot_answer(
                 name,
@@ -127,6 +130,8 @@ class EntailmentScorer(PairScorer):
         if texts:
             return _Asked([(text, f"This example is {each.rstrip('.')}.") for each in texts], _best_windows(entails))
         claim = question.options[0].description or as_text(question.instructions)
+        if isinstance(question, Tag):
+            claim = f"This example is {tag_text(question).rstrip('.')}."
         if not isinstance(question, Noul) or claim is None:
             remedy = "Describe each option differently, or ask a noul whose instructions state a claim."
             raise self.cannot_answer(name, f"tests statements, and this question's answers make none. {remedy}")

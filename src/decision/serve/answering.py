@@ -16,6 +16,7 @@ from decision.core.decider import Decider
 from decision.core.requests import Request, parse_request
 from decision.serve.batcher import Batcher
 from decision.serve.bodies import REQUEST_PART, decompress, parse_body, read_parts, receive_body
+from decision.serve.dialects import Dialect
 from decision.serve.limits import Limits
 from decision.serve.metrics import Metrics
 from decision.serve.refusals import Refusal
@@ -44,21 +45,21 @@ class Answerer:
         self._accepted_bytes = 0
         metrics.queue.set_function(lambda: self._accepted)
 
-    async def answer(self, http: HttpRequest) -> dict[str, Any]:
+    async def answer(self, http: HttpRequest, dialect: Dialect) -> dict[str, Any]:
         started = time.perf_counter()
         body = await receive_body(http, self._limits.body_bytes)
         if self._accepted >= self._limits.queue:
             raise self._queue_full(f"{self._limits.queue:,} requests. Try again shortly, or raise --max-queue.")
         self._accepted += 1
         try:
-            response = await _while_connected(http, self._answer(body, http.headers))
+            response = await _while_connected(http, self._answer(body, http.headers, dialect))
         finally:
             self._accepted -= 1
         seconds = time.perf_counter() - started
         self._metrics.answered(response, seconds)
-        return {**response.to_wire(), "latency_ms": round(seconds * 1000, 3)}
+        return {**dialect.response(response), "latency_ms": round(seconds * 1000, 3)}
 
-    async def _answer(self, body: bytes, headers: Headers) -> Response:
+    async def _answer(self, body: bytes, headers: Headers, dialect: Dialect) -> Response:
         encoding = headers.get("content-encoding", "")
         body = await _work_on(body, partial(decompress, content_encoding=encoding, limit=self._limits.body_bytes))
         if self._accepted_bytes + len(body) > _QUEUE_BYTES:
@@ -67,15 +68,15 @@ class Answerer:
         try:
             is_multipart = headers.get("content-type", "").lower().startswith("multipart/")
             parts = await read_parts(body, headers) if is_multipart else {}
-            request, size = await _work_on(body, partial(self._read, parts=parts))
+            request, size = await _work_on(body, partial(self._read, parts=parts, dialect=dialect))
             if size.needs_count:
                 await asyncio.to_thread(count_tokens, request, self._limits, self._scorer)
             return await asyncio.wrap_future(self._batcher.submit(request, size.costs))
         finally:
             self._accepted_bytes -= len(body)
 
-    def _read(self, body: bytes, parts: dict[str, bytes]) -> tuple[Request, Size]:
-        value = parse_body(parts.pop(REQUEST_PART, body))
+    def _read(self, body: bytes, parts: dict[str, bytes], dialect: Dialect) -> tuple[Request, Size]:
+        value = dialect.request(parse_body(parts.pop(REQUEST_PART, body)))
         if isinstance(value, dict) and (model := value.get("model")) is not None:
             if not isinstance(model, str):
                 raise InputError(f"expected a model's name, not {quote(model)}.", ("model",))

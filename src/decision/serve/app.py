@@ -17,6 +17,7 @@ from decision.serve import schema
 from decision.serve.access import Access
 from decision.serve.answering import Answerer
 from decision.serve.batcher import Batcher
+from decision.serve.dialects import DIALECTS, Dialect
 from decision.serve.gateway import Gateway
 from decision.serve.health import EngineWatch
 from decision.serve.limits import Limits
@@ -50,7 +51,10 @@ def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Acces
 
         It may also be multipart, with the JSON in the part `request` and an image in each other part.
         """
-        return JSONResponse(await answerer.answer(http))
+        return JSONResponse(await answerer.answer(http, Dialect()))
+
+    for path, dialect in DIALECTS.items():
+        _add_dialect(app, path, dialect, answerer)
 
     @app.get("/v1/models", responses=_errors(401, 403))
     async def list_models() -> schema.ModelList:
@@ -75,7 +79,9 @@ def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Acces
         _add_file(app, path, name, media_type)
     app.add_exception_handler(HTTPException, _no_route)
     open_paths = {"/health", "/openapi.json", *_PLAYGROUND}
-    app.add_middleware(Gateway, access=access, metrics=metrics, open_paths=open_paths, counted_path=_SYSTEM_ONE)
+    app.add_middleware(
+        Gateway, access=access, metrics=metrics, open_paths=open_paths, counted_paths={_SYSTEM_ONE, *DIALECTS}
+    )
     return app
 
 
@@ -111,6 +117,13 @@ def _completed(document: dict[str, Any], access: Access, *, has_questions: bool)
         document["security"] = [{"key": []}]
         document["paths"]["/health"]["get"]["security"] = []
     return document
+
+
+def _add_dialect(app: FastAPI, path: str, dialect: type[Dialect], answerer: Answerer) -> None:
+    async def answer(http: HttpRequest) -> HttpResponse:
+        return JSONResponse(await answerer.answer(http, dialect()))
+
+    app.add_route(path, answer, ["POST"], include_in_schema=False)  # Their own programs describe them.
 
 
 def _add_file(app: FastAPI, path: str, name: str, media_type: str) -> None:

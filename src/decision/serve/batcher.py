@@ -96,6 +96,9 @@ class Batcher:
             budget = self._budget()
             fitting = sum(total <= budget for total in accumulate(job.costs[job.stop :]))
             job.start, job.stop = job.stop, job.stop + max(fitting, MIN_PART_QUESTIONS)
+            asked = list(job.request.questions.values())
+            while job.stop < len(asked) and (whole := asked[job.stop].whole) and asked[job.stop] is not whole.parts[0]:
+                job.stop += 1  # A multi's tags are answered as one.
             job.due = self._clock + job.cost
             self._waiting.append(job)
             self._changed.notify()

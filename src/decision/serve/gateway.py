@@ -29,7 +29,7 @@ class Gateway:
     access: Access
     metrics: Metrics
     open_paths: Collection[str]  # These need no key.
-    counted_path: str
+    counted_paths: Collection[str]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request_id = f"req_{secrets.token_hex(12)}"
@@ -52,5 +52,5 @@ class Gateway:
             pass
         except Exception as error:
             await refusal_for(error, request_id).response()(scope, receive, send_with_headers)
-        if scope["path"] == self.counted_path:
+        if scope["path"] in self.counted_paths:
             self.metrics.requests.labels(status).inc()

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from decision.support.limits import MAX_IMAGES, MAX_LEVELS
+from decision.support.limits import MAX_CHUNK, MAX_IMAGES, MAX_LEVELS, MAX_SHORTLIST
 
 Content = str | dict[str, Any] | list[Any]
 
@@ -32,6 +32,49 @@ class ScoreQuestion(_Question):
     criteria: list[Content] = Field(min_length=1, max_length=MAX_LEVELS, description="The levels, lowest first.")
 
 
+class MultiQuestion(_Question):
+    type: Literal["multi"]
+    criteria: dict[str, Content | None] | list[str] = Field(
+        min_length=1, description="The tags, with any descriptions."
+    )
+    objective: Literal["threshold", "exact", "iou", "f1"] | None = None
+    threshold: float | None = Field(None, description="For the objective `threshold`. Default: 0.5.")
+    min: int | None = Field(None, ge=0, description="The fewest tags to select.")
+    max: int | None = Field(None, ge=0, description="The most.")
+    exclusive: list[str] | None = Field(None, description="Tags that are selected only alone.")
+    fallback: str | None = Field(None, description="A tag for when no other is selected.")
+    fallback_threshold: float | None = Field(None, ge=0, le=1)
+
+
+class ActQuestion(_Question):
+    type: Literal["act"]
+    criteria: dict[str, Content | None] | list[str] | None = Field(None, description="Default: `true` and `false`.")
+    costs: dict[str, dict[str, float] | float] = Field(description="By action and outcome, or `wrong` and `defer`.")
+    defer_action: str | None = Field(None, description="Default: `defer`, else `human`.")
+    max_error: float | None = Field(None, ge=0, le=1, description="Overrides the server's --max-error.")
+
+
+class Candidate(BaseModel, extra="forbid"):
+    text: str
+    key: str | None = None
+    group: str | None = None
+
+
+class RankQuestion(_Question):
+    type: Literal["rank"]
+    instructions: str = Field(description="With `{candidate}` in it.")
+    candidates: dict[str, str] | list[str | Candidate] = Field(min_length=1)
+    prior: dict[str, float] | None = Field(None, description="By key: what its score is multiplied by.")
+    limit: int | None = Field(None, ge=1, description="How many to return.")
+    chunk: int | None = Field(None, ge=0, le=MAX_CHUNK, description="This and the rest are for language models.")
+    top: int | None = Field(None, ge=0, le=MAX_SHORTLIST)
+    label: str | None = None
+    list_title: str | None = None
+    choice_instructions: str | None = None
+    choice_context: Literal["auto", "screen", "shortlist"] | None = None
+    order: Literal["state_first", "candidates_first"] | None = None
+
+
 class Asset(BaseModel):
     type: Literal["image"] | None = None
     data_base64: str | None = None
@@ -45,8 +88,8 @@ class MediaItem(BaseModel):
 
 class SystemOneRequest(BaseModel):
     state: Content = Field(description="What the questions are about.", examples=["I was charged twice."])
-    questions: dict[str, ChoiceQuestion | NoulQuestion | ScoreQuestion] = Field(
-        min_length=1, examples=[{"refund": {"type": "noul", "instructions": "Is a refund due?"}}]
+    questions: dict[str, ChoiceQuestion | NoulQuestion | ScoreQuestion | MultiQuestion | ActQuestion | RankQuestion] = (
+        Field(min_length=1, examples=[{"refund": {"type": "noul", "instructions": "Is a refund due?"}}])
     )
     model: str | None = Field(None, description="One of the names that /v1/models lists.", examples=["default"])
     none_check: bool | None = Field(None, description="Offer each choice 'None of the above', for `none_probability`.")
@@ -91,6 +134,47 @@ class ScoreAnswer(_Answer):
     probabilities: dict[str, float]
 
 
+class MultiAnswer(_Answer):
+    type: Literal["multi"]
+    selected: list[str]
+    probabilities: dict[str, float] = Field(description="Each tag's own. They need not sum to 1.")
+    set_confidence: float = Field(description="The probability that exactly the selected tags apply.")
+    threshold: float | None = None
+    objective: str | None = None
+    expected_score: float | None = None
+    constraints_applied: dict[str, Any] | None = None
+    certified_tags: dict[str, bool] | None = Field(None, description="With --max-error: each certified yes or no.")
+
+
+class ActAnswer(_Answer):
+    type: Literal["act"]
+    action: str
+    expected_costs: dict[str, float]
+    answer: str = Field(description="The most probable outcome.")
+    probabilities: dict[str, float]
+    confidence: float = Field(description="That outcome's probability.")
+    calibration: Literal["validated", "unvalidated"]
+    deferred: bool | None = Field(None, description="With an error level: whether the answer is not certified.")
+    refused: str | None = Field(None, description="The action that deferring replaced.")
+    max_error: str | None = Field(None, description="Why every answer is deferred.")
+
+
+class Ranked(BaseModel):
+    key: str
+    score: float
+    choice: float | None = Field(None, description="Its probability in a language model's choice among the best.")
+    yes: float | None = Field(None, description="With `prior`: the score without it.")
+
+
+class RankAnswer(_Answer):
+    type: Literal["rank"]
+    top: str
+    ranking: list[Ranked]
+    candidates: int
+    requests: int
+    experimental: bool
+
+
 class Usage(BaseModel):
     input_tokens: int
     output_tokens: int
@@ -103,7 +187,7 @@ class Notice(BaseModel):
 
 class SystemOneResponse(BaseModel):
     model: str
-    answers: dict[str, ChoiceAnswer | NoulAnswer | ScoreAnswer]
+    answers: dict[str, ChoiceAnswer | NoulAnswer | ScoreAnswer | MultiAnswer | ActAnswer | RankAnswer]
     usage: Usage
     latency_ms: float = Field(description="The time in the server, with the wait in the queue.")
     warnings: list[Notice] = []

@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 
+from decision.core.compound.screening import for_counting
 from decision.core.prompts import LETTERS
 from decision.core.questions import Question, as_text
 from decision.core.requests import Request
@@ -56,7 +57,8 @@ def count_tokens(request: Request, limits: Limits, scorer: Scorer) -> None:
     total = 0
     for name, question in request.questions.items():
         try:
-            lengths = scorer.prompt_tokens(request.asking({name: question}))
+            alone = for_counting(request.asking({name: question}), scorer.info)
+            lengths = [length for each in alone for length in scorer.prompt_tokens(each)]
         except LimitError as error:  # Such as past the model's context.
             raise LimitError(error.message, error.path or ("questions", name)) from None
         total += sum(lengths)

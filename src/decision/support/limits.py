@@ -3,6 +3,10 @@
 MAX_OPTIONS = 4096
 MAX_LEVELS = 10
 MAX_QUESTIONS = 1024
+MAX_SCORED_TAGS = 256  # Of a multi whose objective is "iou" or "f1", which takes their cube in steps.
+MAX_ACTIONS = 255  # And outcomes, of an act. One more action may defer.
+MAX_CHUNK = 1000  # Candidates of a rank in one list.
+MAX_SHORTLIST = 255  # And in its final choice.
 MAX_NESTING = 64
 MAX_ROTATIONS = 26
 MAX_ENCODER_TOKENS = 32_768  # Of one text, which a small encoder reads in windows.

@@ -12,6 +12,7 @@ from decision.support.shell import shell_word
     flag("choice", list[str], "NAME=QUESTION|A,B", "Pick one option. Describe one as 'A: text'. Repeatable."),
     flag("score", list[str], "NAME=QUESTION|LOW,HIGH", "Rate on ordered levels. Repeatable."),
     flag("noul", list[str], "NAME=QUESTION", "Yes or no. Repeatable."),
+    flag("multi", list[str], "NAME=QUESTION|A,B", "Select any number of tags. Repeatable."),
     flag("questions", str, "FILE", "Named questions, as JSON or YAML. Default: a trained folder's own."),
     flag("request", str, "FILE", "A whole request: state and questions. - reads standard input."),
     flag("image", list[str], "FILE", "An image, shown first or at an <image> mark in the state. Repeatable."),

@@ -15,7 +15,11 @@ const EXAMPLE = {
     { name: "urgency", type: "score", instructions: "How urgent is this ticket?", criteria: "can wait\nthis week\ntoday" },
   ],
 };
-const HINTS = { choice: "One option a line. A description may follow a colon", score: "One level a line, lowest first" };
+const HINTS = {
+  choice: "One option a line. A description may follow a colon",
+  score: "One level a line, lowest first",
+  multi: "One tag a line. A description may follow a colon",
+};
 const BASE = new URL(".", location.href).href.replace(/\/$/, "");
 
 const $ = (selector, within = document) => within.querySelector(selector);
@@ -109,18 +113,20 @@ function distribution(question, answer) {
 function answerCard(question, answer) {
   const card = clone("#answer");
   const rows = distribution(question, answer);
-  const top = rows.reduce((best, row) => (row[1] > best[1] ? row : best));
+  const likeliest = rows.reduce((best, row) => (row[1] > best[1] ? row : best));
+  const chosen = answer.selected?.map((tag) => rows.find(([name]) => name === tag)) ?? [likeliest];
   const notes = [];
   if ("score" in answer) notes.push(`score ${answer.score.toFixed(2)} of ${rows.length - 1}`);
   if ("confidence" in answer) notes.push(`confidence ${answer.confidence.toFixed(2)}`);
+  if ("set_confidence" in answer) notes.push(`whole set ${percent(answer.set_confidence)}`);
   if ("model" in answer) notes.push(`by ${answer.model}`);
   $(".name", card).textContent = question.name;
-  $(".verdict", card).textContent = top[0];
+  $(".verdict", card).textContent = chosen.map(([name]) => name).join("; ") || "no tags";
   $(".hint", card).textContent = notes.join(" · ");
-  if (answer.type === "choice") rows.sort((a, b) => b[1] - a[1]);
+  if (answer.type === "choice" || answer.type === "multi") rows.sort((a, b) => b[1] - a[1]);
   for (const row of rows) {
     const bar = clone("#bar");
-    bar.classList.toggle("top", row === top);
+    bar.classList.toggle("top", chosen.includes(row));
     $(".option", bar).textContent = $(".option", bar).title = row[0];
     $(".fill", bar).style.width = `${100 * row[1]}%`;
     $(".percent", bar).textContent = percent(row[1]);

@@ -29,7 +29,7 @@ function question({ type, instructions, criteria }) {
   const entries = [["type", text(type)]];
   if (instructions.trim()) entries.push(["instructions", text(instructions.trim())]);
   if (type === "score") entries.push(["criteria", `[${lines(criteria).map((line) => text(line)).join(", ")}]`]);
-  if (type === "choice") entries.push(["criteria", object(options(criteria).map(([name, about]) => [name, text(about)]))]);
+  if (type === "choice" || type === "multi") entries.push(["criteria", object(options(criteria).map(([name, about]) => [name, text(about)]))]);
   return object(entries);
 }
 
