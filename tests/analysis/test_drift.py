@@ -6,11 +6,14 @@ import pytest
 from scipy.stats import fisher_exact
 
 from decision.analysis.drift import FALSE_ALARMS, find_drift, shifts
-from decision.analysis.profiles import Reply, Traffic, drift_reference, profile_of
+from decision.analysis.profiles import Reply, Traffic, drift_reference, profile_of, replies_of
 from decision.calibrate.fitting import calibrate_run
+from decision.core.decider import Decider
+from decision.core.requests import make_request
 from decision.core.scores import Temperatures
 from decision.support.values import digest
 from tests.support.runs import calibrated_logits, run_from_logits
+from tests.support.scorers import StatedScorer
 
 
 def replies(random, rows, *, unfamiliar=0.05, sure=4.0, options=(0.5, 0.3, 0.2), digits=6):
@@ -95,3 +98,14 @@ def test_the_reference_has_no_text_and_no_row_that_failed_or_was_trained_on():
     assert list(profile.answers.values()) == np.bincount(logits[3:].argmax(axis=1)).tolist()
     assert "state" not in json.dumps(profile.model_dump())
     assert drift_reference(run_from_logits(logits[:19], [None] * 19), Temperatures()) == {}
+
+
+def test_a_multi_and_an_act_reply_by_the_parts_that_a_reference_has():
+    tags = {"type": "multi", "criteria": ["late", "broken", "lost"]}
+    claim = {"type": "act", "instructions": 'Is it "valid"?', "costs": {"wrong": 1}}
+    request = make_request({"late": 0.8, "broken": 0.9, "lost": 0.3, "valid": 0.25}, {"tags": tags, "claim": claim})
+    found = replies_of(request.questions, Decider(StatedScorer()).answer([request])[0])
+    by_part = {name: found[question.unordered_fingerprint][1:3] for name, question in request.questions.items()}
+    expected = {"tags.late": ("yes", 0.8), "tags.broken": ("yes", 0.9), "tags.lost": ("no", 0.7), "claim": ("no", 0.75)}
+    assert by_part == {name: (option, pytest.approx(p)) for name, (option, p) in expected.items()}
+    assert found[request.questions["tags.late"].whole.fingerprint].option == '["broken", "late"]'

@@ -1,11 +1,15 @@
 """Turning answered rows into a profile of each question: the drift reference, and the traffic that is held to it."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from decision.analysis.outcomes import outcomes_of
 from decision.core.answers import Response
+from decision.core.compound.act import ActAnswer
+from decision.core.compound.multi import MultiAnswer
+from decision.core.compound.rank import RankAnswer
 from decision.core.profile import Profile
 from decision.core.questions import Question
 from decision.core.scores import Temperatures, log_probabilities
@@ -33,12 +37,37 @@ Replies = Mapping[str, Reply]  # By the question's unordered fingerprint.
 
 
 def replies_of(questions: Mapping[str, Question], response: Response) -> dict[str, Reply]:
-    return {
-        questions[name].unordered_fingerprint: Reply(
-            name, answer.option, answer.probability, name in response.unfamiliar, bool(answer.automate)
-        )
-        for name, answer in response.answers.items()
-    }
+    """An act gives its outcome's. A multi gives each tag's, and the set's under its fingerprint. A rank has none."""
+    replies = {}
+    for name, answer in response.answers.items():
+        if isinstance(answer, MultiAnswer):
+            replies |= _tag_replies(name, answer, questions, response.unfamiliar)
+        elif not isinstance(answer, RankAnswer):
+            question, option = questions[name], answer.option
+            if isinstance(answer, ActAnswer):  # Its outcomes may be spelled true and false.
+                option = question.option_ids[[*answer.probabilities].index(option)]
+            reply = Reply(name, option, answer.probability, name in response.unfamiliar, bool(answer.automate))
+            replies[question.unordered_fingerprint] = reply
+    return replies
+
+
+def set_text(tags: Iterable[str]) -> str:
+    """Stands for a multi's answer where other questions have an option's id."""
+    return json.dumps(sorted(tags), ensure_ascii=False)
+
+
+def _tag_replies(
+    name: str, answer: MultiAnswer, questions: Mapping[str, Question], unfamiliar: Container[str]
+) -> dict[str, Reply]:
+    replies, certified = {}, answer.certified_tags or {}
+    for tag, yes in answer.probabilities.items():
+        part, option = f"{name}.{tag}", "yes" if yes >= 0.5 else "no"
+        reply = Reply(part, option, max(yes, 1 - yes), part in unfamiliar, tag in certified)
+        replies[questions[part].unordered_fingerprint] = reply
+    whole, is_unfamiliar = questions[part].whole, any(each.unfamiliar for each in replies.values())
+    assert whole
+    of_set = Reply(name, set_text(answer.selected), answer.probability, is_unfamiliar, bool(answer.automate))
+    return {**replies, whole.fingerprint: of_set}
 
 
 def profile_of(replies: Sequence[Reply]) -> Profile:
