@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -10,6 +11,7 @@ from decision.backends.remote import service
 from decision.cli.main import app
 from decision.loading.engines.plan import engine_for
 from decision.loading.options import PROVIDERS, ModelOptions
+from decision.support.memory import collector_paused
 from tests.support.startup import sitecustomize
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Set before torch is imported. Workers that each took every core would crawl.
@@ -29,6 +31,22 @@ def pytest_configure(config):
     os.environ[sitecustomize.VARIABLE] = str(int(config.getoption("bf16")))
     paths = [str(Path(sitecustomize.__file__).parent), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with collector_paused():
+        return (yield)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol():
+    """Hide from the garbage collector what outlived the test before, which is mostly imports.
+
+    The product collects each time that it lets go of a model, and walking every library takes up to a second.
+    """
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)
