@@ -79,8 +79,6 @@ class ModelPlan:
     def load(self) -> Decider:
         with ExitStack() as opened:  # The scorer may have started a server.
             scorer = opened.enter_context(closing(self.scorer.open()))
-            if self.options.prior_debias and not scorer.provenance.prior_debias:  # Its family has its own readout.
-                self.options.refuse(("prior_debias",), scorer.info.name)
             decider = self._calibrated(scorer, self.calibration) if self.calibration else Decider(scorer)
             opened.pop_all()
         return decider

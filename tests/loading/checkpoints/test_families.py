@@ -11,6 +11,8 @@ from safetensors.torch import load_file, save_file
 
 from decision import InputError, load
 from decision.core.requests import make_request
+from decision.loading.options import ModelOptions
+from decision.loading.plan import plan
 from decision.support.paths import example_path
 from tests.support.families import QUESTIONS, tiny_d3, tiny_decider, tiny_kev, tiny_laya
 from tests.support.models import edit_json
@@ -146,3 +148,11 @@ def test_a_calibration_of_choices_leaves_a_score_its_publishers_temperature_for_
     assert cli("calibrate", "run").exit_code == 0
     own, calibrated = (load(folder, calibration=file).decide("s", asked) for file in ("none", "calibration.json"))
     assert calibrated.answers == own.answers
+
+
+@pytest.mark.parametrize("family", BUILDERS)
+def test_a_prior_that_the_family_would_not_subtract_is_refused_before_the_weights_load(family):
+    served = [f"llama:{folder_of(family)}"] if family == "decider" else []
+    for model in (folder_of(family), *served):
+        with pytest.raises(InputError, match=f"--prior-debias does not apply to a {family.split()[0]} "):
+            plan(ModelOptions(model=str(model), prior_debias=True))

@@ -98,6 +98,7 @@ class _Reading(TrainedReading):
 class DeciderFamily(Family):
     title = "a decider checkpoint"
     marker = _CONFIG
+    has_plain_readout = False
     fitted_keys = ("temperature", "temperature_by_type", "temperature_by_options")
 
     def open(self, found: Checkpoint) -> Checkpoint:

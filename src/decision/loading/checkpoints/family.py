@@ -21,6 +21,7 @@ class Family:
     published_calibration: str | None = None  # A file of the publisher's, which applies behind a server too.
     fitted_keys: tuple[str, ...] = ()  # Of the marker's settings, those that hold only for the weights as they came.
     reads_letters = True  # Only then can MLX or a server run it, and LoRA train it.
+    has_plain_readout = True  # Whether those letters are read as a stock model's, whose prior can be subtracted.
 
     def matches(self, found: Checkpoint) -> bool:
         """By files and keys, never by name. Only small files are there yet, and ``config`` may be empty."""
@@ -72,6 +73,10 @@ class Family:
             )
         if kind := self.unreadable_kind(checkpoint):
             raise self.misread(checkpoint, kind)
+
+    def refuse_other_options(self, options: ModelOptions) -> None:
+        if not (self.reads_letters and self.has_plain_readout):
+            options.refuse(("prior_debias",), self.title)
 
     def misread(self, checkpoint: Checkpoint, kind: str) -> UnsupportedModelError:
         fault = f"{checkpoint.name} is {kind}, which decision would read wrongly"

@@ -31,7 +31,9 @@ class Plan(ScorerPlan):
         if options.device not in ("auto", "cpu"):
             raise InputError("a GGUF file runs on auto or cpu. Choose among GPUs with LLAMA_ARG_DEVICE.", ("device",))
         self._files = gguf_files(options.gguf)
-        self._trained, self.calibrations = served_reading(Checkpoint(options.name, options.gguf.parent, {}, ()))
+        self._trained, self.calibrations = served_reading(
+            Checkpoint(options.name, options.gguf.parent, {}, ()), options
+        )
 
     def open(self) -> Scorer:
         options, name = self.options, self.options.name

@@ -35,7 +35,7 @@ class Plan(ProviderPlan):
         path, self._trained = user_path(self.name), TrainedReading()
         if self.name and path.exists():
             folder = path if path.is_dir() else path.parent
-            self._trained, self.calibrations = served_reading(Checkpoint(self.name, folder, {}, ()))
+            self._trained, self.calibrations = served_reading(Checkpoint(self.name, folder, {}, ()), self.options)
 
     def open(self) -> Scorer:
         if self.options.url is not None:
@@ -67,7 +67,7 @@ class Plan(ProviderPlan):
         """A server on this machine names its file, whose folder may say that it is no stock model."""
         if not (file.is_absolute() and os.access(file, os.R_OK)):
             return
-        trained, _ = served_reading(Checkpoint(str(file), file.parent, {}, ()))
+        trained, _ = served_reading(Checkpoint(str(file), file.parent, {}, ()), self.options)
         if not trained.suits_prompt(self.options.prompt):
             flag = shell_line(["--model", f"llama:{file}"])
             raise InputError(f"the server's model has a {trained.file} beside it, and needs its prompt. Pass {flag}")

@@ -40,9 +40,8 @@ class Plan(ScorerPlan):
         self.family = family_of(found)
         if self.adapter and self.adapter.is_peft and not self.family.reads_letters:
             raise InputError(f"{found.name} is {self.family.title}, which takes heads but no LoRA.", ("adapter",))
+        self.family.refuse_other_options(options)
         self.prepared = self.family.prepare(opened or self.family.open(found), options)  # Fetches no weights.
-        if not (isinstance(self.prepared, LetterModel) and self.prepared.readout.prior_debias):
-            options.refuse(("prior_debias",), self.family.title)
         self.image_obstacle = self.prepared.image_obstacle or (MLX_OBSTACLE if options.backend == "mlx" else None)
         self.hears_audio = self.prepared.hears_audio and not self.image_obstacle
         self.calibrations = calibrations_in(self.adapter.folder if self.adapter else found.folder)

@@ -51,12 +51,13 @@ class ProviderPlan(ScorerPlan):
         return Provenance(model=model, verified=False, config=digest(extra) if extra else None, **known)
 
 
-def served_reading(checkpoint: Checkpoint) -> tuple[TrainedReading, list[Path]]:
+def served_reading(checkpoint: Checkpoint, options: ModelOptions) -> tuple[TrainedReading, list[Path]]:
     """From the folder behind a server: how to read its model, and the calibrations that apply unasked.
 
     Those are the publisher's alone, since one of ours would have been fitted on another engine.
     """
     family = family_of(checkpoint)
     family.refuse_unreadable(checkpoint, served=True)
+    family.refuse_other_options(options)
     published = [checkpoint.folder / family.published_calibration] if family.published_calibration else []
     return family.trained_reading(checkpoint.folder), published

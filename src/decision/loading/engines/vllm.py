@@ -27,14 +27,14 @@ class Plan(ProviderPlan):
         source = served.root if served.root and self.name in ("", served.id) else self.name or served.id
         try:
             self._checkpoint = find_checkpoint(source, self.options)
-            self._trained, self.calibrations = served_reading(self._checkpoint)
-            self._context = context_of(self._checkpoint.parsed_config())
         except UnsupportedModelError:
             raise
         except DecisionError as error:
             fault = "vLLM takes tokens, so its model's tokenizer is needed here"
             remedy = "After 'vllm:', give the hub id or a local folder of the model that it serves"
             raise InputError(f"{fault}. {remedy}. {error}") from None
+        self._trained, self.calibrations = served_reading(self._checkpoint, self.options)
+        self._context = context_of(self._checkpoint.parsed_config())
 
     def connect(self, service: Service) -> Scorer:
         served = self._served
