@@ -14,6 +14,8 @@ from decision.core.state_recipe import StateRecipe
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
 from decision.datasets.recipe import StoredRecipe
+from decision.loading.options import ModelOptions
+from decision.loading.stored_recipe import recipe_to_answer_by
 from decision.runs.folder import read_run
 from decision.support.errors import InputError
 from tests.support.models import copy_model
@@ -158,10 +160,19 @@ def test_a_request_is_put_in_the_recipes_order_and_any_other_is_never_automated(
     with load(**HEADS, max_error=0.5) as decider:
         covered = decider.decide({"subject": subject, "message": message}, QUESTIONS)
         assert (covered.answers["team"].automate, covered.warnings) == (True, ())
-        assert decider.decide({"Message": message, "Subject": subject}, QUESTIONS) == covered
+        reordered = decider.decide({"Message": message, "Subject": subject}, QUESTIONS)
+        assert (reordered.answers["team"].automate, reordered.warnings) == (True, ())
+        # The second pass starts from the cache, so its sums are rounded otherwise.
+        expected = pytest.approx(covered.answers["team"].probabilities, rel=1e-3, abs=0)
+        assert reordered.answers["team"].probabilities == expected
         for other in (message, {"subject": subject, "body": message}, {"subject": subject}, [subject, message]):
             response = decider.decide(other, QUESTIONS)
             assert (response.answers["team"].reason, response.warnings[-1].code) == ("uncertified", "other_state")
+
+
+def test_a_table_is_read_by_the_recipe_of_a_cascades_second_model_where_the_first_has_none():
+    Path("second.toml").write_text('model = "model"\nadapter = "heads"\n')
+    assert recipe_to_answer_by(ModelOptions(model="model", cascade_to="second.toml")).recipe == BOTH
 
 
 def test_an_object_of_one_text_is_that_text_to_a_recipe_of_one_column():

@@ -9,8 +9,10 @@ import pytest
 
 from decision import Choice, InputError, ModelError, Noul, load
 from decision.analysis.compare.comparison import compare_runs
+from decision.calibrate.fitting import calibrate_run
 from decision.core.decider import Decider
 from decision.core.scores import Temperatures
+from decision.core.state_recipe import StateRecipe
 from decision.loading.cascade import member_options
 from decision.loading.options import ModelOptions, UrlFromFile
 from decision.runs.folder import read_run
@@ -190,3 +192,21 @@ def test_a_resumed_job_keeps_who_answered_and_refuses_another_cascade(project):
     assert Path("o.jsonl").read_text() == first
     assert "cascade.to.weights" in project("batch", *flags, "--cascade-to", "other", code=2).stderr
     assert "cascade.below" in project("batch", *flags, "--cascade-to", "large", "--cascade-below", 0.6, code=2).stderr
+
+
+def calibrated_on(scorer, *columns):
+    calibration = calibrate_run(run_from_logits([[1, 0]] * 20, [0, 0, 0, 1] * 5), []).calibration
+    recipe = StateRecipe(columns={column: column for column in columns})
+    return Member.of(Decider(scorer, calibration.model_copy(update={"state_recipe": recipe})))
+
+
+def test_each_member_reads_a_state_by_its_own_recipe_and_warns_of_any_other():
+    first, second = calibrated_on(KeywordScorer(), "subject", "body"), calibrated_on(Reader(), "body", "subject")
+    decider = Decider(CascadeScorer(first, second, 0.9))
+    assert not decider.decide({"Body": "b", "Subject": "s"}, QUESTIONS).warnings
+    assert [list(each.scorer.seen[0].state) for each in (first, second)] == [["subject", "body"], ["body", "subject"]]
+    assert [each.code for each in decider.decide("text", QUESTIONS).warnings] == ["other_state"] * 2
+
+    on_text = Decider(CascadeScorer(first, calibrated_on(Reader(), "body"), 0.9))
+    (warning,) = on_text.decide({"subject": "s", "body": "b"}, QUESTIONS).warnings
+    assert "calibrated on plain text" in warning.message

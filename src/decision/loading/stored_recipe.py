@@ -7,6 +7,7 @@ from decision.core.calibration import Calibration
 from decision.datasets.recipe import StoredRecipe
 from decision.loading.adapter_folder import TRAINING_FILE, Training
 from decision.loading.calibrations import CalibrationFile, calibrations_in
+from decision.loading.cascade import member_options
 from decision.loading.export_folder import read_export
 from decision.loading.options import ModelOptions
 from decision.support.errors import InputError
@@ -15,8 +16,8 @@ from decision.support.storage import read_stored
 
 
 def recipe_to_answer_by(options: ModelOptions) -> StoredRecipe | None:
-    """The calibration's, or else the adapter's. Under ``--max-error`` other columns are refused."""
-    found = _of_calibration(options) or _of_adapter(options)
+    """The calibration's, the adapter's, or a cascade's second model's. ``--max-error`` refuses other columns."""
+    found = _of_calibration(options) or _of_adapter(options) or _of_second(options)
     return replace(found, other_columns="refuse") if found and options.max_error is not None else found
 
 
@@ -30,6 +31,12 @@ def recipe_to_prefer(options: ModelOptions) -> StoredRecipe | None:
     """Only a default, for work whose result has a recipe of its own: that of the columns that were read."""
     found = recipe_to_answer_by(options)
     return replace(found, other_columns="allow") if found else None
+
+
+def _of_second(options: ModelOptions) -> StoredRecipe | None:
+    with suppress(InputError):  # Bad options are reported when the model is planned.
+        return recipe_to_answer_by(member_options(options)[1]) if options.cascade_to else None
+    return None
 
 
 def _of_calibration(options: ModelOptions) -> StoredRecipe | None:

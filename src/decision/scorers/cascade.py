@@ -4,7 +4,7 @@ It is a scorer like any other, so it can be evaluated, calibrated and resumed as
 log-probabilities with each model's own temperatures already applied.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +17,7 @@ from decision.core.provenance import CascadeStep, Provenance
 from decision.core.requests import Request
 from decision.core.scores import Scores, Temperatures, log_probabilities, none_log_odds
 from decision.core.seams import Scored, Scorer, ScorerInfo
+from decision.core.state_recipe import StateRecipe
 from decision.support.errors import DecisionError
 
 
@@ -27,12 +28,16 @@ class Member:
     scorer: Scorer
     temperatures: Temperatures
     fitted_on: tuple[str, ...] = ()  # State hashes of the rows that gave these temperatures.
+    state_recipe: StateRecipe | None = None  # Its calibration's, or else its adapter's.
 
     @classmethod
     def of(cls, decider: Decider) -> "Member":
-        return cls(decider.scorer, decider.temperatures, decider.calibration.fitted_on if decider.calibration else ())
+        fitted_on = decider.calibration.fitted_on if decider.calibration else ()
+        return cls(decider.scorer, decider.temperatures, fitted_on, decider.state_recipe)
 
     def score(self, requests: Sequence[Request]) -> list[Scored | DecisionError]:
+        if self.state_recipe:
+            requests = [self.state_recipe.applied_to(request) for request in requests]
         pairs = zip(requests, self.scorer.score_or_refuse(requests), strict=True)
         return [self._calibrated(request, each) if isinstance(each, Scored) else each for request, each in pairs]
 
@@ -59,7 +64,7 @@ class CascadeScorer(Scorer):
             questions_with_heads=one.questions_with_heads | other.questions_with_heads,
             stored_questions=one.stored_questions or other.stored_questions,
             trained_on=one.trained_on | other.trained_on,
-            state_recipe=one.state_recipe or other.state_recipe,
+            state_recipe=first.state_recipe or second.state_recipe,
             checks_none=other.checks_none,  # What the first refuses goes on.
             uncalibrated=next(filter(None, caveats), None),
             members=(one.name, other.name),
@@ -89,7 +94,7 @@ class CascadeScorer(Scorer):
         ]
         seconds = iter(self._second.score([rest for rest in rests if rest.questions]))
         return [
-            self._joined(request.questions, first, next(seconds)) if rest.questions else first
+            self._joined(request, first, next(seconds)) if rest.questions else first
             for request, first, rest in zip(requests, firsts, rests, strict=True)
         ]
 
@@ -122,19 +127,24 @@ class CascadeScorer(Scorer):
             best = max(best, scores.none) - np.logaddexp(0, scores.none)
         return bool(np.exp(best) < self._below)
 
-    def _joined(
-        self, names: Mapping[str, object], first: Scored, second: Scored | DecisionError
-    ) -> Scored | DecisionError:
+    def _joined(self, request: Request, first: Scored, second: Scored | DecisionError) -> Scored | DecisionError:
         if isinstance(second, DecisionError):  # Falling back on the unsure answer would hide the fault.
             return second.at(self._second.scorer.info.name)
         scores = {**first.scores, **second.scores}
         return Scored(
-            {name: scores[name] for name in names},
+            {name: scores[name] for name in request.questions},
             first.input_tokens + second.input_tokens,
-            tuple(dict.fromkeys(first.warnings + second.warnings)),
+            tuple(dict.fromkeys(first.warnings + second.warnings + self._unlike_seconds(request))),
             second.unfamiliar,
             frozenset(second.scores),
         )
+
+    def _unlike_seconds(self, request: Request) -> tuple[Notice, ...]:
+        """The warning about the second model's recipe, where that is not the one which the cascade declares."""
+        recipe, declared = self._second.state_recipe, self.info.state_recipe
+        if recipe and declared and not recipe.makes_states_like(declared) and (notice := recipe.mismatch(request)):
+            return (Notice(notice.code, f"{self._second.scorer.info.name}: {notice.message}"),)
+        return ()
 
 
 def _passed_on(error: DecisionError) -> Scored:
