@@ -16,6 +16,11 @@ def test_yaml_options_stay_the_words_that_were_written(tmp_path):
     assert questions["b"].option_ids == ("off", "null", "1")
 
 
+def test_yaml_options_keep_their_names_and_order_which_are_in_the_fingerprint(tmp_path):
+    text = "a: {criteria: &a {x:, y:}}\nb: {criteria: &b {z:, v:}}\nc: {criteria: {w:, <<: [*a, *b]}}\n"
+    assert read_questions(save(tmp_path / "q.yaml", text))["c"].option_ids == ("x", "y", "z", "v", "w")
+
+
 def test_a_yaml_document_has_the_types_of_json_and_no_others(tmp_path):
     text = "base: &b {n: 3, f: 0.5}\nmore: {<<: *b, f: 1e-3}\nrest: [true, ~, '4', no, 00417, 2024-01-01]\n"
     assert read_document(save(tmp_path / "d.yml", text)) == {

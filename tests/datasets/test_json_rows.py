@@ -1,8 +1,10 @@
 import json
+import re
 
 import pytest
 
 from decision.datasets.records import read_records
+from decision.datasets.text import Text
 from decision.support.errors import InputError
 from tests.support.tables import QUESTIONS, meaning, read_table, save
 
@@ -94,3 +96,15 @@ def test_a_path_through_several_lists_gives_the_label_on_which_all_agree(tmp_pat
     assert [gold for *_, gold in meaning(read_table(path, TEAM, labels=labels))] == [{"team": "sales"}, {}]
     with pytest.raises(InputError, match="is a list of several"):
         read_table(save(path, [task("sales", "billing"), task()]), TEAM, labels=labels)
+
+
+def test_a_malformed_element_of_an_array_fails_alone(tmp_path):
+    bad, good = read_records(save(tmp_path / "t.json", '[{"id": "t1",}, {"id": "t2"}]'))
+    assert (bool(bad.error), bad.fields, good.fields) == (True, {"id": "t1"}, {"id": "t2"})
+
+
+@pytest.mark.parametrize("piece", range(1, 8))
+def test_an_array_is_split_alike_wherever_a_long_line_is_cut(tmp_path, monkeypatch, piece):
+    rows = [{"text": 'a\\", ]}\\', "more": [{"": "\\\\"}, '"']}, {"text": "[{"}]
+    monkeypatch.setattr(Text, "pieces", lambda _: iter(re.findall(f".{{1,{piece}}}", json.dumps(rows))))
+    assert [record.fields for record in read_records(save(tmp_path / "t.json", json.dumps(rows)))] == rows

@@ -111,13 +111,15 @@ def test_a_list_of_two_columns_inside_a_cell_is_no_rows(tmp_path, name, delimite
     assert [case.request.state for case in cases] == [text for _, text in table[1:]]
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("t.csv", 'id,text\n9,"Late again\n10,Charged twice\n11,Only in 27"\n'),
-        ("t.tsv", 'team\ttext\nsales\t"Late again\nbilling\tCharged twice\n\tOnly in 27"\n'),
-    ],
-)
-def test_stray_quotes_join_no_rows_of_two_columns(tmp_path, name, text):
-    cases = read_table(save(tmp_path / name, text), {"team": QUESTIONS["team"]}).cases
+@pytest.mark.parametrize("delimiter", ",;")
+@pytest.mark.parametrize("ids", [("3", "4", "5", "6"), ("T-1003", "T-1004", "T-1005", "T-1004")])
+def test_a_valid_csv_of_two_columns_gains_no_row_from_lines_like_the_next_ids(tmp_path, caplog, delimiter, ids):
+    table = [[ids[0], f"Also these:\n{ids[1]}{delimiter}late\n{ids[2]}{delimiter}lost"], [ids[3], "Charged twice"]]
+    assert cells_in(save(tmp_path / "t.csv", csv_text([["id", "text"], *table], delimiter=delimiter))) == table
+    assert "t.csv:2: the next lines look like rows" in caplog.text
+
+
+def test_stray_quotes_join_no_rows_of_a_tsv_of_two_columns(tmp_path):
+    text = 'team\ttext\nsales\t"Late again\nbilling\tCharged twice\n\tOnly in 27"\n'
+    cases = read_table(save(tmp_path / "t.tsv", text), {"team": QUESTIONS["team"]}).cases
     assert [case.request.state for case in cases] == ['"Late again', "Charged twice", 'Only in 27"']

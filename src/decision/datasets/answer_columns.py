@@ -1,11 +1,14 @@
 """The columns that ``batch`` adds to a table, and telling them from the user's own when that table is read again."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from decision.datasets.rows import Record, cell_text
 from decision.support.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 ERROR_COLUMN = "decision_error"
 KEPT_COLUMN = "decision_kept"
@@ -47,6 +50,13 @@ def answer_columns(columns: Sequence[str], sample: Iterable[Mapping[str, Any]]) 
                 found |= group
     ends = {ERROR_COLUMN: ERROR, KEPT_COLUMN: KEPT}
     return found and found | {column: part for column, part in ends.items() if column in position}
+
+
+def is_own_output(name: str, first_row: Sequence[str]) -> bool:
+    """Whether ``batch`` wrote the table. It is asked where flags were given that may have been meant for its input."""
+    if found := bool(answer_columns(first_row, ())):
+        logger.info("%s: an output of batch, so its header is its first row.", name)
+    return found
 
 
 def _could_be_ours(part: Part, column: str, sample: Iterable[Mapping[str, Any]]) -> bool:

@@ -104,7 +104,11 @@ def _too_many_values() -> LimitError:
 
 
 class _Builder:
-    """Turns YAML nodes into JSON values. Keys are text, and so are yes, no, on, 007, 12:30 and dates."""
+    """Turns YAML nodes into JSON values. Keys are text, and so are yes, no, on, 007, 12:30 and dates.
+
+    Options' names and order are in fingerprints, and ruamel.yaml changes both: it reads {a:, b:} as the keys "a:" and
+    "b:", and merges [*a, *b] with b's keys first.
+    """
 
     def __init__(self, typed: bool) -> None:
         self._typed = typed

@@ -1,7 +1,6 @@
 """Turning a file's rows into cases."""
 
 import logging
-import math
 import re
 import sys
 import unicodedata
@@ -10,23 +9,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
-from decision.core.media import Folder
 from decision.core.questions import Question
-from decision.core.requests import Request, holds_media, parse_state, with_audio, with_wire_images
+from decision.core.requests import Request, parse_state
 from decision.core.wire_questions import with_none_settings
 from decision.datasets import shapes
 from decision.datasets.answer_columns import answer_columns, as_table_row
 from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.columns import Layout, check_request_flags, choose_layout, point_out_labels
-from decision.datasets.images import NO_IMAGES, cell_images, holds_assets, holds_audio, is_picture_column
+from decision.datasets.footers import without_footer
+from decision.datasets.images import holds_audio, is_picture_column
 from decision.datasets.labels import fold_name
 from decision.datasets.model_labels import model_labelled
 from decision.datasets.options import NO_GROUP, DataOptions
-from decision.datasets.rows import Record, Rows, cell_json, cell_text, with_paths
+from decision.datasets.row_evidence import RowMedia, table_state
+from decision.datasets.row_labels import label_objects, request_label, table_label
+from decision.datasets.rows import Record, Rows, cell_text, with_paths
 from decision.datasets.shapes import Asked, Fields
-from decision.support.errors import InputError, located, quote
+from decision.support.errors import InputError, located
 from decision.support.limits import MAX_RECORD_BYTES
 from decision.support.values import check_text
 
@@ -71,8 +71,7 @@ class CaseReader:
         self._asked = Asked.of(questions, options.first_level) if questions else None
         self._options = options
         self._labelled = labelled
-        self._folder = Folder(folder, confined=not options.image_columns)
-        self._audio_folder = Folder(folder, confined=not options.audio_columns)
+        self._media = RowMedia(options, folder)
         self._paths = [name for name in options.named_columns if "." in name]
         self._guessed_from: set[str] = set()
         self._pool = shapes.QuestionPool(questions)
@@ -126,7 +125,12 @@ class CaseReader:
 
     def _records(self) -> Iterator[Record]:
         ahead, self._ahead = self._ahead, []
-        return chain(ahead, self.rows.records)
+        records, columns, layout = chain(ahead, self.rows.records), self.rows.columns, self.layout
+        if layout and self.rows.format in ("csv", "xlsx"):
+            read = (*layout.state.values(), *layout.images, *layout.audio, *layout.labels.values())
+            if columns[0] not in read:
+                return without_footer(records, columns[0], ahead)
+        return records
 
     def _entries(self, records: Iterator[Record]) -> Iterator[Entry]:
         for number, record in enumerate(records, 1):
@@ -156,17 +160,20 @@ class CaseReader:
         asked, inside = shapes.own_questions(row, self._pool)
         request = Request(parse_state(shapes.own_state(row)), with_none_settings(asked.questions, row))
         if "image" in row or "images" in row or "assets" in row or "media" in row:
-            request = self._with_images(request, row, ("image", "images"))
+            request = self._media.with_images(request, row, ("image", "images"))
         if "audio" in row and ("audio" in self._options.audio_columns or holds_audio([row["audio"]])):
-            request = self._with_audio(request, row, ("audio",))
+            request = self._media.with_audio(request, row, ("audio",))
         group = None if self._options.group_column == NO_GROUP else row.get(self._options.group_column or "group")
         if not self._labelled:
             return Case(name, record.place, request, group=_word(group))
         _refuse_allow_none(request.questions)
-        gold = shapes.own_gold(row, asked, inside)
-        for question, column in self._options.labels.items():
-            if question in asked.labels and (found := asked.labels[question].gold(row.get(column))):
-                gold[question] = found
+        if row.get("questions") is not None:
+            shapes.check_label_names(row, asked)
+        gold = {
+            question: found
+            for question, labels in asked.labels.items()
+            if (found := request_label(labels, row, self._options.labels.get(question), inside))
+        }
         slices = _slices(row, {"family", "workflow", "tier"} & row.keys())
         by_model = model_labelled(row, self._options.labels, gold)
         return Case(name, record.place, request, gold, _word(group), slices, by_model)
@@ -179,10 +186,10 @@ class CaseReader:
         if (layout := self.layout) is None:
             layout = self.layout = choose_layout(self.rows, [row], self._asked.labels, self._options)
             self._guessed_from = set(row)
-        request = Request(parse_state(self._table_state(row, layout)), self._asked.questions)
-        request = self._with_images(request, row, self._image_columns(row, layout))
+        request = Request(parse_state(table_state(row, layout, is_json=not self.rows.columns)), self._asked.questions)
+        request = self._media.with_images(request, row, self._image_columns(row, layout))
         if layout.audio:
-            request = self._with_audio(request, row, layout.audio)
+            request = self._media.with_audio(request, row, layout.audio)
         if (
             request.state == ""
             and not request.images
@@ -195,37 +202,14 @@ class CaseReader:
         if not self._labelled:
             return Case(name, record.place, request, group=group)
         gold: dict[str, Gold] = {}
-        if keyed := {key: row[key] for key in shapes.LABEL_KEYS if isinstance(row.get(key), dict)}:
-            gold = shapes.named_gold({key: keyed[key] for key in keyed.keys() - layout.used}, self._asked)
+        if objects := label_objects(row, layout):
+            shapes.check_label_names(objects, self._asked)
         for question, labels in self._asked.labels.items():
-            column = layout.labels.get(question, "" if question in self.answer_columns else question)
-            if found := labels.in_cell(row.get(column), record.shown.get(column) if record.shown else None):
+            column = layout.labels.get(question, None if question in self.answer_columns else question)
+            if found := table_label(labels, record, column, objects):
                 gold[question] = found
         slices, by_model = _slices(row, row.keys() - layout.used), model_labelled(row, layout.labels, gold)
         return Case(name, record.place, request, gold, group, slices, by_model)
-
-    def _with_images(self, request: Request, row: Fields, columns: tuple[str, ...]) -> Request:
-        images = [image for column in columns for image in cell_images(row.get(column))]
-        assets = row["assets"] if holds_assets(row.get("assets")) else None
-        if self._options.image_columns == (NO_IMAGES,):
-            images, assets = [], None
-        if media := row["media"] if holds_media(row.get("media")) else None:
-            flags = {"image": self._options.image_columns, "audio": self._options.audio_columns}
-            left_out = [kind for kind, columns in flags.items() if columns == (NO_IMAGES,)]
-            items = media if isinstance(media, list) else [media]
-            media = [item for item in items if not (isinstance(item, dict) and item.get("type") in left_out)]
-        if not (images or assets or media):
-            return request
-        try:
-            return with_wire_images(request, {"images": images, "assets": assets, "media": media}, self._folder)
-        except InputError as error:
-            if self._options.image_columns or media:
-                raise
-            raise type(error)(f"{error.message} For the text alone, pass --image-column none.", error.path) from None
-
-    def _with_audio(self, request: Request, row: Fields, columns: tuple[str, ...]) -> Request:
-        clips = [clip for column in columns for clip in cell_images(row.get(column))]
-        return with_audio(request, None if self._options.audio_columns == (NO_IMAGES,) else clips, self._audio_folder)
 
     def _image_columns(self, row: Fields, layout: Layout) -> tuple[str, ...]:
         """A JSON row has no header, and a key that the first rows lacked was never guessed at."""
@@ -234,25 +218,6 @@ class CaseReader:
         known = self._guessed_from.union(self._asked.questions if self._asked else ())
         later = (key for key in row if key not in known and is_picture_column(fold_name(key)))
         return (*layout.images, *later)
-
-    def _table_state(self, row: Fields, layout: Layout) -> object:
-        if not any(column in row for column in layout.state.values()):
-            if not layout.state or any(row.get(column) for column in (*layout.images, *layout.audio)):
-                return ""
-            missing = " or ".join(map(quote, layout.state.values()))
-            raise InputError(f"the row has no {missing}, which is the state of the others.")
-        cells = {key: self._state_cell(row.get(column)) for key, column in layout.state.items()}
-        if len(cells) == 1:
-            return next(iter(cells.values()))
-        return cells if any(cell not in ("", None) for cell in cells.values()) else ""
-
-    def _state_cell(self, value: Any) -> object:
-        if not self.rows.columns:
-            return None if isinstance(value, float) and math.isnan(value) else value
-        if isinstance(value, dict | list):
-            return cell_json(value)
-        # Line ends, spaces and how an accent is encoded depend on the program that saved the table.
-        return unicodedata.normalize("NFC", cell_text(value).replace("\r\n", "\n").replace("\xa0", " ").strip())
 
 
 def _word(value: object) -> str | None:

@@ -1,6 +1,7 @@
 """The rows of a file in any format that we read, streamed in bounded memory."""
 
 import io
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
+from decision.datasets.answer_columns import is_own_output
 from decision.datasets.formats.delimited import read_delimited
 from decision.datasets.formats.json_rows import read_json
 from decision.datasets.names import Expected
@@ -17,6 +19,7 @@ from decision.datasets.text import Text, is_file, open_bytes, source_name
 from decision.support.errors import InputError
 
 _WORKBOOK, _PARQUET = b"PK\x03\x04", b"PAR1"
+_FIRST_CELLS = re.compile(r'[^,;|\t"\r]+')  # Whichever the delimiter is.
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old XLS workbook, or one with a password. Save it as XLSX or CSV, with no password.",
     b"\x1f\x8b": "compressed with gzip. Unpack it, or pipe it in: gunzip -c FILE | decision ... -",
@@ -66,7 +69,7 @@ def _read_text(stream: io.BufferedReader, name: str, expected: Expected, options
     for mark, cause in _UNREAD.items():
         if head.startswith(mark):
             raise InputError(f"{name}: {cause}")
-    text = Text(stream, name, options.encoding)
+    text, header_row = _text_and_header_row(stream, name, options)
     start, suffix = text.head().lstrip(), Path(name).suffix.lower()
     if start.startswith("```"):
         raise InputError(f"{name}: it starts with a Markdown code fence. Remove the ``` lines.")
@@ -81,7 +84,17 @@ def _read_text(stream: io.BufferedReader, name: str, expected: Expected, options
         _refuse_unused(name, "JSON", header_row=options.header_row)
         return read_json(text, expected, options.sheet)
     _refuse_unused(name, "text, not a workbook", sheet=options.sheet)
-    return read_delimited(text, expected, options.header_row)
+    return read_delimited(text, expected, header_row)
+
+
+def _text_and_header_row(stream: io.BufferedReader, name: str, options: DataOptions) -> tuple[Text, int | str | None]:
+    """A command may be repeated on its own output, with the flags that only its first input needed."""
+    if options.encoding or options.header_row not in (None, 1):
+        detected = Text(stream, name)
+        if is_own_output(name, _FIRST_CELLS.findall(detected.head().partition("\n")[0])):
+            # It is UTF-8 until another program saves it again.
+            return detected if detected.is_unicode else Text(stream, name, options.encoding), 1
+    return Text(stream, name, options.encoding), options.header_row
 
 
 def _refuse_unused(name: str, kind: str, **options: object) -> None:

@@ -2,6 +2,7 @@
 
 import marshal
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -127,16 +128,13 @@ def _unpacked(row: Fields, key: str) -> Any:
         raise error.under(key) from None
 
 
-def own_gold(row: Fields, asked: Asked, inside: Mapping[str, object]) -> dict[str, Gold]:
-    found: dict[str, Gold | None]
+def own_label(labels: Labels, row: Fields, inside: Mapping[str, object]) -> Gold | None:
+    """One question's label in a row with its own questions. ``inside`` is from ``own_questions``."""
     if row.get("questions") is not None:
-        found = {name: _basal_gold(value, asked.labels[name]) for name, value in inside.items()}
-        found |= named_gold(row, asked)
-    elif "expected" in row:  # JevBench's "labels" lists the options.
-        found = {ONLY_QUESTION: asked.labels[ONLY_QUESTION].gold(row["expected"], by_index=True)}
-    else:
-        found = {ONLY_QUESTION: asked.labels[ONLY_QUESTION].at_position(inside.get(ONLY_QUESTION, row.get("gold")))}
-    return {name: gold for name, gold in found.items() if gold}
+        return named_label(labels, row) or (_basal_gold(inside[labels.name], labels) if labels.name in inside else None)
+    if "expected" in row:  # JevBench's "labels" lists the options.
+        return labels.gold(row["expected"], by_index=True)
+    return labels.at_position(inside.get(ONLY_QUESTION, row.get("gold")))
 
 
 def _basal_gold(value: object, labels: Labels) -> Gold | None:
@@ -146,22 +144,28 @@ def _basal_gold(value: object, labels: Labels) -> Gold | None:
     return labels.gold(value) if is_option else labels.at_position(value)
 
 
-def named_gold(row: Fields, asked: Asked) -> dict[str, Gold]:
-    """The labels in an object that is keyed by question name."""
-    found = {}
+def check_label_names(row: Fields, asked: Asked) -> None:
+    """Refuse the labels that ``named_label`` would pass over."""
     for key in LABEL_KEYS:
         if is_blank(row.get(key)):
             continue
         if not isinstance(given := _unpacked(row, key), dict):
             raise InputError(f"expected an object of labels by question name, not {quote(given)}.", (key,))
         for name, value in given.items():
-            if value is None:
-                continue
-            if name not in asked.labels:
+            if value is not None and name not in asked.labels:
                 raise InputError(f"{quote(name)} is not a question. {suggest(name, asked.labels)}", (key,))
-            if gold := _gold(value, asked.labels[name]):
-                found[name] = gold
-    return found
+
+
+def named_label(labels: Labels, row: Fields) -> Gold | None:
+    """From an object that is keyed by question name, which may be JSON inside a string. The last to have one counts."""
+    gold = None
+    for key in LABEL_KEYS:
+        if isinstance(given := row.get(key), str):
+            with suppress(InputError):
+                given = parse_json(given)
+        if isinstance(given, dict) and (value := given.get(labels.name)) is not None:
+            gold = _gold(value, labels) or gold
+    return gold
 
 
 def _gold(value: object, labels: Labels) -> Gold | None:

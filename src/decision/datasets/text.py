@@ -10,7 +10,6 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-from decision.datasets.answer_columns import ERROR_COLUMN
 from decision.datasets.encodings import (
     REAL_CHARACTER,
     STRAY_BYTE,
@@ -61,13 +60,11 @@ class Text:
         self._stream = stream
         form = unicode_form(stream.peek())
         self.marked = form is not None
-        if encoding and ERROR_COLUMN.encode() in stream.peek().partition(b"\n")[0]:
-            # An output of batch is UTF-8 whatever its input was, until another program saves it again.
-            encoding = encoding if _look_ahead(stream) else None
         self._given = encoding is not None
         self._legacy = None if encoding or form not in (None, "utf-8-sig") else _look_ahead(stream)
         whole = self._legacy.encoding if self._legacy and not (self._legacy.mixed or form) else "utf-8"
         self.encoding = form or (named_encoding(encoding) if encoding else whole)
+        self.is_unicode = self._legacy is None and not self._given
         self._warned = False
 
     def head(self) -> str:

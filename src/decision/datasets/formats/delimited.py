@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from decision.datasets.answer_columns import ERROR_COLUMN
 from decision.datasets.formats.grid import read_grid
 from decision.datasets.formats.header import GridRow, likeliest_header, take_top
 from decision.datasets.formats.quoting import RowSplitter
@@ -25,8 +24,7 @@ def read_delimited(text: Text, expected: Expected, header_row: int | str | None)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
     head = io.StringIO(text.head(), newline=None).readlines()
     declared = _DECLARED.match(head[0]) if head else None
-    is_lower = isinstance(header_row, int) and ERROR_COLUMN not in "".join(head[:1])
-    head = head[int(header_row or 1) - 1 :] or head if is_lower else head[bool(declared) :]
+    head = head[header_row - 1 :] or head if isinstance(header_row, int) else head[bool(declared) :]
     candidates = declared[1] if declared else "\t" * text.name.lower().endswith(".tsv") + _DELIMITERS
     delimiter, width = _guess_delimiter(head, candidates, expected)
     splitter = RowSplitter(text.name, text.pieces(), text.finish, delimiter, width)

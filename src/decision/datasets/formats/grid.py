@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, count, dropwhile
 
-from decision.datasets.answer_columns import answer_columns
 from decision.datasets.formats.header import GridRow, find_header, second_headers, take_top, without_blanks
 from decision.datasets.names import Expected
 from decision.datasets.options import NO_HEADER
@@ -17,11 +16,6 @@ logger = logging.getLogger(__name__)
 
 def read_grid(name: str, kind: str, rows: Iterator[GridRow], expected: Expected, header_row: int | str | None) -> Rows:
     """``kind`` is "csv", where a cell past the header means a stray delimiter, or "xlsx"."""
-    if header_row not in (None, 1) and (first := next(rows, None)):
-        rows = chain([first], rows)
-        if answer_columns(first.words, ()):  # The flag was for the file that this one was made from.
-            logger.info("%s: an output of batch has its header on line 1, so --header-row is not used.", name)
-            header_row = first.line
     if isinstance(header_row, int):
         rows = dropwhile(lambda row: row.line < header_row, rows)
     top = take_top(rows)

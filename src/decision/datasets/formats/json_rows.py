@@ -18,8 +18,8 @@ from decision.support.values import parse_json
 
 _WIDE = 32  # Keys.
 _PADDING = " \t\n\ufeff\x1a"  # Joined files have a byte-order mark inside, and DOS ends a file with Ctrl-Z.
-_MARK = re.compile(r'[\[\]{},"]')
-_STRING_REST = re.compile(r'[^"\\]*+(?:\\.[^"\\]*+)*+', re.DOTALL)
+# A bracket, a comma or a string. One that a piece cuts off gives a group, which holds any last backslash.
+_TOKEN = re.compile(r'[\[\]{},]|"(?:[^"\\]++|\\.)*+(?:"|(\\?)\Z)', re.DOTALL)
 _SPREAD_OUT = re.compile(r"\{([^\r\n]*\[)?[ \t]*[\r\n]")  # The first line ends on an opening bracket.
 
 
@@ -32,8 +32,8 @@ def read_json(text: Text, expected: Expected, key: str | None) -> Rows:
     if start.startswith("["):
         if key is not None:
             raise InputError(f"{text.name}: it is a list of rows, with no keys to choose from. Leave out --sheet.")
-        return Rows(text.name, "json", _records(text, _Splitter(text, in_array=True).spans()))
-    spans = _Splitter(text, in_array=False).spans() if _SPREAD_OUT.match(start) else _lines(text)
+        return Rows(text.name, "json", _records(text, _elements(text, floor=1)))
+    spans = _elements(text, floor=0) if _SPREAD_OUT.match(start) else _lines(text)
     return Rows(text.name, "jsonl", unwrapped(text.name, _records(text, spans), expected, key))
 
 
@@ -99,56 +99,35 @@ def _lines(text: Text) -> Iterator[Span]:
     yield span
 
 
-class _Splitter:
-    """Finds where each element of an array, or each of a run of objects, begins and ends, without parsing it."""
+def _elements(text: Text, floor: int) -> Iterator[Span]:
+    """The text of each element of an array, or each of a run of objects. ``floor`` is the depth between them.
 
-    def __init__(self, text: Text, *, in_array: bool) -> None:
-        self._text = text
-        self._floor = int(in_array)  # The depth between rows.
-        self._in_string = False
-        self._escaped = False  # The last piece ended on a backslash.
-
-    def spans(self) -> Iterator[Span]:
-        depth, line = 0, 1
-        span: Span | None = None
-        for piece in self._text.pieces():
-            start = 0
-            for at in self._marks(piece):
-                mark = piece[at]
-                before, depth = depth, depth + (mark in "[{") - (mark in "]}")
-                if depth < 0 or (before < self._floor and mark != "["):
-                    raise InputError(f"{self._text.name}:{line}: not valid JSON: {quote(mark)} is out of place.")
-                closes_row = before > depth == self._floor
-                if closes_row or min(before, depth) < self._floor or (mark == "," and depth == self._floor):
-                    if span := _extended(span, piece[start : at + closes_row], line):
-                        yield span
-                    span, start = None, at + 1
-            span = _extended(span, piece[start:], line)
-            line += piece[-1] == "\n"
-        if depth or self._in_string:
-            place = f"{self._text.name}:{span.line if span else line}"
-            raise InputError(f"{place}: not valid JSON: a bracket or quote is never closed. Is the file cut short?")
-        if span:
-            yield span
-
-    def _marks(self, piece: str) -> Iterator[int]:
-        """The positions of the brackets and commas outside strings."""
-        at, self._escaped = int(self._escaped), False
-        while True:
-            if self._in_string:
-                rest = _STRING_REST.match(piece, at)
-                assert rest
-                if not piece.startswith('"', rest.end()):
-                    self._escaped = rest.end() < len(piece)
-                    return
-                self._in_string, at = False, rest.end() + 1
-            if not (found := _MARK.search(piece, at)):
-                return
-            at = found.end()
-            if found[0] == '"':
-                self._in_string = True
-            else:
-                yield found.start()
+    A streaming parser could not go on after a row that is malformed or too large, which must fail alone.
+    """
+    depth, line, reopening = 0, 1, ""  # What puts the next piece inside the string that the last one ended in.
+    span: Span | None = None
+    for piece in text.pieces():
+        start, shift = 0, len(reopening)
+        for token in _TOKEN.finditer(reopening + piece):
+            mark, at = token[0], token.start() - shift
+            if mark[0] == '"':
+                reopening = "" if token[1] is None else f'"{token[1]}'
+                continue
+            before, depth = depth, depth + (mark in "[{") - (mark in "]}")
+            if depth < 0 or (before < floor and mark != "["):
+                raise InputError(f"{text.name}:{line}: not valid JSON: {quote(mark)} is out of place.")
+            closes_row = before > depth == floor
+            if closes_row or min(before, depth) < floor or (mark == "," and depth == floor):
+                if span := _extended(span, piece[start : at + closes_row], line):
+                    yield span
+                span, start = None, at + 1
+        span = _extended(span, piece[start:], line)
+        line += piece[-1] == "\n"
+    if depth or reopening:
+        place = f"{text.name}:{span.line if span else line}"
+        raise InputError(f"{place}: not valid JSON: a bracket or quote is never closed. Is the file cut short?")
+    if span:
+        yield span
 
 
 def _extended(span: Span | None, part: str, line: int) -> Span | None:

@@ -98,12 +98,21 @@ class RowSplitter:
             return
         if cells is not None and ("\n" not in content or not self._ran_together(content)):
             yield GridRow(span.line, cells, size=span.size)
+        elif cells is not None and self._width == 2 and self._delimiter != "\t":
+            # A numbered list inside a cell looks the same, and CSV says that it is one.
+            cause = "the next lines look like rows, but are inside this row's quotes and are read as its text"
+            self._warn(f"{self._name}:{span.line}: {cause}. If they are rows: {_REMEDY}")
+            yield GridRow(span.line, cells, size=span.size)
         elif "\n" in content and (cells is not None or self._are_rows(content.split("\n"))):
             yield from self._line_by_line(span, content, paired=cells is not None)
         elif self._delimiter == "\t" and "\n" not in content:  # Many programs write TSV with no quoting at all.
             yield GridRow(span.line, content.split("\t"), size=span.size)
         else:
             yield self._broken(span, closed, content)
+
+    def _warn(self, message: str) -> None:
+        if self._name:
+            logger.warning("%s", message)
 
     def _cells(self, content: str) -> list[str] | None:
         """None where the quotes make no sense."""
@@ -140,7 +149,7 @@ class RowSplitter:
             return False
         ids = [cells[0] for cells in lines]
         are_ids = all(map(CODE.fullmatch, ids))
-        if self._width == 2 and not self._are_pairs(lines, are_ids):
+        if self._width == 2 and not (are_ids or self._are_labelled_alike(lines)):
             return False
         if self._delimiter == "\t":
             return are_ids or not (CODE.fullmatch(ids[0]) or '""' in content)
@@ -148,13 +157,10 @@ class RowSplitter:
         are_similar = len({_DIGITS.sub("0", each) for each in ids}) == 1 or len(set(map(len, ids))) == 1
         return are_ids and are_similar and '""' not in content
 
-    def _are_pairs(self, lines: Sequence[Sequence[str]], are_ids: bool) -> bool:
-        """A short list inside a cell has two columns too. Rows have ids in order, or else each its label."""
-        if are_ids and self._delimiter != "\t":
-            keys = [(len(first), first) for first, _ in lines]
-            return keys[0][0] > 3 or keys in (sorted(keys), sorted(keys, reverse=True))
+    def _are_labelled_alike(self, lines: Sequence[Sequence[str]]) -> bool:
+        """A short list inside a cell has two columns too. Of rows, most have a label or else none does."""
         labelled = [any(not cell or fold_name(cell[:200]) in self.options for cell in cells) for cells in lines]
-        return are_ids or not any(labelled) or 2 * sum(labelled) > len(lines)
+        return not any(labelled) or 2 * sum(labelled) > len(lines)
 
     def _are_rows(self, lines: Sequence[str]) -> bool:
         """Whether most of the lines after the first are rows in their own right."""
@@ -165,8 +171,7 @@ class RowSplitter:
         *lines, last = content.split("\n")
         if paired:
             cause = f"lines {span.line} to {span.line + len(lines)} are read as rows, though quotes seem to join them"
-            if self._name:
-                logger.warning("%s: %s.", self._name, cause)
+            self._warn(f"{self._name}: {cause}.")
             lines.append(last)
         else:  # It may begin a cell of several lines.
             ends = [at for at, piece in enumerate(span.parts[:-1]) if piece[-1] == "\n"]

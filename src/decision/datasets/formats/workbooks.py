@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from itertools import chain
 from typing import IO, Any
 
 import openpyxl
@@ -14,6 +15,7 @@ from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils import range_boundaries
 from openpyxl.worksheet._reader import WorkSheetParser
 
+from decision.datasets.answer_columns import is_own_output
 from decision.datasets.formats.grid import read_grid
 from decision.datasets.formats.header import GridRow, likeliest_header, take_top
 from decision.datasets.names import Expected
@@ -52,9 +54,10 @@ def open_workbook(stream: IO[bytes], name: str, expected: Expected, options: Dat
             rows = _rows(chosen, name)
             if uncalculated:
                 rows = _with_formulas(chosen, load(results=False)[chosen.title], name)
-        yield replace(
-            read_grid(name, "xlsx", _unmerged(rows, merged), expected, options.header_row), sheet=chosen.title
-        )
+        header_row = options.header_row
+        if header_row not in (None, 1) and (first := next(rows, None)):
+            rows, header_row = chain([first], rows), first.line if is_own_output(name, first.words) else header_row
+        yield replace(read_grid(name, "xlsx", _unmerged(rows, merged), expected, header_row), sheet=chosen.title)
 
 
 @contextmanager

@@ -1,0 +1,41 @@
+"""Where a row keeps the label of one question. Each is read by itself, so that a bad one need fail no other."""
+
+from collections.abc import Mapping
+
+from decision.datasets import shapes
+from decision.datasets.cases import Gold
+from decision.datasets.columns import Layout
+from decision.datasets.labels import Labels
+from decision.datasets.rows import Record
+from decision.datasets.shapes import LABEL_KEYS, Fields
+
+
+def label_objects(row: Fields, layout: Layout | None) -> Fields:
+    """The cells of a table's row that hold labels by question name, as those of a request do."""
+    return {
+        key: row[key] for key in LABEL_KEYS if isinstance(row.get(key), dict) and not (layout and key in layout.used)
+    }
+
+
+def table_label(labels: Labels, record: Record, column: str | None, objects: Fields) -> Gold | None:
+    """From its ``column``, or where that is blank from the row's ``label_objects``."""
+    if column is not None and (cell := record.fields.get(column)) is not None:
+        shown = record.shown.get(column) if record.shown else None
+        if gold := labels.in_cell(_unguarded(labels, cell), shown):
+            return gold
+    return shapes.named_label(labels, objects) if objects else None
+
+
+def request_label(labels: Labels, row: Fields, column: str | None, inside: Mapping[str, object]) -> Gold | None:
+    """From a ``column`` that the user named, or else from where the row's shape has it."""
+    return (written_label(labels, row.get(column)) if column else None) or shapes.own_label(labels, row, inside)
+
+
+def written_label(labels: Labels, cell: object) -> Gold | None:
+    return labels.gold(_unguarded(labels, cell))
+
+
+def _unguarded(labels: Labels, cell: object) -> object:
+    """Our CSV puts an apostrophe before an option such as "-ve"."""
+    is_guarded = isinstance(cell, str) and cell[:1] == "'" and not labels.knows(cell) and labels.knows(cell[1:])
+    return str(cell)[1:] if is_guarded else cell
