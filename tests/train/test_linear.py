@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 
 from decision.core.scores import log_softmax
 from decision.scorers.heads import standardised
-from decision.train.linear import choose_layer, choose_strength, fit_head, out_of_fold
+from decision.train import kernel
+from decision.train.linear import Sentences, choose_layer, choose_strength, fit_head, out_of_fold, predicted
 
 WIDTH = 48
+NO_TEXTS = Sentences(np.empty((0, WIDTH), np.float32), np.empty(0, np.intp))
 
 
 def clouds(count, options, seed=0, apart=1.0):
@@ -27,6 +30,30 @@ def test_a_head_gives_scikit_learns_probabilities(options):
     features = standardised(states, head.centre, head.spread)
     expected = LogisticRegression(C=30, max_iter=300).fit(features, labels).predict_proba(features)
     np.testing.assert_allclose(np.exp(log_softmax(head.answer(states)[0])), expected, atol=1e-4)
+
+
+def test_the_kernel_is_scikit_learns_kernel_ridge():
+    states, labels, draw = clouds(100, 5, apart=0.3)
+    head = fit_head(states[:80], labels[:80], 5, draw[:80], 1, 30, sentences=NO_TEXTS)
+    features = standardised(states, head.centre, head.spread)
+    ridge = KernelRidge(alpha=0.1, kernel="rbf", gamma=1).fit(features[:80], np.eye(5)[labels[:80]] - 0.2)
+    np.testing.assert_allclose(
+        head.kernel.logits(features), 0.7 * (2 + 3 * np.log(5)) * ridge.predict(features), atol=1e-3
+    )
+    logits = head.answer(states)[0]
+    np.testing.assert_allclose(logits, predicted(states[:80], labels[:80], 5, 30, NO_TEXTS, states), atol=1e-5)
+    np.testing.assert_array_equal(logits, np.concatenate([head.answer(row[None])[0] for row in states]))
+
+
+@pytest.mark.parametrize("most_anchors", [12_000, 500])
+def test_a_head_on_sentences_learns_options_of_many_topics_that_no_plane_divides(monkeypatch, most_anchors):
+    monkeypatch.setattr(kernel, "_MOST_ANCHORS", most_anchors)
+    states, topics, draw = clouds(1500, 150, apart=3)
+    taught, labels = (states[:900], topics[:900] % 2, 2, draw[:900], 1, 30), topics[900:] % 2
+    flat, curved = fit_head(*taught), fit_head(*taught, sentences=NO_TEXTS)
+    assert len(curved.kernel.anchors) == min(900, most_anchors)
+    assert np.mean(flat.answer(states[900:])[0].argmax(axis=1) == labels) < 0.8
+    assert np.mean(curved.answer(states[900:])[0].argmax(axis=1) == labels) > 0.95
 
 
 def test_an_option_without_rows_is_never_the_answer():
@@ -57,9 +84,10 @@ def test_about_one_new_row_in_twenty_is_unfamiliar_and_another_topic_nearly_alwa
     assert head.answer(states[~known])[1].mean() > 0.9
 
 
-def test_identical_states_and_a_label_with_one_row_fit_without_nan():
+@pytest.mark.parametrize("sentences", [None, NO_TEXTS])
+def test_identical_states_and_a_label_with_one_row_fit_without_nan(sentences):
     labels = np.array([0] * 11 + [1])
     states, draw = np.ones((12, WIDTH), np.float32), np.arange(12) / 12
-    strength, logits = choose_strength(states, labels, 2, draw)
+    strength, logits = choose_strength(states, labels, 2, draw, sentences=sentences)
     assert np.isfinite(logits).all()
-    assert np.isfinite(fit_head(states, labels, 2, draw, 1, strength).answer(2 * states)[0]).all()
+    assert np.isfinite(fit_head(states, labels, 2, draw, 1, strength, sentences=sentences).answer(2 * states)[0]).all()

@@ -16,7 +16,7 @@ from decision.loading.checkpoints.encoders import EncoderModel
 from decision.scorers.adapted import AdaptedScorer
 from decision.scorers.classifier import label_columns
 from decision.scorers.embeddings import EmbeddingScorer
-from decision.scorers.heads import NEIGHBOURS, Head, Heads
+from decision.scorers.heads import NEIGHBOURS, SHARPNESS, Head, Heads
 from decision.support.errors import InputError
 
 
@@ -77,4 +77,8 @@ def _head(graph: Graph, texts: Value, head: Head) -> tuple[Value, Value]:
     similarities = graph.product(graph.rows(damped), head.examples)
     nearest, _ = graph.ops(2, "TopK", similarities, [min(NEIGHBOURS, len(head.examples))])
     distances = op("Sub", 1.0, op("ReduceMean", nearest, [1], keepdims=0))
-    return op("Gemm", features, head.weight, head.bias, transB=1), op("Greater", distances, float(head.max_distance))
+    logits = op("Gemm", features, head.weight, head.bias, transB=1)
+    if head.kernel:  # The constant factor of each closeness lies in the votes.
+        closeness = op("Exp", graph.product(graph.rows(features), SHARPNESS * head.kernel.anchors))
+        logits = op("Gemm", closeness, head.kernel.votes * np.float32(np.exp(-SHARPNESS)), logits)
+    return logits, op("Greater", distances, float(head.max_distance))

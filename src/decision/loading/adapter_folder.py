@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -17,7 +17,7 @@ from decision.core.provenance import Provenance
 from decision.core.questions import Question, Score
 from decision.core.state_recipe import StateRecipe
 from decision.core.wire_questions import parse_question
-from decision.scorers.heads import Head, Heads
+from decision.scorers.heads import Head, Heads, Kernel
 from decision.support.errors import InputError, quote
 from decision.support.paths import user_path
 from decision.support.storage import read_object, read_stored, replacing, sha256_of
@@ -32,6 +32,7 @@ PEFT_WEIGHTS = "adapter_model.safetensors"
 
 _OLDER_PEFT_WEIGHTS = "adapter_model.bin"
 _TENSORS = ("centre", "spread", "weight", "bias", "damping", "examples")
+_KERNEL_TENSORS = ("anchors", "votes")
 _REMEDY = "Copy the whole folder again, or train again."
 
 
@@ -161,7 +162,10 @@ def read_heads(adapter: Adapter) -> Heads:
         tensors = load(adapter.weights.read_bytes())
         for fingerprint, entry in adapter.training.heads.items():
             parts = [tensors[f"{fingerprint}.{part}"].astype(np.float32) for part in _TENSORS]
-            heads[fingerprint] = entry.name, Head(entry.layer, entry.max_distance, *parts)
+            head = Head(entry.layer, entry.max_distance, *parts)
+            if f"{fingerprint}.anchors" in tensors:
+                head = replace(head, kernel=Kernel(*(tensors[f"{fingerprint}.{part}"] for part in _KERNEL_TENSORS)))
+            heads[fingerprint] = entry.name, head
     except (KeyError, SafetensorError):
         raise InputError(f"{adapter.weights} lacks a head that {TRAINING_FILE} lists. {_REMEDY}") from None
     return heads
@@ -182,9 +186,11 @@ def write_heads(
         for name, question, head in heads
     }
     tensors = {
-        f"{question.fingerprint}.{part}": np.ascontiguousarray(getattr(head, part))
+        f"{question.fingerprint}.{part}": np.ascontiguousarray(getattr(owner, part))
         for _, question, head in heads
-        for part in _TENSORS
+        for owner, parts in ((head, _TENSORS), (head.kernel, _KERNEL_TENSORS))
+        if owner
+        for part in parts
     }
     _write(folder, {HEADS_FILE: save(tensors)}, description, rows, method=method, heads=entries)
 

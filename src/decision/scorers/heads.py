@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, TypeAlias
+from functools import cached_property
+from typing import ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,10 @@ from decision.scorers.option_texts import state_text
 from decision.support.errors import DecisionError, InputError, ModelError
 
 Vectors: TypeAlias = NDArray[np.float32]
+Float = TypeVar("Float", np.float32, np.float64)
 
+SHARPNESS = 2.0  # Of the kernel, and part of the stored format.
+_KERNEL_ROWS = 256  # Whose closeness to every anchor is in memory at once.
 NEIGHBOURS = 3  # Part of the stored format, as are the next three functions: max_distance depends on them.
 
 
@@ -42,6 +46,31 @@ def distances(points: Vectors, examples: Vectors) -> Vectors:
     return result
 
 
+def closeness(points: NDArray[Float], anchors: NDArray[Float]) -> NDArray[Float]:
+    """[points, anchors], both of length 1: a Gaussian kernel."""
+    result = (SHARPNESS * points) @ anchors.T
+    result -= SHARPNESS
+    return np.exp(result, out=result)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """The curved part of a head: each training row adds to the logits, the more the closer the state lies to it."""
+
+    anchors: Vectors  # [rows, width]: training rows, standardised
+    votes: Vectors  # [rows, options]
+
+    def logits(self, features: Vectors) -> Vectors:
+        """In float64, so that in float32 no row's logits depend on its batch."""
+        anchors, votes = self._in_float64
+        parts = np.array_split(features.astype(np.float64), 1 + len(features) // _KERNEL_ROWS)
+        return np.concatenate([closeness(part, anchors) @ votes for part in parts], dtype=np.float32)
+
+    @cached_property
+    def _in_float64(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return self.anchors.astype(np.float64), self.votes.astype(np.float64)
+
+
 @dataclass(frozen=True, eq=False)
 class Head:
     layer: int
@@ -52,13 +81,15 @@ class Head:
     bias: Vectors  # [options]
     damping: Vectors  # [directions, width]
     examples: Vectors  # [rows, width]: training rows, standardised and damped
+    kernel: Kernel | None = None  # Only on sentence embeddings.
 
     def answer(self, states: Vectors) -> tuple[Vectors, NDArray[np.bool_]]:
         """From [rows, width] at this head's layer: the logits [rows, options], and which rows are unfamiliar."""
         features = standardised(states, self.centre, self.spread)
         far = distances(damped(features, self.damping), self.examples) > self.max_distance
         # Not a matrix product, whose rounding would make a row's logits depend on its batch.
-        return np.einsum("rw,ow->ro", features, self.weight) + self.bias, far
+        logits = np.einsum("rw,ow->ro", features, self.weight) + self.bias
+        return logits + self.kernel.logits(features) if self.kernel else logits, far
 
 
 Heads: TypeAlias = Mapping[str, tuple[str, Head]]  # By fingerprint, each with its question's name in training.

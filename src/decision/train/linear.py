@@ -12,7 +12,8 @@ from sklearn.linear_model import LogisticRegression
 
 from decision.core.scores import Floats, Indices, log_softmax
 from decision.runs.blocks import Mask
-from decision.scorers.heads import Head, Vectors, damped, distances, standardised
+from decision.scorers.heads import Head, Kernel, Vectors, damped, distances, standardised
+from decision.train.kernel import fit_kernel
 
 FOLDS = 5
 FAMILIAR_SHARE = 0.95  # Of rows like the training rows.
@@ -22,6 +23,7 @@ _INVERSE_STRENGTHS = (3.0, 30.0, 300.0, 3000.0)  # For rows of unit length.
 _SCREENING_STRENGTH = 300.0
 _SHRINKAGE = 0.5  # Of the mean variance. Directions with much more than this are damped.
 _SENTENCE_SHRINKAGE = 4.0  # The same, for the milder damping under which a head on sentence embeddings is fitted.
+_KERNEL_SHARE = 0.7  # Of the logits of a head on sentence embeddings. The rest are linear.
 _MOST_DIRECTIONS = 256
 _MOST_EXAMPLES = 4096
 
@@ -68,8 +70,10 @@ def predicted(
     states: Vectors, labels: Indices, options: int, inverse_strength: float, sentences: Sentences | None, asked: Vectors
 ) -> Vectors:
     """[asked, options]: the logits of a head that is fitted on ``states``."""
-    centre, spread, weight, bias = _linear(states, labels, options, inverse_strength, sentences)
-    return standardised(asked, centre, spread) @ weight.T + bias
+    centre, spread, weight, bias, kernel = _fitted(states, labels, options, inverse_strength, sentences)
+    features = standardised(asked, centre, spread)
+    logits = features @ weight.T + bias
+    return logits + kernel.logits(features) if kernel else logits
 
 
 def choose_layer(by_layer: Mapping[int, Vectors], labels: Indices, options: int, draw: Floats) -> int:
@@ -109,31 +113,33 @@ def fit_head(
     new: Mask | None = None,
 ) -> Head:
     """For a fine-tuned encoder, ``new`` marks the rows that it never saw. Only they lie as far as traffic will."""
-    centre, spread, weight, bias = _linear(states, labels, options, inverse_strength, sentences)
+    centre, spread, weight, bias, kernel = _fitted(states, labels, options, inverse_strength, sentences)
     features = standardised(states, centre, spread)
     sample = np.argsort(draw if new is None else np.where(new, -1, draw), kind="stable")[:_MOST_EXAMPLES]
     sample_draw = draw[sample] if len(sample) == len(draw) else draw[sample] / np.nextafter(draw[sample].max(), 2)
     splits = folds(sample_draw) if new is None else [(~new[sample], new[sample])]
     max_distance = _familiar_distance(states[sample], labels[sample], splits)
     damping = _damping(features[sample], labels[sample])
-    return Head(layer, max_distance, centre, spread, weight, bias, damping, damped(features[sample], damping))
+    return Head(layer, max_distance, centre, spread, weight, bias, damping, damped(features[sample], damping), kernel)
 
 
-def _linear(
+def _fitted(
     states: Vectors, labels: Indices, options: int, inverse_strength: float, sentences: Sentences | None
-) -> tuple[Vectors, Vectors, Vectors, Vectors]:
-    """A head's centre, spread, weight and bias."""
+) -> tuple[Vectors, Vectors, Vectors, Vectors, Kernel | None]:
+    """A head's centre, spread, weight, bias and kernel."""
     if sentences is None:
         scale = _scale(states)
-        return *scale, *_regression(standardised(states, *scale), labels, options, inverse_strength)
+        return *scale, *_regression(standardised(states, *scale), labels, options, inverse_strength), None
     states, labels = np.concatenate([states, sentences.states]), np.concatenate([labels, sentences.labels])
     features = standardised(states, *(scale := _scale(states)))
+    kernel = fit_kernel(features, labels, options, inverse_strength, _KERNEL_SHARE)
     # Damping makes it costly to lean on how one option's rows differ. It is linear, so the weight takes it in.
     damping = _damping(features, labels, _SENTENCE_SHRINKAGE)
     features = features - features @ damping.T @ damping
     length = np.maximum(np.linalg.norm(features, axis=1).mean(), np.float32(1e-6))
     weight, bias = _regression(features / length, labels, options, inverse_strength)
-    return *scale, (weight - weight @ damping.T @ damping) / length, bias
+    share = np.float32(1 - _KERNEL_SHARE)
+    return *scale, share * (weight - weight @ damping.T @ damping) / length, share * bias, kernel
 
 
 def _scale(states: Vectors) -> tuple[Vectors, Vectors]:
