@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -161,11 +161,11 @@ def read_heads(adapter: Adapter) -> Heads:
     try:
         tensors = load(adapter.weights.read_bytes())
         for fingerprint, entry in adapter.training.heads.items():
-            parts = [tensors[f"{fingerprint}.{part}"].astype(np.float32) for part in _TENSORS]
-            head = Head(entry.layer, entry.max_distance, *parts)
+            parts = {part: tensors[f"{fingerprint}.{part}"].astype(np.float32) for part in _TENSORS}
+            kernel = None
             if f"{fingerprint}.anchors" in tensors:
-                head = replace(head, kernel=Kernel(*(tensors[f"{fingerprint}.{part}"] for part in _KERNEL_TENSORS)))
-            heads[fingerprint] = entry.name, head
+                kernel = Kernel(*(tensors[f"{fingerprint}.{part}"] for part in _KERNEL_TENSORS))
+            heads[fingerprint] = entry.name, Head(entry.layer, entry.max_distance, **parts, kernel=kernel)
     except (KeyError, SafetensorError):
         raise InputError(f"{adapter.weights} lacks a head that {TRAINING_FILE} lists. {_REMEDY}") from None
     return heads

@@ -13,7 +13,7 @@ _RIDGE = 3.0  # At an inverse strength of 1.
 def fit_kernel(features: Vectors, labels: Indices, options: int, inverse_strength: float, share: float) -> Kernel:
     """``features`` have length 1. The kernel gives ``share`` of the logits that it would give alone."""
     if len(features) > _MOST_ANCHORS:  # Evenly from each option's rows, whatever their order.
-        chosen = np.lexsort([features[:, 0], labels])[np.linspace(0, len(labels) - 1, _MOST_ANCHORS, dtype=np.intp)]
+        chosen = np.lexsort((features[:, 0], labels))[np.linspace(0, len(labels) - 1, _MOST_ANCHORS, dtype=np.intp)]
         features, labels = features[chosen], labels[chosen]
     system = closeness(features, features.copy())  # With one array twice, NumPy takes a slower way.
     system[np.diag_indices_from(system)] += _RIDGE / inverse_strength
