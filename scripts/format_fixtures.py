@@ -24,7 +24,8 @@ QUESTIONS = {
 }
 COMMANDS = [
     f"eval {DATA} --model model --out run",
-    "calibrate run --max-error 0.9",
+    "calibrate run --max-error 0.9 --tolerance 1 --coverage 0.8 "
+    "--min-precision refund=yes:0.1 --min-recall team=sales:0.5",
     f"train {DATA} --model model --out heads --holdout 0.25",
     "calibrate heads/holdout --max-error 0.9 --out heads",
     f"train {DATA} --model model --out lora --method lora --steps 8 --learning-rate 0.01",

@@ -31,6 +31,8 @@ def trained(tmp_path_factory):
         api.calibrate("router/holdout", max_error=[0.05, 0.2])
         api.export("router", out="float32")
         api.export("router", out="int8", int8=True)
+        promises = {"min_precision": "team=billing:0.8", "min_recall": "team=sales:0.8", "coverage": 0.9}
+        api.calibrate("router/holdout", max_error=0.05, out="promised.json", **promises)
     return place
 
 
@@ -75,8 +77,26 @@ def test_a_moved_folder_needs_no_base_no_flag_and_no_torch(trained, tmp_path):
     assert not imported & {"torch", "transformers", "onnx", "sklearn", "scipy", "huggingface_hub"}
 
 
-@pytest.mark.parametrize("name", ["float32", "int8"])
+def export_with_tight_promises(trained):
+    """Their thresholds lie amid the answers, so that each holds some back."""
+    calibration = stored(trained / "promised.json") | {"temperatures": {}, "questions": {}}  # Far from 0 and 1.
+    calibration["thresholds"][0]["min_probability"] = 0.1
+    (trained / "tight.json").write_text(json.dumps(calibration))
+    p = table(answers(trained / "router", FAMILIAR, calibration=trained / "tight.json"))
+    options = list(answers(trained / "router")[0].probabilities)
+    for each in calibration["option_thresholds"]:
+        at = options.index(each["option"])
+        among = np.sort(p[(p.argmax(axis=1) == at) == ("min_precision" in each), at])
+        each["min_probability"] = among[-2:].mean()
+    (trained / "tight.json").write_text(json.dumps(calibration))
+    api.export(trained / "router", out=trained / "tight", calibration=trained / "tight.json")
+    assert {None, "suspected", "uncertain"} <= {each.reason for each in answers(trained / "tight", max_error=0.05)}
+
+
+@pytest.mark.parametrize("name", ["float32", "int8", "tight"])
 def test_the_program_in_the_docs_gives_the_same_answers(trained, name, monkeypatch, capsys):
+    if name == "tight":
+        export_with_tight_promises(trained)
     (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(encoding="utf-8"), re.S)
     assert set(re.findall(r"^(?:from|import) (\w+)", program, re.M)) - sys.stdlib_module_names == {
         "numpy",
@@ -92,6 +112,19 @@ def test_the_program_in_the_docs_gives_the_same_answers(trained, name, monkeypat
             "probability": pytest.approx(expected.probability, abs=1e-4),
             "automate": expected.automate,
         }
+
+
+def test_int8_certifies_the_promises_again(trained, tmp_path):
+    earlier = stored(trained / "promised.json")
+    for each in (*earlier["option_thresholds"], *earlier["answer_sets"]):
+        each["min_probability"] = 0.123
+    (tmp_path / "earlier.json").write_text(json.dumps(earlier))
+    api.export(trained / "router", out=tmp_path / "out", int8=True, calibration=tmp_path / "earlier.json")
+    own = stored(tmp_path / "out/calibration.json")
+    for key in ("option_thresholds", "answer_sets"):
+        for new, old in zip(own[key], earlier[key], strict=True):
+            assert new.pop("min_probability") not in (None, old.pop("min_probability"))
+            assert new == old
 
 
 def test_int8_gets_the_certificate_of_its_own_answers_and_refuses_that_of_float32(trained, tmp_path, monkeypatch):

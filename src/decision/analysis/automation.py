@@ -8,8 +8,8 @@ import numpy as np
 
 from decision.analysis.outcomes import Outcomes, joined
 from decision.core.automation import Automation, objections
-from decision.core.calibration import Threshold, certificates
-from decision.core.scores import Floats
+from decision.core.calibration import Threshold
+from decision.core.scores import Floats, log_probabilities
 from decision.core.state_recipe import OTHER_STATE
 from decision.loading.calibrations import CalibrationFile
 from decision.runs.blocks import Mask
@@ -39,7 +39,7 @@ def with_calibration_file(run: Run, path: Path) -> Run:
             by_question={block.question.fingerprint: in_force.of(block.question) for block in run.blocks},
             by_size=calibration.by_size,
         ),
-        "thresholds": calibration.thresholds,
+        **calibration.guarantees(),
         "calibration_overlap": calibration.overlap(case.state_hash for case in run.cases),
     }
     made, wanted = run.info.data.state_recipe, calibration.state_recipe
@@ -51,20 +51,41 @@ def with_calibration_file(run: Run, path: Path) -> Run:
 
 def eligible(run: Run) -> Mask:
     """[decisions]: those that a high enough probability could automate."""
-    return _unopposed(run, 1.0, np.zeros(run.size))
+    return _unopposed(run, 1.0, np.zeros(run.size), np.zeros(run.size, np.bool_))
 
 
 def automated(run: Run, outcomes: Outcomes, thresholds: Sequence[Threshold], max_error: float) -> Mask:
-    """[decisions]: those automated at this error level. ``outcomes`` are the whole run's."""
-    automation = Automation(certificates(thresholds, max_error))
-    by_block = np.array([automation.threshold(block.question) for block in run.blocks])
-    return _unopposed(run, outcomes.probability, by_block[outcomes.block])
+    """[decisions]: those automated at this error level and under the run's option thresholds."""
+    return automated_by(run.info.model_copy(update={"thresholds": thresholds}).automation(max_error), run, outcomes)
 
 
-def _unopposed(run: Run, probability: Floats | float, threshold: Floats) -> Mask:
+def automated_by(automation: Automation, run: Run, outcomes: Outcomes, log_p: Sequence[Floats] | None = None) -> Mask:
+    """[decisions]. ``outcomes`` are the whole run's, and ``log_p`` what they came from, if not the run's own."""
+    threshold = np.array([automation.threshold(block.question) for block in run.blocks])[outcomes.block]
+    suspected = np.zeros(run.size, np.bool_)
+    for at, block in enumerate(run.blocks):
+        if (question := block.question).fingerprint in automation.by_option:
+            rows = outcomes.block == at
+            by_answer = np.array([automation.threshold(question, option) for option in question.option_ids])
+            own = log_probabilities(block.scores, run.temperatures.of(question)) if log_p is None else log_p[at]
+            threshold[rows], suspected[rows] = (
+                by_answer[outcomes.answer[rows]],
+                automation.suspected(question, np.exp(own)),
+            )
+    return _unopposed(run, outcomes.probability, threshold, suspected)
+
+
+def wrong_beyond(outcomes: Outcomes, tolerance: int) -> Mask:
+    """[decisions]: those that an error level counts as wrong. A score may be off by ``tolerance`` levels."""
+    is_near = outcomes.judged & ~np.isnan(outcomes.level) & (np.abs(outcomes.answer - outcomes.gold) <= tolerance)
+    result: Mask = ~(outcomes.correct | is_near)
+    return result
+
+
+def _unopposed(run: Run, probability: Floats | float, threshold: Floats, suspected: Mask) -> Mask:
     blank = np.array([case.blank for case in run.cases], np.bool_)[joined([b.case for b in run.blocks], np.intp)]
     unfamiliar = joined([block.unfamiliar for block in run.blocks], np.bool_)
     failed = joined([block.failed for block in run.blocks], np.bool_)
-    found = objections(probability, threshold, blank=blank, unfamiliar=unfamiliar)
+    found = objections(probability, threshold, blank=blank, unfamiliar=unfamiliar, suspected=suspected)
     result: Mask = ~np.logical_or.reduce([failed, *found.values()])
     return result

@@ -1,10 +1,13 @@
 """What each recurring question was answered with, against its labels and against guessing."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
+from decision.analysis.intervals import Interval, share_interval
 from decision.analysis.outcomes import Outcomes
 from decision.core.scores import Indices
 from decision.runs.run import Run
@@ -91,6 +94,33 @@ def option_counts(outcomes: Outcomes, options: tuple[str, ...]) -> tuple[OptionC
         )
         for option, labelled, chosen, judged, right in zip(options, *columns, strict=True)
     )
+
+
+def macro_f1(by_question: Iterable[Sequence[OptionCounts]]) -> float | None:
+    f1 = [each.f1 for counts in by_question for each in counts if each.f1 is not None]
+    return fmean(f1) if f1 else None
+
+
+def macro_f1_interval(by_question: Sequence[Outcomes], level: float) -> Interval:
+    """From each question's labelled decisions. Unlike a bootstrap's, it stays wide for a rare option with no errors.
+
+    An option's F1 rises with the share of right ones among the decisions that have it as label or answer, so that
+    share's interval gives its own. Their widths add as squares, which count twice since an error touches two options.
+    Questions may err on the same cases, so theirs simply add.
+    """
+    values, below, above = [], 0.0, 0.0
+    for rows in by_question:
+        correct, shares = rows.correct, []
+        for option in np.union1d(rows.gold, rows.answer[~rows.failed]):
+            touched = (rows.gold == option) | (rows.answer == option)
+            interval = share_interval(correct[touched], rows.group[touched], level)
+            assert interval
+            shares.append([correct[touched].mean(), *interval])
+        f1, low, high = (2 * np.array(shares) / (1 + np.array(shares))).T
+        values += f1.tolist()
+        below += float(np.sqrt(2 * ((f1 - low) ** 2).sum()))
+        above += float(np.sqrt(2 * ((high - f1) ** 2).sum()))
+    return Interval(max(0.0, (sum(values) - below) / len(values)), min(1.0, (sum(values) + above) / len(values)))
 
 
 def confusions(outcomes: Outcomes, options: tuple[str, ...]) -> tuple[Confusion, ...]:

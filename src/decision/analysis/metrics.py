@@ -26,6 +26,8 @@ class Metrics:
     brier: float | None
     ece: float | None
     score_mae: float | None  # Between a score's expected level and its label.
+    score_within_one: float | None  # The share of scores whose most probable level is at most one from the label.
+    score_kappa: float | None  # Cohen's, with quadratic weights. 1 is perfect, and 0 is chance.
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class RiskPoint:
 def metrics_of(outcomes: Outcomes) -> Metrics:
     labelled, judged, correct = outcomes.labelled, outcomes.judged, outcomes.correct
     n, right = int(labelled.sum()), int(correct.sum())
+    scores = outcomes.take(judged & ~np.isnan(outcomes.level))
     return Metrics(
         n=n,
         correct=right,
@@ -64,7 +67,27 @@ def metrics_of(outcomes: Outcomes) -> Metrics:
         brier=known_mean(outcomes.brier),
         ece=ece(outcomes.probability[judged], correct[judged]),
         score_mae=known_mean(np.abs(outcomes.level - outcomes.gold)[judged]),
+        score_within_one=float(within_one(scores).mean()) if len(scores) else None,
+        score_kappa=weighted_kappa(scores),
     )
+
+
+def within_one(scores: Outcomes) -> Mask:
+    near: Mask = np.abs(scores.answer - scores.gold) <= 1
+    return near
+
+
+def weighted_kappa(scores: Outcomes) -> float | None:
+    """Chance is worked out for each question by itself, so one that is asked once is left out."""
+    _, question, rows = np.unique(scores.block, return_inverse=True, return_counts=True)
+    answer, gold = scores.answer, scores.gold
+    # The squared distances, had each question's answers been dealt to its labels at random.
+    by_chance = (
+        np.bincount(question, answer**2 + gold**2)
+        - 2 * np.bincount(question, answer) * np.bincount(question, gold) / rows
+    )
+    expected, observed = by_chance[rows > 1].sum(), np.bincount(question, (answer - gold) ** 2)[rows > 1].sum()
+    return float(1 - observed / expected) if expected > 1e-9 else None
 
 
 def known_mean(values: Floats) -> float | None:

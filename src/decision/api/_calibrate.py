@@ -7,8 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from decision.analysis.option_targets import parse_targets
 from decision.api.result import Result
 from decision.calibrate import fitting, startlux
+from decision.calibrate.promises import Promises, check_promises
 from decision.core.calibration import write_calibration
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
@@ -23,7 +25,7 @@ from decision.reports.calibration import calibration_document, calibration_json,
 from decision.reports.render.files import write_document
 from decision.runs.folder import is_run, read_info, read_run
 from decision.runs.run import Run
-from decision.support.errors import InputError
+from decision.support.errors import InputError, located
 from decision.support.paths import Place, output_path, user_path
 from decision.support.progress import Progress, silent
 from decision.train.settings import HOLDOUT_FOLDER
@@ -36,6 +38,10 @@ def calibrate(
     *,
     out: Place | None = None,
     max_error: float | Sequence[float] | None = None,
+    min_precision: str | Sequence[str] | None = None,
+    min_recall: str | Sequence[str] | None = None,
+    coverage: float | Sequence[float] | None = None,
+    tolerance: int = 0,
     soft_labels: bool = False,
     report: Place | None = None,
     write_config: Place | None = None,
@@ -46,6 +52,12 @@ def calibrate(
     data_options, model = DataOptions.take(options), ModelOptions.of(options)
     levels = [max_error] if isinstance(max_error, float | int) else max_error or fitting.DEFAULT_MAX_ERRORS
     fitting.check_levels(levels)
+    targets = {}
+    for kind, given in {"min_precision": min_precision, "min_recall": min_recall}.items():
+        with located(f"--{kind.replace('_', '-')}"):
+            targets[kind] = parse_targets(() if given is None else given)
+    asked = targets, [coverage] if isinstance(coverage, float | int) else coverage or (), tolerance
+    check_promises(*asked)
     adapter = adapter_around(Path(source)) or _answering_folder(Path(source), model)
     out = fitting.calibration_place(output_path(out or adapter or Path()))
     report = report_path(out, Path(report) if report else None)
@@ -53,7 +65,7 @@ def calibrate(
     run = _find_run(source, data_options, model, progress)
     if config and run.info.provenance.cascade:
         raise InputError("--write-config takes one model's temperatures, and this run is of a cascade. Leave it out.")
-    result = fitting.calibrate_run(run, levels, soft=soft_labels)
+    result = fitting.calibrate_run(run, levels, soft=soft_labels, promises=Promises.asked_of(run, *asked))
     document = calibration_document(result, run.info)
     write_calibration(out, result.calibration)
     write_document(document, report)

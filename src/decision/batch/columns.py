@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from decision.batch.review import Outcome
-from decision.core.answers import Answer, NoulAnswer, ScoreAnswer
+from decision.core.answers import Answer, NoulAnswer, ScoreAnswer, options_in_set
 from decision.datasets.answer_columns import ERROR, ERROR_COLUMN, KEPT, KEPT_COLUMN, SPARE_PREFIX, Part, level_text
 from decision.datasets.rows import cell_json
 from decision.support.errors import DecisionError, InputError, quote
@@ -94,10 +94,15 @@ def _parts(answer: Answer) -> dict[str, object]:
     # The wire format gives a noul no confidence. This is a two-option choice's.
     confidence = 2 * probability - 1 if isinstance(answer, NoulAnswer) else answer.confidence
     return {
-        "answer": level_text(list(answer.legend.values()), int(option)) if isinstance(answer, ScoreAnswer) else option,
+        "answer": _option_text(answer, option),
         "probability": round(probability, 6),
         "confidence": round(confidence, 6),
         "automate": answer.automate,
         "reason": answer.reason,
+        "answer_set": "; ".join(_option_text(answer, each) for each in options_in_set(answer)) or None,
         "model": answer.model,
     }
+
+
+def _option_text(answer: Answer, option: str) -> str:
+    return level_text(list(answer.legend.values()), int(option)) if isinstance(answer, ScoreAnswer) else option

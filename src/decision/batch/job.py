@@ -39,7 +39,7 @@ def run_batch(
     report: Report = unreported,
 ) -> BatchSummary:
     """The model is loaded once the input and the output have passed their checks."""
-    kind, automate = output_format(out), model.options.max_error is not None
+    kind, automate = output_format(out), model.automates
     named = Source(source, options)
     with ExitStack() as stack:
         journal = output = None
@@ -47,6 +47,7 @@ def run_batch(
             journal, output = stack.enter_context(_claim(Path(out), named, options, overwrite))
         found = Input(named, stack, automate=automate, may_stream=kind == "jsonl")
         parts = ["answer", "probability", "confidence", *["automate", "reason"] * automate]
+        parts += ["answer_set"] * bool(model.guarantees.answer_sets or found.asks_for_sets)
         parts += [*["model"] * (len(model.members) > 1), *["final", "source"] * found.has_labels]
         table = None if kind == "jsonl" else TableWriter(kind, found, parts)
 

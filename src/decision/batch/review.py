@@ -34,7 +34,9 @@ _WRITTEN = {
     "probability": _NUMBER,
     "confidence": _NUMBER,
     "automate": re.compile(f"{_TRUE.pattern}|{_FALSE.pattern}", re.IGNORECASE),
-    "reason": re.compile(f"blank|uncertified|unfamiliar|uncertain|{LABELLED}|{CONFLICT}|{BAD_LABEL}|{EDITED}"),
+    "reason": re.compile(
+        f"blank|uncertified|unfamiliar|suspected|uncertain|{LABELLED}|{CONFLICT}|{BAD_LABEL}|{EDITED}"
+    ),
     "model": re.compile(".+"),
     "source": re.compile(f"{PERSON}|{MODEL}"),
     "error": re.compile(r".+?:\d+: .+", re.DOTALL),
@@ -57,7 +59,7 @@ class Outcome:
 
 
 class Review:
-    """For the rows of one file. ``automate`` is whether an error level was chosen."""
+    """For the rows of one file. ``automate`` is whether answers say if they are automated."""
 
     def __init__(self, reader: CaseReader, labels: RowLabels, *, automate: bool) -> None:
         asked = labels.questions if reader.layout else None
@@ -90,7 +92,10 @@ class Review:
             if answer := _Question(labels, answers.get(name), cells, outcome, keep).settle(label):
                 answers[name] = answer
         for part, text in earlier.items():
-            is_settled = part.question in asked and part.name in ("answer", "final")
+            is_settled = part.question in asked and (
+                part.name in ("answer", "final")
+                or (part.name == "answer_set" and _is_set(asked[part.question][0], text))
+            )
             if text and not is_settled and not (part.name in _WRITTEN and _WRITTEN[part.name].fullmatch(text)):
                 self._keep(outcome, *part, text)
         if isinstance(result, Response):
@@ -191,6 +196,11 @@ class _Question:
     def _option(self, text: str) -> int | None:
         label = read_label(self.labels, text)
         return label.option if isinstance(label, Gold) else None
+
+
+def _is_set(labels: Labels, text: str) -> bool:
+    """Whether it lists options, as an answer set does. One that has a semicolon cannot be told from a note."""
+    return all(map(labels.knows, text.split("; "))) or any("; " in word for word in labels.words)
 
 
 def _is_near(text: str, probability: float) -> bool:

@@ -1,19 +1,18 @@
 """A certificate for each recurring question at each error level. One-off questions are pooled by type."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from decision.analysis.automation import eligible
-from decision.analysis.outcomes import Outcomes
-from decision.calibrate.copies import Occurrences
+from decision.analysis.automation import wrong_beyond
+from decision.analysis.outcomes import Outcomes, run_log_probabilities
 from decision.calibrate.echoes import echo_warnings
 from decision.calibrate.labelled import ONE_OFF, LabelledDecisions
-from decision.calibrate.thresholds import certify, more_labels
+from decision.calibrate.options import OptionEvidence
+from decision.calibrate.samples import Sample
+from decision.core.calibration import OptionThreshold
 from decision.core.scores import Indices
-
-_FEW_COPIES = 0.1  # Of the rows. Fewer say too little of how the errors of further rows would cluster.
 
 
 @dataclass(frozen=True)
@@ -29,41 +28,51 @@ class Certificate:
     error: float | None  # Observed among those.
     more_labels: int | None  # An estimate. None when certified, or when no number of labels would do.
     copies_decide: bool  # Counted once a group, more would have been certified.
+    tolerance: int = 0
+    by_option: dict[str, float | None] = field(default_factory=dict)  # Stricter than the option's own threshold.
 
 
 def certify_questions(
-    rows: LabelledDecisions, outcomes: Outcomes, max_errors: Sequence[float]
+    rows: LabelledDecisions,
+    outcomes: Outcomes,
+    max_errors: Sequence[float],
+    *,
+    tolerance: int = 0,
+    options: Sequence[OptionThreshold] = (),
+    evidence: OptionEvidence | None = None,
 ) -> tuple[Certificate, ...]:
-    """``outcomes`` are the rows' under the fitted temperatures."""
-    could, wrong, found = eligible(rows.run), ~outcomes.correct, []
+    """``outcomes`` and ``evidence`` are the rows' under the fitted temperatures.
+
+    ``options`` are certified already, and an error level is certified on the answers that they leave.
+    """
+    evidence = evidence or OptionEvidence(rows, outcomes, run_log_probabilities(rows.run))
+    left, wrong, found = evidence.left_by(options), wrong_beyond(outcomes, tolerance), []
     for name, pooled, members in _subjects(rows):
         fingerprints = {rows.run.blocks[block].question.fingerprint for block in set(outcomes.block[members].tolist())}
-        candidates = members[could[members]]
-        shuffled = candidates[np.argsort(rows.rank[candidates], kind="stable")]
-        counted = shuffled[np.unique(rows.group[shuffled], return_index=True)[1]]
-        # Copies with different labels are wrong in part, whichever of them stands for the group.
-        state = rows.rank[candidates]
-        wrong_copies, copies = np.bincount(state, wrong[candidates]), np.bincount(state)
-        sample = outcomes.probability[counted], wrong_copies[rows.rank[counted]] / copies[rows.rank[counted]]
-        every = outcomes.probability[shuffled], wrong[shuffled].astype(np.float64), rows.group[shuffled]
+        own = [each for each in options if fingerprints.intersection(each.questions) and not pooled]
         for max_error in max_errors:
-            occurring = Occurrences.of(*every, max_error) if len(counted) < len(candidates) else None
-            least = certify(*sample, max_error, occurring)
-            accepted = candidates[outcomes.probability[candidates] >= (np.inf if least is None else least)]
-            copies_decide = occurring is not None and (certify(*sample, max_error) or 2) < (least or 2)
-            to_come = occurring if copies_decide or len(counted) < (1 - _FEW_COPIES) * len(candidates) else None
+            in_force, candidates = own, left
+            while True:  # Each turn raises some option's threshold, which changes the answers that are left.
+                sample = Sample(rows, members[candidates[members]])
+                walk = sample.walk(outcomes.probability, wrong, max_error, evidence.risk(candidates, members))
+                least = np.inf if walk.min_probability is None else walk.min_probability
+                sure = candidates & (outcomes.probability >= least)
+                if least == np.inf or (narrowed := [evidence.narrowed(o, sure, least) for o in in_force]) == in_force:
+                    break
+                in_force, candidates = narrowed, evidence.left_by(narrowed)
+            accepted = members[sure[members]]
             certificate = Certificate(
                 name=name,
                 pooled=pooled,
                 questions=tuple(sorted(fingerprints)),
                 max_error=max_error,
                 labels=len(members),
-                independent=len(counted),
-                min_probability=least,
+                independent=sample.independent,
                 automated=len(accepted) / len(members),
                 error=float(wrong[accepted].mean()) if len(accepted) else None,
-                more_labels=more_labels(*sample, max_error, to_come) if least is None else None,
-                copies_decide=copies_decide,
+                tolerance=tolerance if rows.type[members[0]] == "score" else 0,
+                by_option={each.option: each.min_probability for each in in_force if each not in own},
+                **walk._asdict(),
             )
             found.append(certificate)
     return tuple(found)

@@ -10,10 +10,14 @@ import numpy as np
 from decision.analysis.metrics import Metrics, NoiseFloor, ReliabilityBin, ece_noise_floor, metrics_of, reliability
 from decision.analysis.outcomes import outcomes_of
 from decision.analysis.profiles import drift_reference
+from decision.analysis.promises import OptionFigures, SetFigures, option_figures, set_figures
 from decision.calibrate.certificates import Certificate, certify_questions, label_warnings
 from decision.calibrate.labelled import LabelledDecisions, labelled_rows
+from decision.calibrate.options import OptionCertificate, OptionEvidence
+from decision.calibrate.promises import Promises
+from decision.calibrate.sets import fit_sets
 from decision.calibrate.temperatures import FOLDS, HIGHEST, LOWEST, SHARED, fit_type, loss_curves
-from decision.core.calibration import Calibration, QuestionTemperature, Threshold
+from decision.core.calibration import Calibration, Guarantees, QuestionTemperature, Threshold
 from decision.core.questions import QuestionType
 from decision.core.scores import Floats, Round, Scores, Temperatures, log_probabilities
 from decision.loading.calibrations import FILE_NAME
@@ -57,6 +61,9 @@ class Calibrated:
     after: Quality  # Each row under temperatures that were fitted and chosen without its fold.
     certificates: tuple[Certificate, ...]
     warnings: tuple[str, ...]  # About the labels.
+    options: tuple[OptionCertificate, ...] = ()
+    option_figures: tuple[OptionFigures, ...] = ()  # These and the next are on the rows that they were fitted on.
+    set_figures: tuple[SetFigures, ...] = ()
 
 
 def check_levels(max_errors: Sequence[float]) -> None:
@@ -78,9 +85,12 @@ def calibration_place(out: Path) -> Path:
     return path
 
 
-def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *, soft: bool = False) -> Calibrated:
+def calibrate_run(
+    run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *, soft: bool = False, promises: Promises | None = None
+) -> Calibrated:
     """Fit on the labelled decisions. With ``soft``, temperatures fit a row's label distribution where it has one."""
     check_levels(max_errors)
+    promises = promises or Promises()
     asked = {block.question.fingerprint: block for block in run.blocks}
     rows = labelled_rows(run)
     run = rows.run
@@ -109,27 +119,48 @@ def calibrate_run(run: Run, max_errors: Sequence[float] = DEFAULT_MAX_ERRORS, *,
         fitted_on=tuple(sorted({run.cases[case].state_hash for case in rows.outcomes.case.tolist()})),
     )
     calibration = calibration.model_copy(update={"drift_reference": drift_reference(run, calibration.in_force)})
-    outcomes = outcomes_of(run, _under(run, calibration.in_force))
+    log_p = _under(run, calibration.in_force)
+    outcomes = outcomes_of(run, log_p)
     warnings = tuple(label_warnings(rows, outcomes))
     for warning in warnings:
         logger.warning("%s", warning)
-    found = certify_questions(rows, outcomes, sorted(set(max_errors)))
-    # A pool's error rate says nothing of any one question in it, so its threshold is only reported.
-    thresholds = tuple(
-        Threshold(max_error=c.max_error, questions=c.questions, min_probability=None if c.pooled else c.min_probability)
-        for c in found
+    evidence = OptionEvidence(rows, outcomes, log_p)
+    options = evidence.certify(promises.options)
+    by_option = tuple(each.threshold for each in options)
+    found = certify_questions(
+        rows, outcomes, sorted(set(max_errors)), tolerance=promises.tolerance, options=by_option, evidence=evidence
     )
+    certified = Guarantees(
+        thresholds=tuple(map(_threshold, found)),
+        option_thresholds=by_option,
+        answer_sets=tuple(fit_sets(rows, outcomes, promises.coverages)),
+    )
+    calibration = calibration.model_copy(update=certified.guarantees())
     by_block = np.split(held_out, np.cumsum([len(block) for block in run.blocks])[:-1])
     out_of_fold = [_by_row(block, temperatures) for block, temperatures in zip(run.blocks, by_block, strict=True)]
     return Calibrated(
         run=run.info,
-        calibration=calibration.model_copy(update={"thresholds": thresholds}),
+        calibration=calibration,
         temperatures=tuple(fitted),
         soft=soft,
         before=_quality(run, _under(run, start), targets),
         after=_quality(run, out_of_fold, targets),
         certificates=found,
         warnings=warnings,
+        options=options,
+        option_figures=tuple(option_figures(run, outcomes, log_p, calibration)),
+        set_figures=tuple(set_figures(run, log_p, calibration)),
+    )
+
+
+def _threshold(found: Certificate) -> Threshold:
+    return Threshold(
+        max_error=found.max_error,
+        questions=found.questions,
+        # A pool's error rate says nothing of any one question in it, so its threshold is only reported.
+        min_probability=None if found.pooled else found.min_probability,
+        tolerance=found.tolerance,
+        by_option=found.by_option,
     )
 
 

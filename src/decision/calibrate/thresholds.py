@@ -29,7 +29,9 @@ Wrong: TypeAlias = NDArray[np.bool_] | Floats  # A fraction for a row whose copi
 _Tally: TypeAlias = tuple[Floats, Floats]  # At each candidate, the accepted rows and the wrong ones among them.
 
 
-def certify(top: Floats, wrong: Wrong, max_error: float, occurring: Occurrences | None = None) -> float | None:
+def certify(
+    top: Floats, wrong: Wrong, max_error: float, occurring: Occurrences | None = None, risk: float = RISK
+) -> float | None:
     """The lowest top probability at which the error rate is certified, if any. The rows [n] must be independent.
 
     Where they were picked one a group, ``occurring`` has all rows, and a threshold must pass on those as well.
@@ -41,7 +43,7 @@ def certify(top: Floats, wrong: Wrong, max_error: float, occurring: Occurrences 
         once = with_ties.astype(np.float64), errors[with_ties]
         return [once, occurring.evidence(_just_below(ranked[counts - 1]))] if occurring else [once]
 
-    count = _certified_count(len(top), tallies, max_error)
+    count = _certified_count(len(top), tallies, max_error, risk)
     return round(float(_just_below(ranked)[count - 1]), _DIGITS + 1) if count else None
 
 
@@ -50,7 +52,14 @@ def fewest_labels(max_error: float) -> int:
     return math.ceil(math.log(RISK) / math.log1p(-max_error))
 
 
-def more_labels(top: Floats, wrong: Wrong, max_error: float, occurring: Occurrences | None = None) -> int | None:
+def rules_out(rows: float, errors: float, rate: float) -> bool:
+    """Whether so few errors among so many independent rows rule out a higher rate."""
+    return bool(rows and _binomial_tail(np.array(rows), np.array(errors), rate) <= RISK)
+
+
+def more_labels(
+    top: Floats, wrong: Wrong, max_error: float, occurring: Occurrences | None = None, risk: float = RISK
+) -> int | None:
     """About how many more rows like these a certificate takes, or None if even the surest are wrong too often."""
     ranked, errors = _ranked(top, wrong)
     have = len(top)
@@ -71,7 +80,7 @@ def more_labels(top: Floats, wrong: Wrong, max_error: float, occurring: Occurren
             found = [[np.interp(counts, at * scale, each * scale) for each in curve] for at, *curve in curves]
             return [(counts.astype(np.float64), np.rint(found[0][1])), *((rows, bad) for rows, bad in found[1:])]
 
-        if _certified_count(total, tallies, max_error):
+        if _certified_count(total, tallies, max_error, risk):
             return total - have
         total = math.ceil(total * 1.1)
     return None
@@ -87,7 +96,9 @@ def _ranked(top: Floats, wrong: Wrong) -> tuple[Floats, Floats]:
     return np.round(top[order], _DIGITS), np.append(0.0, np.cumsum(wrong[order]))
 
 
-def _certified_count(total: int, tallies: Callable[[Indices], list[_Tally]], max_error: float) -> int:
+def _certified_count(
+    total: int, tallies: Callable[[Indices], list[_Tally]], max_error: float, whole_risk: float
+) -> int:
     """How many of the surest rows are certified. A candidate count must pass on each of its ``tallies``."""
 
     def walk(counts: Indices, risk: float) -> tuple[Indices, bool]:
@@ -100,11 +111,11 @@ def _certified_count(total: int, tallies: Callable[[Indices], list[_Tally]], max
 
     if not total:
         return 0
-    early = _steps(_EARLY * total, _LATE * total, max_error, RISK / 2)
-    late = np.append(_steps(_LATE * total, total, max_error, RISK), total)
-    passed, unbeaten = walk(early, RISK / 2)
+    early = _steps(_EARLY * total, _LATE * total, max_error, whole_risk / 2)
+    late = np.append(_steps(_LATE * total, total, max_error, whole_risk), total)
+    passed, unbeaten = walk(early, whole_risk / 2)
     # Each walk has half of the risk. One that arrives at the next start unbeaten hands its half on.
-    later, _ = walk(late, RISK if unbeaten else RISK / 2)
+    later, _ = walk(late, whole_risk if unbeaten else whole_risk / 2)
     return int(np.append(passed, later).max(initial=0))
 
 

@@ -9,7 +9,7 @@ from decision.cli import output
 from decision.cli.flags.data import data_flags
 from decision.core.provenance import Provenance
 from decision.datasets.options import DataOptions, Origin
-from decision.loading.options import ModelOptions, UrlFromFile
+from decision.loading.options import ANSWER_OPTIONS, ModelOptions, UrlFromFile
 from decision.support.paths import user_path
 from decision.support.shell import shell_line, shell_word
 
@@ -21,7 +21,7 @@ _ENOUGH_LABELS = 100
 _WEAK_ACCURACY = 0.9
 
 
-def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ("max_error",)) -> str:
+def model_flags(options: ModelOptions, *, without: tuple[str, ...] = ANSWER_OPTIONS) -> str:
     """The flags that choose this model again, each led by a space. Empty for the defaults.
 
     An address from ``decision.toml`` stays there, because as a flag it would be trusted with the user's key.

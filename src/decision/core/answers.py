@@ -10,14 +10,19 @@ from decision.core.questions import Choice, Noul, Question, QuestionType, as_tex
 from decision.core.scores import Scores, none_log_odds, probabilities
 from decision.support.values import Json
 
+NOUL_KEYS = ("true", "false")  # Yes and no, in an answer set.
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Answer:
     type: ClassVar[str]
     probabilities: Mapping[str, float]  # By option id, in the question's order.
-    automate: bool | None = None  # None unless an error level was chosen.
+    automate: bool | None = None  # None without an error level or option thresholds.
     reason: str | None = None  # Why the answer is not automated.
     model: str | None = None  # Which of a cascade's models gave it.
+    coverage: float | None = None  # The share of such sets that hold the right option.
+    answer_set: tuple[str, ...] | None = None  # Most probable first. A noul's keys are "true" and "false".
+    coverage_note: str | None = None  # Why the set is every option.
 
     @property
     def option(self) -> str:
@@ -30,7 +35,9 @@ class _Answer:
         return max(self.probabilities.values())
 
     def _wire(self, **fields: object) -> dict[str, Any]:
-        extra = {"automate": self.automate, "reason": self.reason, "model": self.model}
+        extra: dict[str, object] = {"automate": self.automate, "reason": self.reason, "model": self.model}
+        if self.answer_set:
+            extra |= {"coverage": self.coverage, "answer_set": [*self.answer_set], "coverage_note": self.coverage_note}
         return {"type": self.type, **fields, **{key: value for key, value in extra.items() if value is not None}}
 
 
@@ -114,6 +121,12 @@ class JoinedAnswer(_Answer):
 
 
 Answer: TypeAlias = ChoiceAnswer | NoulAnswer | ScoreAnswer | JoinedAnswer
+
+
+def options_in_set(answer: Answer) -> list[str]:
+    """The answer set as option ids."""
+    ids = dict(zip(NOUL_KEYS, answer.probabilities, strict=True)) if isinstance(answer, NoulAnswer) else {}
+    return [ids.get(key, key) for key in answer.answer_set or ()]
 
 
 def make_answer(question: Question, weights: Sequence[float]) -> Answer:

@@ -6,16 +6,19 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, overload
 
+import numpy as np
+
+from decision.core.answer_sets import with_set
 from decision.core.answers import Answer, Notice, Response, Usage, answer_of
 from decision.core.audio import AudioSource
 from decision.core.automation import UNCERTIFIED, Automation, objections
-from decision.core.calibration import Calibration, no_calibration
+from decision.core.calibration import Calibration, no_calibration, require_level
 from decision.core.compound.parts import Compound, Found, wholes_of
 from decision.core.compound.screening import score_compounds, without_ranks
 from decision.core.images import ImageSource
 from decision.core.questions import Question
 from decision.core.requests import Request, make_request
-from decision.core.scores import in_any_order
+from decision.core.scores import entry_for, in_any_order
 from decision.core.seams import Scored, Scorer
 from decision.support.errors import DecisionError, InputError, ModelError, or_raise, quote
 from decision.support.values import Json
@@ -36,9 +39,18 @@ class Decider:
     ``model``, ``decide``, ``decide_batch`` and ``close`` are public. The rest serves this package.
     """
 
-    def __init__(self, scorer: Scorer, calibration: Calibration | None = None, max_error: float | None = None) -> None:
+    def __init__(
+        self,
+        scorer: Scorer,
+        calibration: Calibration | None = None,
+        max_error: float | None = None,
+        coverage: float | None = None,
+    ) -> None:
         if max_error is not None and calibration is None:
             raise no_calibration()
+        coverages = calibration.coverages if calibration else []
+        if coverage is not None:
+            require_level(coverages, coverage, "--coverage")
         self.scorer = scorer
         self.calibration = calibration
         self.questions = scorer.info.stored_questions
@@ -47,8 +59,15 @@ class Decider:
         self.temperatures = replace(temperatures, by_question=in_any_order(temperatures.by_question, trained))
         self.max_error = max_error
         self.state_recipe = (calibration.state_recipe if calibration else None) or scorer.info.state_recipe
-        automation = calibration.automation(max_error) if calibration and max_error else Automation()
-        self._automation = replace(automation, by_question=in_any_order(automation.by_question, trained))
+        automation = calibration.automation(max_error) if calibration else Automation()
+        self._automation = replace(
+            automation,
+            by_question=in_any_order(automation.by_question, trained),
+            by_option=in_any_order(automation.by_option, trained),
+        )
+        self.automates = max_error is not None or bool(automation.by_option)
+        self._coverage = coverage or max(coverages, default=None)
+        self._set_floors = in_any_order(calibration.set_floors(), trained) if calibration else {}
         self._turn = threading.Lock()
         self._closed = False
 
@@ -153,7 +172,7 @@ class Decider:
         with suppress(InputError):
             return Decider(self.scorer, self.calibration, max_error)
         uncertified = Decider(self.scorer, self.calibration)
-        uncertified.max_error = max_error
+        uncertified.max_error, uncertified._automation = max_error, Automation()
         return uncertified
 
     def _is_calibrated(self, question: Question) -> bool:
@@ -168,11 +187,19 @@ class Decider:
             for name, question in request.questions.items()
         }
         mismatch = self.state_recipe.mismatch(request) if self.state_recipe else None
-        if self.max_error is not None:
-            for name, question in request.questions.items():
-                threshold = UNCERTIFIED if mismatch else self._automation.threshold(question)
-                unfamiliar = name in scored.unfamiliar
-                answers[name] = _judged(answers[name], threshold, blank=request.blank, unfamiliar=unfamiliar)
+        for name, question in request.questions.items():
+            if self.max_error is not None or (self.automates and not question.whole):
+                automation, answer = Automation() if mismatch else self._automation, answers[name]
+                answers[name] = _judged(
+                    answer,
+                    automation.threshold(question, answer.option),
+                    blank=request.blank,
+                    unfamiliar=name in scored.unfamiliar,
+                    suspected=_is_suspected(answer, question, automation),
+                )
+            if (coverage := question.coverage or self._coverage) and not question.whole:
+                floors = None if mismatch else entry_for(question, self._set_floors)
+                answers[name] = with_set(answers[name], question, coverage, floors or {})
         if members := self.scorer.info.members:
             answers = {name: replace(each, model=members[name in scored.escalated]) for name, each in answers.items()}
         usage = Usage(input_tokens=scored.input_tokens)
@@ -200,8 +227,12 @@ class Decider:
         return (info.uncalibrated,) if raw else ()
 
 
-def _judged(answer: Answer, threshold: float, *, blank: bool, unfamiliar: bool) -> Answer:
-    found = objections(answer.probability, threshold, blank=blank, unfamiliar=unfamiliar)
+def _is_suspected(answer: Answer, question: Question, automation: Automation) -> bool:
+    return bool(automation.by_option and automation.suspected(question, np.array([*answer.probabilities.values()])))
+
+
+def _judged(answer: Answer, threshold: float, *, blank: bool, unfamiliar: bool, suspected: bool = False) -> Answer:
+    found = objections(answer.probability, threshold, blank=blank, unfamiliar=unfamiliar, suspected=suspected)
     reason = next((reason for reason, holds in found.items() if holds), None)
     return replace(answer, automate=reason is None, reason=reason)
 

@@ -46,6 +46,7 @@ def _sorted_text(value: Json) -> str | None:
 
 class _Question:
     type: ClassVar[QuestionType]
+    coverage: float | None  # Asks for an answer set. The model never reads it.
     instructions: Json
     criteria: Any
     checks_none = False  # Whether the model is also offered "None of the above".
@@ -59,6 +60,8 @@ class _Question:
                 object.__setattr__(self, name, read(getattr(self, name)))
             except InputError as error:
                 raise error.under(name) from None
+        if self.coverage is not None and not (isinstance(self.coverage, float) and 0 < self.coverage < 1):
+            raise InputError(f"expected a fraction such as 0.9, not {quote(self.coverage)}.", ("coverage",))
 
     def _read_criteria(self, criteria: object) -> Json:
         raise NotImplementedError
@@ -90,6 +93,7 @@ class _Question:
 
     def to_wire(self) -> dict[str, Json]:
         fields = {"type": self.type, "instructions": self.instructions, "criteria": self.criteria}
+        fields["coverage"] = self.coverage
         return {key: value for key, value in fields.items() if value is not None}
 
 
@@ -106,6 +110,7 @@ class Choice(_Question):
     criteria: Mapping[str, Json] | Sequence[str]
     none_check: bool | None = None  # None leaves this and the next to the request.
     allow_none: bool | None = None
+    coverage: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -145,6 +150,7 @@ class Noul(_Question):
     type: ClassVar[QuestionType] = "noul"
     instructions: Json = None
     criteria: Mapping[str, Json] | None = None
+    coverage: float | None = None
 
     def _read_criteria(self, criteria: object) -> Json:
         if criteria is None:
@@ -169,6 +175,7 @@ class Score(_Question):
     type: ClassVar[QuestionType] = "score"
     instructions: Json = None
     criteria: Sequence[Json] | Mapping[str, Json]
+    coverage: float | None = None
     # Levels that were given as an object, lowest first. Only basal's prompts show their keys.
     named: Mapping[str, Json] | None = field(default=None, init=False, repr=False, compare=False)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias, get_args
+from typing import Any, Self, TypeAlias, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from decision.core.questions import Question, QuestionType
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
+
+_Entry = TypeVar("_Entry")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -97,14 +99,14 @@ class Temperatures:
         return entry_for(question, self.by_question) or next(sized, self.by_type.get(question.type, 1.0))
 
 
-def entry_for(question: Question, by_question: Mapping[str, float]) -> float | None:
+def entry_for(question: Question, by_question: Mapping[str, _Entry]) -> _Entry | None:
     """By its fingerprint. A question with a head is also entered under the one that ignores its options' order."""
     if (entry := by_question.get(question.fingerprint)) is not None or not by_question:
         return entry
     return by_question.get(question.unordered_fingerprint)
 
 
-def in_any_order(by_question: Mapping[str, float], questions: Mapping[str, Question]) -> dict[str, float]:
+def in_any_order(by_question: Mapping[str, _Entry], questions: Mapping[str, Question]) -> dict[str, _Entry]:
     """The entries, and those of ``questions`` again under their keys, which are unordered fingerprints."""
     own = {key: by_question[each.fingerprint] for key, each in questions.items() if each.fingerprint in by_question}
     return {**by_question, **own}

@@ -30,7 +30,8 @@ def parse_question(value: object) -> Question:
     if not isinstance(kind, str) or kind not in _TYPES:
         remedy = "Use 'choice', 'noul', 'score', 'multi', 'rank' or 'act'."
         raise InputError(f"{quote(kind)} is not a type of question. {remedy}", ("type",))
-    fields: dict[str, Any] = {"criteria": None, **_given(value, ("instructions", "criteria"))}
+    fields: dict[str, Any] = {"criteria": None, **_given(value, ("instructions", "criteria", "coverage"))}
+    fields["coverage"] = _number(fields.get("coverage"))
     none = _switches(value)  # As in StartLux's server, the other types accept these and have no use for them.
     return Choice(**fields, **none) if kind == "choice" else _TYPES[kind](**fields)
 
@@ -100,6 +101,14 @@ def with_none_settings(questions: Mapping[str, Question], request: Mapping[str, 
             with within("questions", name):
                 settled[name] = replace(question, **(asked | none_settings(vars(question))))
     return settled
+
+
+def _number(value: Any) -> object:
+    """It may come as text, like all of a question in a YAML file."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return value
 
 
 def _switches(fields: Mapping[str, object]) -> dict[str, Any]:

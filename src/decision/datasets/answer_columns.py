@@ -38,7 +38,8 @@ def answer_columns(columns: Sequence[str], sample: Iterable[Mapping[str, Any]]) 
         if f"{question}_probability" not in position:
             continue
         start = position[f"{question}_answer"]
-        groups = [("", "answer", "probability"), ("", "confidence"), ("", "automate", "reason"), ("", "model")]
+        groups = [("", "answer", "probability"), ("", "confidence"), ("", "automate", "reason")]
+        groups += [("", "answer_set"), ("", "model")]
         spare = f"{SPARE_PREFIX}{question}_final" in position
         for prefix, *names in (*groups, (SPARE_PREFIX * spare, "final", "source")):
             group = {f"{prefix}{question}_{name}": Part(question, name) for name in names}

@@ -85,7 +85,7 @@ def planned_run(
         data=source,
         expected=sum(len(case.request.questions) for case in cases),
         temperatures=StoredTemperatures(by_type=by_type, by_question=by_question, by_size=by_size),
-        thresholds=calibration.thresholds if calibration else (),
+        **(calibration.guarantees() if calibration else {}),
     )
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
 
@@ -12,7 +11,9 @@ from decision.analysis.confusion import Baselines, Confusion, OptionCounts
 from decision.analysis.intervals import Interval, ece_interval, mean_interval, share_interval
 from decision.analysis.metrics import Metrics, NoiseFloor, ReliabilityBin, RiskPoint, known_mean, metrics_of
 from decision.analysis.outcomes import Outcomes, outcomes_of, run_log_probabilities
+from decision.analysis.promises import OptionFigures, SetFigures, option_figures, set_figures
 from decision.analysis.slices import BUILT_IN, is_category, require_slice, slice_rows, slice_values
+from decision.core.calibration import Guarantees
 from decision.core.questions import Question, QuestionType, as_text
 from decision.core.scores import Indices
 from decision.evaluate.suite_metrics import SoftMetrics, SuiteMetrics, soft_metrics, suite_metrics
@@ -35,6 +36,7 @@ class Intervals:
     brier: Interval | None
     ece: Interval | None
     score_mae: Interval | None
+    score_within_one: Interval | None
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,8 @@ class Summary:
     questions: tuple[QuestionDetail, ...]  # The recurring ones.
     confident_errors: tuple[WrongAnswer, ...]
     failures: tuple[Failure, ...]  # The most frequent.
+    option_thresholds: tuple[OptionFigures, ...]  # These and the next are of the calibration in force.
+    answer_sets: tuple[SetFigures, ...]
 
 
 @collector_paused()
@@ -113,7 +117,8 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
     judged, recurring = outcomes.take(outcomes.judged), confusion.recurring_rows(run)
     by_question = {block: outcomes.take(rows) for block, rows in recurring.items()}
     options = {b: confusion.option_counts(its, run.blocks[b].question.option_ids) for b, its in by_question.items()}
-    f1 = [each.f1 for counts in options.values() for each in counts if each.f1 is not None]
+    in_force = Guarantees() if run.info.other_states else run.info  # No threshold holds for other states.
+    scores = judged.take(~np.isnan(judged.level))
     largest = sorted(sorted(recurring, key=lambda block: -len(recurring[block]))[:_QUESTIONS_DETAILED])
     return Summary(
         info=run.info,
@@ -124,7 +129,7 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
         decisions=run.size,
         failed=int(outcomes.failed.sum()),
         metrics=metrics_of(outcomes),
-        macro_f1=fmean(f1) if f1 else None,
+        macro_f1=confusion.macro_f1(options.values()),
         mean_probability=known_mean((judged if len(judged) else outcomes).probability),
         intervals=Intervals(
             accuracy=_accuracy_interval(outcomes),
@@ -132,6 +137,7 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
             brier=_from_zero(mean_interval(judged.brier, judged.group)),
             ece=ece_interval(judged.probability, judged.correct, judged.group),
             score_mae=_from_zero(mean_interval(np.abs(judged.level - judged.gold), judged.group)),
+            score_within_one=share_interval(metrics.within_one(scores), scores.group),
         ),
         ece_noise_floor=metrics.ece_noise_floor(run, judged),
         baselines=confusion.baselines(outcomes, recurring),
@@ -143,6 +149,8 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
         questions=tuple(_detail(run, block, by_question[block], options[block], text) for block in largest),
         confident_errors=_confident_errors(run, judged, text),
         failures=_failures(run),
+        option_thresholds=tuple(option_figures(run, outcomes, log_p, in_force)),
+        answer_sets=tuple(set_figures(run, log_p, in_force)),
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from decision.analysis.compare.comparison import Comparison, compare_runs
 from decision.calibrate.fitting import DEFAULT_MAX_ERRORS, Calibrated, calibrate_run
+from decision.calibrate.promises import Promises
 from decision.core.decider import Decider
 from decision.core.questions import Question
 from decision.core.requests import Request
@@ -135,7 +136,8 @@ class _Job:
         calibrated = None
         if any(block.labelled.any() for block in after.blocks):
             levels = {each.max_error for each in earlier.thresholds} if earlier else ()
-            calibrated = calibrate_run(after, sorted(levels or DEFAULT_MAX_ERRORS))
+            promises = Promises.made_by(earlier) if earlier else None
+            calibrated = calibrate_run(after, sorted(levels or DEFAULT_MAX_ERRORS), promises=promises)
             export = write_export(self.scratch, self.model, source, self.readouts, provenance, calibrated.calibration)
         else:
             logger.warning("%s has no labels, so the export has no temperatures and no thresholds.", rows.source.name)

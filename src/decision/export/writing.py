@@ -8,7 +8,7 @@ from decision.core.calibration import Calibration, write_calibration
 from decision.core.decider import Decider
 from decision.core.provenance import Provenance
 from decision.core.scores import Temperatures
-from decision.export.readouts import Readout, Readouts, whole_graph
+from decision.export.readouts import Readouts, whole_graph
 from decision.loading.calibrations import FILE_NAME as CALIBRATION_FILE
 from decision.loading.checkpoints.encoders import EncoderModel
 from decision.loading.export_folder import (
@@ -46,7 +46,10 @@ def write_export(
     export = Export(
         provenance=provenance,
         calibrated=calibration is not None,
-        questions={name: _described(each, temperatures, calibration) for name, each in readouts.items()},
+        questions={
+            name: ExportedQuestion.of(each.question, calibration, has_head=isinstance(each.by, Head))
+            for name, each in readouts.items()
+        },
         state_recipe=source.state_recipe,
         text=TextReading(
             prompt=spec.prompt,
@@ -61,18 +64,6 @@ def write_export(
     )
     write_text(folder / EXPORT_FILE, export.model_dump_json(indent=1) + "\n")
     return export
-
-
-def _described(readout: Readout, temperatures: Temperatures, calibration: Calibration | None) -> ExportedQuestion:
-    question = readout.question
-    return ExportedQuestion(
-        question=question.to_wire(),
-        fingerprint=question.fingerprint,
-        options=question.option_ids,
-        has_head=isinstance(readout.by, Head),
-        temperature=temperatures.of(question),
-        min_probability=ExportedQuestion.thresholds_in(calibration, question),
-    )
 
 
 def _write_graph(folder: Path, graph: Graph) -> None:

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from decision.loading.engines.plan import engine_for
-from decision.loading.options import REMOTE_OPTIONS, ModelOptions, read_options
+from decision.loading.options import ANSWER_OPTIONS, REMOTE_OPTIONS, ModelOptions, read_options
 from decision.support.errors import InputError, located
 from decision.support.paths import user_path
 
 logger = logging.getLogger(__name__)
 
 _SHARED_OPTIONS = ("deterministic", "allow_slow")
-_NOT_FOR_THE_SECOND = ("cascade_to", "cascade_below", "max_error")
+_NOT_FOR_THE_SECOND = ("cascade_to", "cascade_below", *ANSWER_OPTIONS)
 
 
 def member_options(options: ModelOptions) -> tuple[ModelOptions, ModelOptions]:

@@ -1,12 +1,12 @@
 """An exported folder on disk. ``docs/export.md`` describes the files."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel, Field
 
 from decision.core.automation import UNCERTIFIED
-from decision.core.calibration import Calibration, Temperature
+from decision.core.calibration import Calibration, Guarantees, Temperature
 from decision.core.provenance import Provenance
 from decision.core.questions import Question
 from decision.core.state_recipe import StateRecipe
@@ -19,6 +19,8 @@ from decision.support.errors import InputError, quote
 from decision.support.storage import read_stored
 
 GRAPH_FILE, WEIGHTS_FILE, TOKENIZER_FILE = "model.onnx", "model.onnx.data", "tokenizer.json"
+
+NO_LEVEL = "none"  # In place of an error level: the option thresholds by themselves.
 
 _REMEDY = "Copy the whole folder again, or export again."
 
@@ -41,14 +43,33 @@ class ExportedQuestion(BaseModel, frozen=True):
     has_head: bool
     temperature: Temperature  # That of the graph's probabilities.
     min_probability: dict[str, float | None]  # By error level, such as "0.05". None where nothing is certified.
+    # Only with option thresholds, where it replaces the above: by error level or NO_LEVEL, and then by the answer.
+    by_answer: dict[str, dict[str, float | None]] = {}
+    suspected_from: dict[str, float] = {}  # By option. From this probability of it up, no other is automated.
+    set_probability: dict[str, float | None] = {}  # By coverage: the least of an option in the answer set.
 
-    @staticmethod
-    def thresholds_in(calibration: Calibration | None, question: Question) -> dict[str, float | None]:
-        if calibration is None:
-            return {}
-        levels = sorted({each.max_error for each in calibration.thresholds})
-        found = {f"{level:g}": calibration.automation(level).threshold(question) for level in levels}
-        return {level: None if least == UNCERTIFIED else least for level, least in found.items()}
+    @classmethod
+    def of(cls, question: Question, calibration: Calibration | None, *, has_head: bool) -> Self:
+        certified = calibration or Guarantees()
+        levels = {f"{level:g}": level for level in sorted(each.max_error for each in certified.thresholds)}
+        rules = {name: certified.automation(level) for name, level in {NO_LEVEL: None, **levels}.items()}
+        floors = certified.set_floors().get(question.fingerprint, {})
+
+        def least(level: str, option: str | None = None) -> float | None:
+            return None if (found := rules[level].threshold(question, option)) == UNCERTIFIED else found
+
+        limited = rules if question.fingerprint in rules[NO_LEVEL].by_option else {}
+        return cls(
+            question=question.to_wire(),
+            fingerprint=question.fingerprint,
+            options=question.option_ids,
+            has_head=has_head,
+            temperature=calibration.in_force.of(question) if calibration else 1.0,
+            min_probability={level: least(level) for level in levels},
+            by_answer={level: {option: least(level, option) for option in question.option_ids} for level in limited},
+            suspected_from=rules[NO_LEVEL].ceilings(question),
+            set_probability={f"{coverage:g}": floors.get(coverage) for coverage in certified.coverages},
+        )
 
 
 class Export(BaseModel, frozen=True):

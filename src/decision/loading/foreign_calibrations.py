@@ -65,7 +65,9 @@ class PublishedCalibration(Calibration, frozen=True):
     by_level: dict[float, dict[str, float]]
     obstacle: str | None  # Why those thresholds do not hold here.
 
-    def automation(self, max_error: float) -> Automation:
+    def automation(self, max_error: float | None) -> Automation:
+        if max_error is None:
+            return Automation()
         require_level(self.by_level, max_error)
         if self.obstacle:
             raise InputError(

@@ -34,6 +34,7 @@ LOCAL_OPTIONS = (
     "adapter",
     "deterministic",
 )
+ANSWER_OPTIONS = ("max_error", "coverage")  # They change what is said of an answer, and no score.
 ENGINE_OPTIONS = (*LOCAL_OPTIONS, *REMOTE_OPTIONS)  # Each engine says which of these it takes.
 
 _MOST_CONNECTIONS = 256
@@ -86,6 +87,9 @@ class ModelOptions:
     max_error: float | None = _option(
         None, "RATE", "Mark the answers that may be automated at this error level, which the calibration certifies."
     )
+    coverage: float | None = _option(
+        None, "SHARE", "The coverage of the answer sets, among the calibration's. Default: its highest."
+    )
     deterministic: bool = _option(
         False, "", "Give bit-identical reruns: each prompt is read alone, and nothing is cached."
     )
@@ -115,6 +119,7 @@ class ModelOptions:
                 raise InputError(f"{quote(value)} is not one of {', '.join(choices)}.", (option.name,))
         for name, expected, above, below in (
             ("max_error", "a fraction such as 0.05", 0, 1),
+            ("coverage", "a fraction such as 0.9", 0, 1),
             ("cascade_below", "a probability such as 0.8", 0, 1),
             ("rotations", f"1 to {MAX_ROTATIONS}", 0, MAX_ROTATIONS + 1),
             ("connections", f"1 to {_MOST_CONNECTIONS}", 0, _MOST_CONNECTIONS + 1),

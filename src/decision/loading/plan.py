@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from typing import Any
 
-from decision.core.calibration import Calibration, no_calibration
+from decision.core.calibration import Calibration, Guarantees, no_calibration, require_level
 from decision.core.compound.screening import check_compounds
 from decision.core.decider import Decider
 from decision.core.provenance import CascadeStep
@@ -41,6 +41,17 @@ class ModelPlan:
     scorer: ScorerPlan
     calibration: CalibrationFile | None
     members: tuple[ModelOptions, ...]  # Each model's own options: one, or a cascade's two.
+
+    @property
+    def guarantees(self) -> Guarantees:
+        """What the calibration certifies, as far as its file tells."""
+        stored = self.calibration and self.calibration.stored
+        return stored if isinstance(stored, Calibration) else Guarantees()
+
+    @property
+    def automates(self) -> bool:
+        """Whether answers will have ``automate``."""
+        return self.options.max_error is not None or bool(self.guarantees.option_thresholds)
 
     def require_images(self, place: str | None = None) -> None:
         """Refuse a model that cannot read images. ``place`` is that of a data file's first one."""
@@ -88,7 +99,7 @@ class ModelPlan:
         if self.options.calibration is None:
             logger.info("Using %s.", file.path)
         with located(str(file.path)):
-            return Decider(scorer, calibration, self.options.max_error)
+            return Decider(scorer, calibration, self.options.max_error, self.options.coverage)
 
 
 def plan(options: ModelOptions, *, retry: bool = True) -> ModelPlan:
@@ -108,6 +119,11 @@ def plan(options: ModelOptions, *, retry: bool = True) -> ModelPlan:
         if isinstance(found.calibration.stored, Calibration):  # Another program's is known only with the model.
             with located(str(found.calibration.path)):
                 found.calibration.stored.automation(options.max_error)
+    if options.coverage is not None:
+        if found.calibration is None:
+            raise no_calibration("--coverage")
+        with located(str(found.calibration.path)):
+            require_level(found.guarantees.coverages, options.coverage, "--coverage")
     return found
 
 
@@ -116,9 +132,10 @@ def _plan_cascade(options: ModelOptions, retry: bool) -> ModelPlan:
     members = member_options(options)
     file = CalibrationFile.find(options)
     step = file.stored.provenance.cascade if file and isinstance(file.stored, Calibration) else None
-    if options.max_error is not None and step is None:
+    if (options.max_error or options.coverage) and step is None:
+        flag = "--max-error" if options.max_error else "--coverage"
         raise InputError(
-            "--max-error needs a calibration of the whole cascade, because one model's thresholds do not hold on the "
+            f"{flag} needs a calibration of the whole cascade, because one model's thresholds do not hold on the "
             "questions that a cascade leaves it. Run decision eval with --cascade-to, and calibrate that run."
         )
     first = plan(replace(members[0], calibration="none") if step else members[0], retry=retry)

@@ -16,7 +16,7 @@ from decision.support.storage import read_stored
 
 
 def recipe_to_answer_by(options: ModelOptions) -> StoredRecipe | None:
-    """The calibration's, the adapter's, or a cascade's second model's. ``--max-error`` refuses other columns."""
+    """The calibration's, the adapter's, or a cascade's second model's. Thresholds refuse other columns."""
     found = _of_calibration(options) or _of_adapter(options) or _of_second(options)
     return replace(found, other_columns="refuse") if found and options.max_error is not None else found
 
@@ -43,7 +43,9 @@ def _of_calibration(options: ModelOptions) -> StoredRecipe | None:
     with suppress(InputError):  # A bad file is reported when the model is planned.
         file = CalibrationFile.find(options, calibrations_in(user_path(options.model)) if options.model else ())
         if file and isinstance(file.stored, Calibration) and file.stored.state_recipe:
-            return StoredRecipe(file.stored.state_recipe, str(file.path), "warn")
+            return StoredRecipe(
+                file.stored.state_recipe, str(file.path), "refuse" if file.stored.option_thresholds else "warn"
+            )
     return None
 
 

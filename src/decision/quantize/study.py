@@ -179,7 +179,7 @@ def _require_answers(run: Run, side: Side) -> None:
 
 
 def _under(in_force: RunInfo, run: Run) -> Run:
-    changes = {"temperatures": in_force.temperatures, "thresholds": in_force.thresholds}
+    changes = {"temperatures": in_force.temperatures, **in_force.guarantees()}
     return replace(run, info=run.info.model_copy(update=changes))
 
 

@@ -7,12 +7,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from decision.core.answers import Answer, ChoiceAnswer, NoulAnswer, Response, ScoreAnswer
+from decision.core.answers import Answer, ChoiceAnswer, NoulAnswer, Response, ScoreAnswer, options_in_set
 from decision.core.compound.act import ActAnswer
 from decision.core.compound.multi import MultiAnswer
 from decision.core.compound.rank import RankAnswer
 from decision.core.questions import as_text
-from decision.reports.numbers import amount
+from decision.reports.numbers import amount, stated
 from decision.reports.render.text import printable
 
 _BAR_WIDTH = 30
@@ -97,8 +97,18 @@ def _verdict(answer: Answer) -> tuple[str, list[str]]:
     return chosen or "no listed option", notes
 
 
+def _set_text(answer: Answer) -> str:
+    if answer.coverage_note:
+        return "every option, as it is not calibrated"
+    options = [_label(answer, option) for option in options_in_set(answer)]
+    rest = [f"{len(options) - _MOST_OPTIONS:,} more"] if len(options) > _MOST_OPTIONS else []
+    return "; ".join(options[:_MOST_OPTIONS] + rest)
+
+
 def _headline(name: str, answer: Answer) -> Text:
     verdict, notes = _verdict(answer)
+    if answer.coverage:
+        notes.append(f"{stated(answer.coverage)} set: {_set_text(answer)}")
     if answer.model:
         notes.append(f"by {printable(answer.model)}")
     line = Text.assemble((f"{printable(name)}: ", "bold"), (verdict, "bold green"))

@@ -1,9 +1,7 @@
 """The report of ``decision calibrate``."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict
-from decimal import ROUND_CEILING, Decimal
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +9,10 @@ from decision.calibrate.certificates import Certificate
 from decision.calibrate.fitting import Calibrated, Quality
 from decision.calibrate.temperatures import FOLDS
 from decision.calibrate.thresholds import fewest_labels
+from decision.core.calibration import Guarantees
 from decision.reports.charts import reliability_chart
-from decision.reports.numbers import UNDEFINED, counted, decimal, percent
+from decision.reports.numbers import UNDEFINED, counted, decimal, percent, stated
+from decision.reports.promises import option_json, option_sentences, promise_sections, rounded_up, set_sentences
 from decision.reports.provenance import model_facts
 from decision.reports.render import Bar, Cell, Charts, Document, Facts, Finding, Part, Section, Table
 from decision.reports.render.files import check_report_path
@@ -38,39 +38,41 @@ def report_path(out: Path, named: Path | None) -> Path:
 
 
 def calibration_json(result: Calibrated) -> dict[str, Any]:
-    stored = result.calibration.model_dump(mode="json", include={"temperatures", "questions", "thresholds"})
+    stored = result.calibration.model_dump(mode="json", include={"temperatures", "questions", *Guarantees.model_fields})
     certificates = [{k: v for k, v in asdict(each).items() if k != "questions"} for each in result.certificates]
     quality = {"before": asdict(result.before), "after": asdict(result.after)}
-    return {"format": 1, **stored, **quality, "certificates": certificates, "warnings": result.warnings}
+    return {
+        "format": 1,
+        **stored,
+        **quality,
+        "certificates": certificates,
+        "option_certificates": list(map(option_json, result.options)),
+        "sets": list(map(asdict, result.set_figures)),
+        "warnings": result.warnings,
+    }
 
 
 def calibration_document(result: Calibrated, info: RunInfo) -> Document:
     ranked = sorted(result.certificates, key=lambda each: (each.min_probability is None, -each.max_error))
     charts = [reliability_chart({"before": result.before.reliability, "after": result.after.reliability})]
     doubts: list[Part] = [Finding(warning, "warn") for warning in result.warnings]
+    least = [each.min_probability for each in ranked] + [each.threshold.min_probability for each in result.options]
     parts: list[Part] = [
+        *option_sentences(result.options, result.option_figures),
         *map(_sentence, ranked[:_MOST_SENTENCES]),
-        *([Finding(_CAVEAT)] if any(each.min_probability is not None for each in ranked) else []),
+        *([Finding(_CAVEAT)] if any(each is not None for each in least) else []),
+        *set_sentences(result.set_figures),
         *_uncounted(result),
         *_effect(result),
         *([Section("Check the labels", doubts, detail=True)] if doubts else []),  # The terminal has them as warnings.
         Section("Before and after", [_quality_table(result), Charts(charts)]),
         Section("Temperatures", [_temperature_table(result)]),
         Section("Thresholds", [_threshold_table(result)], detail=len(ranked) <= _MOST_SENTENCES),
+        *promise_sections(result.option_figures, result.set_figures, detail=True),
         Section("Model", [Facts(model_facts(info.provenance))], detail=True),
     ]
     labels = counted(result.before.metrics.n, "labelled decision")
     return Document("Calibration", f"{info.provenance.model} on {info.data.name}, {labels}", parts)
-
-
-def error_level(max_error: float) -> str:
-    return f"{100 * max_error:g}%"
-
-
-def _least(probability: float) -> str:
-    """Rounded up, so that a reader who copies it stays within the certificate, and with more digits close to 1."""
-    digits = max(2, 1 - math.floor(math.log10(max(1 - probability, 1e-11))))
-    return f"{Decimal(str(probability)).quantize(Decimal(10) ** -digits, ROUND_CEILING):f}"
 
 
 def _subject(certificate: Certificate) -> str:
@@ -78,14 +80,19 @@ def _subject(certificate: Certificate) -> str:
 
 
 def _sentence(certificate: Certificate) -> Finding:
-    lead, subject = f"At most {error_level(certificate.max_error)} wrong", _subject(certificate)
+    wrong = f"off by more than {counted(certificate.tolerance, 'level')}" if certificate.tolerance else "wrong"
+    lead, subject = f"At most {stated(certificate.max_error)} {wrong}", _subject(certificate)
     if certificate.min_probability is not None:
-        share = (
-            f"{percent(certificate.automated, 0)} of {subject} at probability ≥ {_least(certificate.min_probability)}"
-        )
+        least = rounded_up(certificate.min_probability)
+        share = f"{percent(certificate.automated, 0)} of {subject} at probability ≥ {least}"
         if certificate.pooled:
             return Finding(f"{lead}: {share}, taken together. That certifies none of them alone.")
-        return Finding(f"{lead}: automate {share}.", "good")
+        stricter = "".join(
+            f" To keep its precision, '{excerpt(option, 40)}' "
+            + ("is not automated at this level." if own is None else f"needs {rounded_up(own)}.")
+            for option, own in certificate.by_option.items()
+        )
+        return Finding(f"{lead}: automate {share}.{stricter}", "good")
     missing = fewest_labels(certificate.max_error) - certificate.independent
     if certificate.more_labels is None and missing > 0:
         remedy = f"It takes at least {counted(missing, 'more label')}, with fewer mistakes than these show"
@@ -104,6 +111,8 @@ def _uncounted(result: Calibrated) -> Iterator[Finding]:
         yield Finding(
             f"{counting:,} of the {labels:,} labels count towards a threshold. Rows that share a group or a state "
             "count once, and unfamiliar, blank and failed ones are never automated."
+            + " Nor are those that an option's threshold holds back."
+            * bool(result.options)
         )
     if any(each.copies_decide for each in result.certificates):
         yield Finding(
@@ -159,9 +168,9 @@ def _threshold_table(result: Calibrated) -> Table:
     rows: list[list[str | Cell]] = [
         [
             _subject(each) if each.pooled else excerpt(each.name, 60),
-            error_level(each.max_error),
+            stated(each.max_error),
             f"{each.independent:,}",
-            UNDEFINED if each.min_probability is None else _least(each.min_probability),
+            UNDEFINED if each.min_probability is None else rounded_up(each.min_probability),
             Cell(percent(each.automated), bar=Bar(each.automated)),
             percent(each.error),
             UNDEFINED if each.more_labels is None else f"{each.more_labels:,}",

@@ -12,9 +12,8 @@ from decision.analysis.compare.comparison import (
     ChangedCase,
     Comparison,
 )
-from decision.reports.calibration import error_level
 from decision.reports.escalation import escalation_section
-from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range
+from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range, stated
 from decision.reports.render import Cell, Document, Figure, Figures, Finding, Part, Section, Table, Tone
 from decision.reports.render.text import excerpt
 from decision.runs.run import RunInfo
@@ -107,11 +106,7 @@ def _agreement_figures(comparison: Comparison) -> Iterator[Figure]:
     yield Figure("Mean KL", decimal(comparison.mean_kl, 4), "from the base to the run")
     yield Figure("Largest probability change", decimal(comparison.max_probability_change))
     for each in comparison.crossings:
-        line = (
-            f"probability {PLAIN_THRESHOLD}"
-            if each.max_error is None
-            else f"the {error_level(each.max_error)} threshold"
-        )
+        line = f"probability {PLAIN_THRESHOLD}" if each.max_error is None else f"the {stated(each.max_error)} threshold"
         yield Figure(f"Crossed {line}", f"{each.entered + each.left:,}", f"{each.entered:,} up, {each.left:,} down")
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from decision.reports.calibration import calibration_document, calibration_json, error_level
+from decision.loading.export_folder import NO_LEVEL, ExportedQuestion
+from decision.reports.calibration import calibration_document, calibration_json
 from decision.reports.comparison import comparison_json, comparison_parts
-from decision.reports.numbers import counted
+from decision.reports.numbers import counted, stated
 from decision.reports.render import Document, Finding, Part, Section, Table
 from decision.support.storage import size_text
 
@@ -36,7 +37,7 @@ def export_json(exported: "Exported") -> dict[str, Any]:
 def export_document(exported: "Exported") -> Document:
     export, comparison = exported.export, exported.comparison
     rows = [
-        [name, f"{len(each.options):,}", "a head" if each.has_head else "the model", _levels(each.min_probability)]
+        [name, f"{len(each.options):,}", "a head" if each.has_head else "the model", _levels(each)]
         for name, each in export.questions.items()
     ]
     parts: list[Part] = [
@@ -67,6 +68,11 @@ def _findings(exported: "Exported") -> Iterator[Finding]:
         yield Finding(f"Its probabilities are not calibrated, and it has no thresholds. {remedy}", "warn")
 
 
-def _levels(min_probability: dict[str, float | None]) -> str:
-    levels = [error_level(float(level)) for level, least in min_probability.items() if least is not None]
-    return f"{' and '.join(levels)} error" if levels else "nothing"
+def _levels(question: ExportedQuestion) -> str:
+    errors, sets = (
+        " and ".join(stated(float(level)) for level, least in levels.items() if least is not None)
+        for levels in (question.min_probability, question.set_probability)
+    )
+    by_option = any(least is not None for least in question.by_answer.get(NO_LEVEL, {}).values())
+    found = [errors and f"{errors} error", "its option thresholds" * by_option, sets and f"{sets} coverage"]
+    return "; ".join(filter(None, found)) or "nothing"

@@ -18,6 +18,7 @@ def gate_json(result: GateResult) -> dict[str, Any]:
     rules = [
         {
             "rule": each.rule.kind,
+            "option": each.rule.option,
             "slice": each.slice,
             "limit": each.rule.limit,
             "value": each.measure.value,
@@ -65,7 +66,7 @@ def gate_junit(result: GateResult) -> str:
         add("complete run", "failure", result.unfit)
     for each in result.verdicts:
         outcome = {"failed": "failure", "inconclusive": "error"}.get(each.status)
-        add(f"{each.rule.kind}{f' [{each.slice}]' if each.slice else ''}", outcome, _sentence(each))
+        add(f"{each.rule.title}{f' [{each.slice}]' if each.slice else ''}", outcome, _sentence(each))
     for attribute, path in {"tests": "testcase", "failures": "*/failure", "errors": "*/error"}.items():
         suite.set(attribute, str(len(suite.findall(path))))
     if result.warnings:
@@ -99,7 +100,9 @@ def _limit(verdict: Verdict) -> str:
 
 
 def _sentence(verdict: Verdict) -> str:
-    subject = KINDS[verdict.rule.kind].subject + (f" on {excerpt(verdict.slice, 80)}" if verdict.slice else "")
+    subject = KINDS[verdict.rule.kind].subject
+    subject += f" of {excerpt(verdict.rule.option, 80)}" if verdict.rule.option else ""
+    subject += f" on {excerpt(verdict.slice, 80)}" if verdict.slice else ""
     if verdict.status == "inconclusive":
         return f"Whether the {subject} is {_limit(verdict)} is undecided: {verdict.reason}."
     return f"The {subject} is {_shown(verdict, verdict.measure.value)}, and must be {_limit(verdict)}."
@@ -113,7 +116,7 @@ def _table(result: GateResult) -> Table:
     verdicts, level = result.verdicts, result.confidence_level
     columns: dict[str, list[str | Cell]] = {
         "Result": [Cell(each.status, _TONES[each.status]) for each in verdicts],
-        "Rule": [each.rule.kind for each in verdicts],
+        "Rule": [excerpt(each.rule.title, 80) for each in verdicts],
         "Slice": [excerpt(each.slice or "", 80) for each in verdicts],
         "Value": [_shown(each, each.measure.value) for each in verdicts],
         "Limit": [_shown(each, each.rule.limit) for each in verdicts],

@@ -15,6 +15,11 @@ def percent(share: float | None, digits: int = 1) -> str:
     return f"{share:.{digits}%}"
 
 
+def stated(share: float) -> str:
+    """A share that the user named, such as an error level, with all its digits."""
+    return f"{100 * share:g}%"
+
+
 def decimal(value: float | None, digits: int = 3) -> str:
     return UNDEFINED if value is None else f"{value:z.{digits}f}"
 

@@ -7,6 +7,7 @@ from decision.analysis.intervals import Interval
 from decision.evaluate.evaluation import LOW_LETTER_MASS
 from decision.evaluate.summary import QuestionDetail, Summary
 from decision.reports.numbers import counted, decimal, percent, percent_range
+from decision.reports.promises import broken_promises
 from decision.reports.render import Finding
 from decision.support.errors import quote
 
@@ -35,7 +36,8 @@ def conclusions(summary: Summary) -> list[Finding]:
 
 def cautions(summary: Summary) -> list[Finding]:
     """What is wrong with the model or with this measurement of it."""
-    return [*_failures(summary), *_baselines(summary), *_measurement(summary), *_options(summary)]
+    broken = broken_promises(summary.option_thresholds, summary.answer_sets)
+    return [*_failures(summary), *broken, *_baselines(summary), *_measurement(summary), *_options(summary)]
 
 
 def _accuracy(summary: Summary) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from decision.evaluate.summary import Summary
 from decision.reports import run_tables
 from decision.reports.charts import reliability_chart, risk_coverage_chart
 from decision.reports.numbers import counted, decimal, decimal_range, percent, percent_range
+from decision.reports.promises import option_json, promise_sections
 from decision.reports.provenance import data_notes, run_facts
 from decision.reports.render import SIGNATURE, Charts, Document, Facts, Figure, Figures, Part, Section
 from decision.reports.render.text import excerpt
@@ -32,6 +33,8 @@ def run_document(summary: Summary, *, slices: Sequence[str] = (), with_cautions:
         *findings,
         *_headline(summary),
         *_confidence(summary),
+        *run_tables.score_section(summary),
+        *promise_sections(summary.option_thresholds, summary.answer_sets, detail=False),
         *run_tables.suite_section(summary),
         *by_key,
         *run_tables.question_sections(summary),
@@ -50,6 +53,7 @@ def run_json(summary: Summary) -> dict[str, Any]:
     ]
     fields = asdict(replace(summary, confident_errors=tuple(errors)))
     del fields["info"]
+    fields["option_thresholds"] = list(map(option_json, summary.option_thresholds))
     fields["metrics"] |= {key: fields.pop(key) for key in ("macro_f1", "mean_probability")}
     fields["intervals"] = {key: each and list(each) for key, each in fields["intervals"].items()}
     info = summary.info.model_dump(mode="json", exclude={"data": {"origin"}})

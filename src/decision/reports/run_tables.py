@@ -57,6 +57,20 @@ def reliability_table(summary: Summary) -> Table:
     return Table(["Probability", "Answers", "Mean probability", "Right"], rows)
 
 
+def score_section(summary: Summary) -> Iterator[Section]:
+    by_question = {each.value: each.metrics for each in summary.slices.get("question", ())}
+    alone = summary.questions[0].name if len(summary.questions) == 1 else "(all)"
+    rows = [
+        [excerpt(name, 60), decimal(each.score_mae, 2), percent(each.score_within_one), decimal(each.score_kappa, 2)]
+        for name, each in (by_question or {alone: summary.metrics}).items()
+        if each.score_mae is not None
+    ]
+    if rows:
+        header = ["Question", "Mean error", "Within one level", "Weighted kappa"]
+        caption = "The error is the expected level's, in levels. Kappa is 1 for perfect answers, and 0 for chance."
+        yield Section("Scores", [Table(header, rows[:_SLICES_SHOWN], caption=caption)])
+
+
 def suite_section(summary: Summary) -> Iterator[Section]:
     if (suite := summary.suite_metrics) is None:
         return
@@ -193,6 +207,13 @@ def metrics_section(summary: Summary) -> Iterator[Section]:
             f"Probability against accuracy, in 10 bins.{noise}",
         ],
         ["Score MAE", decimal(metrics.score_mae), decimal_range(intervals.score_mae), "Levels off, on average."],
+        [
+            "Within one level",
+            percent(metrics.score_within_one),
+            percent_range(intervals.score_within_one),
+            "Of a score's label.",
+        ],
+        ["Weighted kappa", decimal(metrics.score_kappa), "", "A score's agreement beyond chance, by squared distance."],
     ]
     if soft:
         over = f"Against {counted(soft.n, 'soft label')}."

@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from decision.core.calibration import BySize, Temperature, Threshold
+from decision.core.calibration import BySize, Guarantees, Temperature
 from decision.core.provenance import Provenance
 from decision.core.scores import Indices, Temperatures
 from decision.core.state_recipe import OTHER_STATE, StateRecipe
@@ -71,8 +71,8 @@ class OrderSensitivity(_Stored):
     flips: int
 
 
-class RunInfo(_Stored):
-    """The contents of ``run.json``."""
+class RunInfo(Guarantees, frozen=True, allow_inf_nan=False):
+    """The contents of ``run.json``, with the guarantees of the calibration in force."""
 
     format: Literal[1, 2] = 2
     status: Literal["complete", "incomplete"] = "complete"
@@ -81,7 +81,6 @@ class RunInfo(_Stored):
     data: Source
     expected: int = Field(ge=0)  # Decisions, labelled or not.
     temperatures: StoredTemperatures = StoredTemperatures()  # In force. The stored scores are before them.
-    thresholds: tuple[Threshold, ...] = ()  # Of the calibration in force.
     timings: Timings | None = None  # None for imported predictions.
     warnings: tuple[RunWarning, ...] = ()
     letter_mass: float | None = None  # The mean probability on the option letters, over a sample.

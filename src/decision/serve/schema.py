@@ -15,19 +15,23 @@ class _Question(BaseModel):
     instructions: Content | None = None
 
 
-class ChoiceQuestion(_Question):
+class _PlainQuestion(_Question):
+    coverage: float | None = Field(None, gt=0, lt=1, description="Asks for an `answer_set` of this coverage.")
+
+
+class ChoiceQuestion(_PlainQuestion):
     type: Literal["choice"]
     criteria: dict[str, Content | None] = Field(min_length=1, description="Each option's description, or null.")
     none_check: bool | None = Field(None, description="Overrides the request's.")
     allow_none: bool | None = Field(None, description="Overrides the request's.")
 
 
-class NoulQuestion(_Question):
+class NoulQuestion(_PlainQuestion):
     type: Literal["noul"]
     criteria: dict[Literal["true", "false"], Content | None] | None = Field(None, description="What yes and no mean.")
 
 
-class ScoreQuestion(_Question):
+class ScoreQuestion(_PlainQuestion):
     type: Literal["score"]
     criteria: list[Content] = Field(min_length=1, max_length=MAX_LEVELS, description="The levels, lowest first.")
 
@@ -108,12 +112,18 @@ class SystemOneRequest(BaseModel):
 
 
 class _Answer(BaseModel):
-    automate: bool | None = Field(None, description="With --max-error: whether the answer is certified.")
+    automate: bool | None = Field(None, description="With --max-error or option thresholds: whether it is certified.")
     reason: str | None = Field(None, description="Why `automate` is false.")
     model: str | None = Field(None, description="With --cascade-to: the model that gave this answer.")
 
 
-class ChoiceAnswer(_Answer):
+class _PlainAnswer(_Answer):
+    coverage: float | None = Field(None, description="The share of such answer sets that hold the right option.")
+    answer_set: list[str] | None = Field(None, description="Most probable first. A noul's are `true` and `false`.")
+    coverage_note: str | None = Field(None, description="Why the set is every option.")
+
+
+class ChoiceAnswer(_PlainAnswer):
     type: Literal["choice"]
     choice: str | None = Field(description="The most probable option. Null only with `allow_none`.")
     none_probability: float | None = Field(None, description="With `none_check` or `allow_none`. It is not calibrated.")
@@ -121,12 +131,12 @@ class ChoiceAnswer(_Answer):
     probabilities: dict[str, float]
 
 
-class NoulAnswer(_Answer):
+class NoulAnswer(_PlainAnswer):
     type: Literal["noul"]
     noul: float = Field(description="The probability of yes.")
 
 
-class ScoreAnswer(_Answer):
+class ScoreAnswer(_PlainAnswer):
     type: Literal["score"]
     score: float = Field(description="The expected level, counted from 0.")
     confidence: float

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from decision.analysis.automation import automated
+from decision.analysis.automation import automated_by
 from decision.analysis.compare.cautions import pair_cautions
 from decision.analysis.compare.escalation import Escalation, escalation_of
 from decision.analysis.compare.paired import accuracy_change_interval, mcnemar
@@ -173,8 +173,9 @@ def _crossings(pairs: Pairs) -> tuple[Crossing, ...]:
 
     base, run, found = pairs.base, pairs.run, []
     for level in sorted({each.max_error for each in (*base.info.thresholds, *run.info.thresholds)}):
-        old, new = ([each for each in side.info.thresholds if each.max_error == level] for side in (base, run))
-        before, after = automated(base, pairs.before, old or new, level), automated(run, pairs.after, new or old, level)
+        having = [side.info for side in (base, run) if any(each.max_error == level for each in side.info.thresholds)]
+        before = automated_by(having[0].automation(level), base, pairs.before)
+        after = automated_by(having[-1].automation(level), run, pairs.after)
         found.append(crossing(level, before, after))
     plain = (side.probability >= PLAIN_THRESHOLD for side in (pairs.before, pairs.after))
     return tuple(found) or (crossing(None, *plain),)

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from decision.analysis.automation import automated
+from decision.analysis.automation import automated, wrong_beyond
 from decision.analysis.compare.pairing import Pairs, pair_runs
 from decision.analysis.gates.evidence import Measure, too_many
 from decision.analysis.gates.latency import StoredLatency, own_latency
+from decision.analysis.gates.options import measure_macro_f1, measure_option, rows_about
 from decision.analysis.gates.paired import measure_pairs
 from decision.analysis.gates.rules import Rule, Rules
 from decision.analysis.intervals import ece_interval, mean_interval, share_interval
@@ -77,7 +78,7 @@ class Evidence:
         found = self._measure(rule, where, rules)
         if found.doubt or rule.kind in _WITHOUT_LABELS or not self._has_model_labels:
             return found
-        rows = self.outcomes.take(self._rows(self.run, self.outcomes, where) & self.outcomes.labelled)
+        rows = self.outcomes.take(self._rows_of(rule, where) & self.outcomes.labelled)
         names = [self.run.blocks[block].name for block in rows.block.tolist()]
         by_model = sum(name in self.run.cases[at].model_labelled for name, at in zip(names, rows.case, strict=True))
         doubt = f"{by_model:,} of {len(rows):,} labels are a model's answers"
@@ -94,8 +95,17 @@ class Evidence:
                 return self._automation(
                     rule, self._rows(self.run, self.outcomes, where), self._error_level(rules), level
                 )
-        rows = _labelled(self.outcomes, self._rows(self.run, self.outcomes, where))
-        return _quality(rule, self.outcomes.take(rows), level)
+        labelled = self.outcomes.take(_labelled(self.outcomes, self._rows_of(rule, where)))
+        if rule.option:
+            return measure_option(self.run, labelled, rule, level)
+        return (
+            measure_macro_f1(self.run, labelled, level)
+            if rule.kind == "min_macro_f1"
+            else _quality(rule, labelled, level)
+        )
+
+    def _rows_of(self, rule: Rule, where: SliceValue | None) -> Mask:
+        return self._rows(self.run, self.outcomes, where) & rows_about(self.run, self.outcomes, rule)
 
     def _rows(self, run: Run, outcomes: Outcomes, where: SliceValue | None) -> Mask:
         rows = np.full(len(outcomes), where is None)
@@ -142,7 +152,8 @@ class Evidence:
         labelled = outcomes.take(rows := _labelled(outcomes, rows))
         if not len(judged := outcomes.take(rows & chosen)):
             return Measure(None, n=0, doubt="no labelled decision is automated")
-        return replace(_share(~judged.correct, judged, level), doubt=_too_few_automated(labelled, judged, rule))
+        wrong = wrong_beyond(judged, self.run.info.tolerance)
+        return replace(_share(wrong, judged, level), doubt=_too_few_automated(labelled, judged, rule))
 
     def _latency(self, rule: Rule) -> Measure:
         reported = self.latency or self.baseline_latency

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from decision.support.errors import InputError, located, quote, suggest
+from decision.analysis.option_targets import parse_targets
+from decision.support.errors import InputError, located, quote, suggest, within
 
 
 @dataclass(frozen=True)
@@ -14,11 +15,19 @@ class Kind:
     subject: str
     unit: Literal["share", "number", "ms", "ratio"]
     help: str
+    by_option: bool = False  # Whether its value is Q=OPTION:X, or a list of those.
 
 
 # A name that starts with "min" sets a floor, and the others a ceiling.
 KINDS = {
     "min_accuracy": Kind("accuracy", "share", "The lowest accuracy. A failed decision is wrong."),
+    "min_precision": Kind(
+        "precision", "share", "The lowest share of OPTION's answers that are right. Repeatable.", by_option=True
+    ),
+    "min_recall": Kind(
+        "recall", "share", "The lowest share of OPTION's rows that get that answer. Repeatable.", by_option=True
+    ),
+    "min_macro_f1": Kind("macro F1", "number", "The lowest F1, averaged over the recurring questions' options."),
     "max_ece": Kind("ECE", "number", "The highest expected calibration error."),
     "max_nll": Kind("log loss", "number", "The highest log loss."),
     "max_brier": Kind("Brier score", "number", "The highest Brier score."),
@@ -37,6 +46,11 @@ class Rule:
     kind: str
     limit: float
     slice: str | None = None  # KEY=VALUE, or KEY for each of its values.
+    option: str | None = None  # Q=OPTION, for a kind that is by option.
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.option}" if self.option else self.kind
 
     @property
     def is_floor(self) -> bool:
@@ -56,8 +70,8 @@ class Rules:
 
     def overridden_by(self, flags: "Rules") -> "Rules":
         """Both sets of rules. Of two of one kind on one slice, and of two settings, the flag's wins."""
-        given = {(rule.kind, rule.slice) for rule in flags.rules}
-        kept = tuple(rule for rule in self.rules if (rule.kind, rule.slice) not in given)
+        given = {(rule.title, rule.slice) for rule in flags.rules}
+        kept = tuple(rule for rule in self.rules if (rule.title, rule.slice) not in given)
         level, max_error = flags.confidence_level or self.confidence_level, flags.max_error or self.max_error
         return Rules(kept + flags.rules, level, max_error)
 
@@ -109,7 +123,14 @@ def _table(values: dict[str, Any], *, top: bool) -> tuple[Rule, ...]:
         raise InputError(f"expected KEY or KEY=VALUE, such as 'question=team', not {quote(where)}.", ("slice",))
     if not values and (where or not top):
         raise InputError("no rule goes with this slice. Add one, such as min_accuracy." if where else "holds no rule.")
-    return tuple(_rule(name, value, where) for name, value in values.items())
+    return tuple(rule for name, value in values.items() for rule in _rules(name, value, where))
+
+
+def _rules(name: str, value: object, where: str | None) -> list[Rule]:
+    if name not in KINDS or not KINDS[name].by_option:
+        return [_rule(name, value, where)]
+    with within(name):
+        return [Rule(name, share, where, option) for option, share in parse_targets(value).items()]
 
 
 def _rule(name: str, value: object, where: str | None) -> Rule:
@@ -118,7 +139,7 @@ def _rule(name: str, value: object, where: str | None) -> Rule:
     if name not in KINDS:
         raise InputError(f"{quote(name)} is not a rule. {suggest(name, [*KINDS, 'slice', 'rule', *_SETTINGS])}")
     limit, unit = _number(name, value), KINDS[name].unit
-    highest = 1 if unit == "share" or name == "max_ece" else 2 if name == "max_brier" else math.inf
+    highest = 1 if unit == "share" or name in ("max_ece", "min_macro_f1") else 2 if name == "max_brier" else math.inf
     lowest = -1 if name == "max_accuracy_drop" else 0  # A negative drop demands a gain.
     if not lowest <= limit <= highest:
         hint = " Write a percentage as a fraction: 0.9 for 90%." if highest == 1 < limit else ""

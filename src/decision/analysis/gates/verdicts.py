@@ -49,10 +49,10 @@ def gate_run(evidence: Evidence, rules: Rules) -> GateResult:
         return GateResult((), rules.confidence_level, unfit)
     verdicts = []
     for rule in rules.rules:
-        with located(f"the rule {rule.kind}"):
+        with located(f"the rule {rule.title}"):
             slices = _slices(evidence, rule)
         for where in slices:
-            with located(f"the rule {rule.kind}{f' on {quote(str(where))}' if where else ''}"):
+            with located(f"the rule {rule.title}{f' on {quote(str(where))}' if where else ''}"):
                 measure = evidence.measure(rule, where, rules)
             verdicts.append(Verdict(rule, str(where) if where else None, measure, *_judge(rule, measure, rules)))
     differences = baseline.info.provenance.differences(run.info.provenance) if baseline else []
@@ -99,6 +99,6 @@ def _warnings(evidence: Evidence, rules: Rules, verdicts: Sequence[Verdict]) -> 
     if evidence.latency and evidence.baseline_latency and not evidence.latency.measured_like(evidence.baseline_latency):
         yield "The two latencies were measured on different machines or requests."
     if thin := [each for each in verdicts if each.status == "passed" and 0 < (each.measure.n or 0) < _FEW_DECISIONS]:
-        first = thin[0].rule.kind + (f" on {quote(thin[0].slice)}" if thin[0].slice else "")
+        first = thin[0].rule.title + (f" on {quote(thin[0].slice)}" if thin[0].slice else "")
         more = f", as did {len(thin) - 1:,} more" if len(thin) > 1 else ""
         yield f"{first} passed on fewer than {_FEW_DECISIONS} decisions{more}. --confidence-level asks for evidence."

@@ -126,7 +126,8 @@ class SystemOneScorer(Scorer):
 
 def _on_the_wire(question: Question) -> dict[str, Json]:
     """Of the two settings, StartLux's server takes only ``allow_none`` on a question. The scores are the same."""
-    wire = {key: value for key, value in question.to_wire().items() if key not in ("none_check", "allow_none")}
+    ours = ("none_check", "allow_none", "coverage")
+    wire = {key: value for key, value in question.to_wire().items() if key not in ours}
     return {**wire, "allow_none": True} if question.checks_none else wire
 
 

@@ -16,6 +16,8 @@ from decision.support.errors import InputError
 if TYPE_CHECKING:
     from decision.batch.summary import BatchSummary
 
+_WITHOUT_A_LEVEL = " Without --max-error, only the option thresholds certify any."
+
 
 @command(
     argument("source", str, "INPUT", "JSONL, JSON, CSV, TSV, XLSX or Parquet, hf:OWNER/NAME, or -."),
@@ -35,15 +37,15 @@ def batch(given: Given) -> None:
     summary = api.batch(**given.keywords, progress=output.progress)
     if given.json:
         output.show_json(vars(summary))
-    _describe(summary, given["out"])
+    _describe(summary, given["out"], given.model.max_error)
     if summary.failed:
         raise typer.Exit(exit_codes.MODEL_FAILED if summary.model_failures == summary.rows else exit_codes.FAILED)
-    if given.model.max_error is None and given["source"] != "-":
+    if summary.automated is None and given["source"] != "-":
         following = next_steps.spelled(["eval", given["source"], *data_flags(given.data)], given.model)
         output.next_step(following, "if some rows have labels, see how far to trust these answers")
 
 
-def _describe(summary: "BatchSummary", out: str) -> None:
+def _describe(summary: "BatchSummary", out: str, max_error: float | None) -> None:
     from decision.batch.review import CONFLICT, LABELLED
     from decision.cli import output
 
@@ -65,7 +67,8 @@ def _describe(summary: "BatchSummary", out: str) -> None:
         have = "has" if summary.labelled == 1 else "have"
         output.note(f"{summary.labelled:,} {have} a person's label, which is final. The model {conflicts}.")
     if summary.reasons["uncertified"]:
-        output.note("A question is uncertified if calibrate found no threshold for it, or if it was reworded since.")
+        cause = "calibrate found no threshold for it, or if its question was reworded since"
+        output.note(f"An answer is uncertified if {cause}." + _WITHOUT_A_LEVEL * (max_error is None))
     if summary.failed:
         retry = "" if out == "-" else " Fix them and run the command again, which scores only what is missing."
         output.note(f"{summary.failed:,} failed, each with its error in the output.{retry}")

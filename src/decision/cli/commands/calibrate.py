@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from decision import api
+from decision.analysis.option_targets import METAVAR
 from decision.cli.command import Given, command
 from decision.cli.flags.data import DATA_FLAGS
 from decision.cli.flags.model import MODEL_FLAGS
@@ -15,6 +16,20 @@ from decision.loading.options import STARTER_MODEL
     argument("source", str, "RUN_OR_DATA", "A run, which needs no model, or labelled data to evaluate."),
     flag("out", Path, "FILE", "A file or a model's folder. Default: calibration.json, here or in a trained folder."),
     flag("max_error", list[float], "RATE", "An error level to certify. Repeatable. Default: 0.01 and 0.05."),
+    flag(
+        "min_precision",
+        list[str],
+        METAVAR,
+        "Certify that at least X of OPTION's automated answers are right. Repeatable.",
+    ),
+    flag(
+        "min_recall",
+        list[str],
+        METAVAR,
+        "Certify that at least X of OPTION's rows are not automated as another. Repeatable.",
+    ),
+    flag("coverage", list[float], "SHARE", "Fit answer sets that hold the right option this often. Repeatable."),
+    flag("tolerance", int, "LEVELS", "Let a score be off by this many levels and still count as right.", 0),
     switch("soft_labels", "Fit temperatures to the label distributions, where rows have them."),
     flag("report", Path, "FILE", "The report, as .html or .md. Default: .html beside --out."),
     flag("write_config", Path, "PATH", "Also put the temperatures in this StartLux decision_config.json or folder."),

@@ -7,6 +7,7 @@ import typer
 
 from decision import api
 from decision.analysis.gates.rules import KINDS
+from decision.analysis.option_targets import METAVAR
 from decision.cli import exit_codes
 from decision.cli.command import Given, command
 from decision.cli.flags.parameters import JSON, RUN, flag
@@ -21,7 +22,10 @@ from decision.cli.flags.parameters import JSON, RUN, flag
     flag("baseline_latency", Path, "FILE", "The same, for the baseline."),
     flag("junit", Path, "FILE", "Also write JUnit XML."),
     JSON,
-    *(flag(name, float, "X", kind.help) for name, kind in KINDS.items()),
+    *(
+        flag(name, list[str] if kind.by_option else float, METAVAR if kind.by_option else "X", kind.help)
+        for name, kind in KINDS.items()
+    ),
     flag("slice", str, "KEY[=VALUE]", "Apply the flags' rules to a slice, such as question=team, or each of KEY's."),
     flag("confidence_level", float, "LEVEL", "Judge intervals at this level, such as 0.95, not the observed values."),
     flag("max_error", float, "RATE", "The calibration's error level that the automation rules are about."),

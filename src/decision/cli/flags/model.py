@@ -7,11 +7,11 @@ from typing import Any
 
 from decision.cli.flags.parameters import argument, flag
 from decision.cli.help import OWN
-from decision.loading.options import REMOTE_OPTIONS, ModelOptions, read_options
+from decision.loading.options import ANSWER_OPTIONS, REMOTE_OPTIONS, ModelOptions, read_options
 from decision.support.errors import InputError
 
 _CONFIG_FILE = Path("decision.toml")
-_PANELS = {**dict.fromkeys(REMOTE_OPTIONS, "Server options"), "max_error": OWN}
+_PANELS = {**dict.fromkeys(REMOTE_OPTIONS, "Server options"), **dict.fromkeys(ANSWER_OPTIONS, OWN)}
 
 
 def model_options(flags: dict[str, Any], named: str | None) -> ModelOptions:
@@ -41,5 +41,5 @@ def _parameter(option: Field[Any]) -> inspect.Parameter:
 
 
 ANSWER_FLAGS = [_parameter(option) for option in fields(ModelOptions)]  # For the commands that hand out answers.
-MODEL_FLAGS = [each for each in ANSWER_FLAGS if each.name != "max_error"]
+MODEL_FLAGS = [each for each in ANSWER_FLAGS if each.name not in ANSWER_OPTIONS]
 MODEL_ARGUMENT = argument("model_argument", str, "[MODEL]", "The same as --model.")

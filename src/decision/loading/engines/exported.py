@@ -66,8 +66,7 @@ class Plan(ScorerPlan):
         with suppress(InputError):  # A missing file is no fault, and a bad one is reported when it is used.
             stored = CalibrationFile.read(self.calibrations[0]).stored
             if isinstance(stored, Calibration) and any(
-                (stored.in_force.of(question), ExportedQuestion.thresholds_in(stored, question))
-                != (each.temperature, each.min_probability)
+                ExportedQuestion.of(question, stored, has_head=each.has_head) != each
                 for each, question in zip(self._export.questions.values(), self._export.asked.values(), strict=True)
             ):
                 note = "%s is newer than the export. The graph and %s keep the earlier temperatures and thresholds."

@@ -119,6 +119,7 @@ function answerCard(question, answer) {
   if ("score" in answer) notes.push(`score ${answer.score.toFixed(2)} of ${rows.length - 1}`);
   if ("confidence" in answer) notes.push(`confidence ${answer.confidence.toFixed(2)}`);
   if ("set_confidence" in answer) notes.push(`whole set ${percent(answer.set_confidence)}`);
+  if ("answer_set" in answer) notes.push(`${percent(answer.coverage)} set: ${answer.answer_set.join(", ")}`);
   if ("model" in answer) notes.push(`by ${answer.model}`);
   $(".name", card).textContent = question.name;
   $(".verdict", card).textContent = chosen.map(([name]) => name).join("; ") || "no tags";

@@ -1,0 +1,52 @@
+"""What a calibration is asked to promise besides error levels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from decision.analysis.option_targets import find_option
+from decision.core.calibration import Guarantees, OptionThreshold
+from decision.runs.run import Run
+from decision.support.errors import InputError, located, quote
+
+
+@dataclass(frozen=True)
+class Promises:
+    options: tuple[OptionThreshold, ...] = ()  # Still to be certified.
+    coverages: tuple[float, ...] = ()
+    tolerance: int = 0  # By how many levels a score may be off and still be right.
+
+    @classmethod
+    def made_by(cls, earlier: Guarantees) -> Self:
+        """To certify the same again, on other scores."""
+        return cls(earlier.option_thresholds, tuple(earlier.coverages), earlier.tolerance)
+
+    @classmethod
+    def asked_of(
+        cls, run: Run, targets: Mapping[str, Mapping[str, float]], coverages: Sequence[float], tolerance: int
+    ) -> Self:
+        """``targets`` has the shares by ``Q=OPTION``, under ``min_precision`` and ``min_recall``."""
+        if tolerance and not any(block.question.type == "score" for block in run.blocks):
+            raise InputError("--tolerance is for score questions, and this run has none. Leave it out.")
+        options: dict[tuple[str, str, str], OptionThreshold] = {}
+        for kind, shares in targets.items():
+            with located(f"--{kind.replace('_', '-')}"):
+                for subject, share in shares.items():
+                    for at, index in find_option(run, subject).items():
+                        name, question = run.blocks[at].name, run.blocks[at].question
+                        key, option = question.fingerprint, question.option_ids[index]
+                        wanted = {"questions": (key,), "name": name, "option": option, "min_probability": None}
+                        new = OptionThreshold.model_validate({**wanted, kind: share})
+                        if options.setdefault((kind, key, option), new).target != share:
+                            raise InputError(f"{quote(subject)} is given twice. Keep one.")
+        return cls(tuple(options.values()), tuple(sorted(set(coverages))), tolerance)
+
+
+def check_promises(targets: Mapping[str, Mapping[str, float]], coverages: Sequence[float], tolerance: int) -> None:
+    """All that can be refused before there is a run."""
+    for flag, shares in {"coverage": coverages, **{kind: each.values() for kind, each in targets.items()}}.items():
+        for share in shares:
+            if not 1e-6 <= share <= 1 - 1e-6:
+                raise InputError(f"--{flag.replace('_', '-')} takes a fraction below 1, such as 0.9, not {share:g}.")
+    if isinstance(tolerance, bool) or not isinstance(tolerance, int) or tolerance < 0:
+        raise InputError(f"--tolerance takes a number of levels, such as 1, not {quote(tolerance)}.")
