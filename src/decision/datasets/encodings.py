@@ -1,4 +1,8 @@
-"""Which encoding a file's bytes are in."""
+"""Which encoding a file's bytes are in. chardet names it, and this chooses what to show it.
+
+Shown a whole file, chardet reads a few Czech or Russian rows among English ones as Windows-1252. Shown only those rows,
+it takes a lone "è" or "£" for Russian or Thai. ``benchmarks/code_pages.py`` counts both.
+"""
 
 import codecs
 import io
@@ -45,10 +49,7 @@ def unicode_form(head: bytes) -> str | None:
     """UTF-16, UTF-32 or marked UTF-8, where the first bytes have a mark or the zeros of wide characters."""
     if not head.startswith(_MARKS) and 4 * head[:256].count(0) <= len(head[:256]):
         return None
-    import chardet
-
-    found = chardet.detect(head[:1024], include_encodings=_UNICODE, compat_names=False, no_match_encoding=None)
-    return None if found["encoding"] == "utf-8" else found["encoding"]
+    return found if (found := _detect(head[:1024], _UNICODE)) != "utf-8" else None
 
 
 def legacy_encoding(blocks: Iterable[bytes]) -> Legacy | None:
@@ -67,19 +68,16 @@ def legacy_encoding(blocks: Iterable[bytes]) -> Legacy | None:
     if not evidence:
         return None
     strays = STRAY_BYTE.findall(evidence)
-    encoding = _likeliest(evidence.encode("utf-8", "surrogateescape"), strays)
+    sample, is_a_word = evidence.encode("utf-8", "surrogateescape"), len(strays) < 4 and len(evidence) < 24
+    encoding = _WESTERN if is_a_word else _detect(sample, _LEGACY, 1 + 2 / len(set(strays))) or _WESTERN
     # UTF-8 with a character cut in two. By chance, half the characters of GBK are valid, and the rest two bytes each.
     damaged = len(REAL_CHARACTER.findall(evidence)) >= len(strays)
     return Legacy(encoding, mixed=encoding == _WESTERN or longest >= _NO_ACCIDENT or damaged)
 
 
-def _likeliest(evidence: bytes, strays: list[str]) -> str:
-    """One "é" or "£" fits many code pages about equally. The fewer such bytes, the more the commonest page counts."""
-    if len(strays) < 4 and len(evidence) < 24:  # A word or two, in which chardet sees any language.
-        return _WESTERN
+def _detect(sample: bytes, among: Iterable[str], western_weight: float = 1) -> str | None:
     import chardet
 
-    found = chardet.detect_all(evidence, ignore_threshold=True, include_encodings=_LEGACY, compat_names=False)
-    weights = {_WESTERN: 1 + 2 / len(set(strays))}
-    best = max(found, key=lambda each: each["confidence"] * weights.get(each["encoding"] or "", 1))
-    return best["encoding"] or _WESTERN
+    found = chardet.detect_all(sample, True, include_encodings=among, compat_names=False, no_match_encoding=None)
+    best = max(found, key=lambda each: each["confidence"] * (western_weight if each["encoding"] == _WESTERN else 1))
+    return best["encoding"]
