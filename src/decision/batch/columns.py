@@ -1,18 +1,22 @@
 """What a batch job writes for each row: a wire response, or the row itself with answer columns."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from decision.batch.review import Outcome
 from decision.core.answers import Answer, NoulAnswer, ScoreAnswer, options_in_set
+from decision.core.compound.act import ActAnswer
 from decision.datasets.answer_columns import ERROR, ERROR_COLUMN, KEPT, KEPT_COLUMN, SPARE_PREFIX, Part, level_text
 from decision.datasets.rows import cell_json
 from decision.support.errors import DecisionError, InputError, quote
 
 logger = logging.getLogger(__name__)
 
-KINDS: dict[str, type] = {"probability": float, "confidence": float, "automate": bool}  # The other parts are text.
+# The other parts are text.
+KINDS: dict[str, type] = {"probability": float, "confidence": float, "automate": bool, "expected_cost": float}
+_OF_ACTS = ("action", "expected_cost")
+_NOT_FOR = {"multi": {"answer_set"}, "act": {"answer_set"}, "rank": {"answer_set", "final", "source"}}
 
 
 def wire_line(outcome: Outcome) -> dict[str, Any]:
@@ -33,8 +37,13 @@ class AnswerTable:
     """The input's columns, then each question's, then the error. Those that are ``replaced`` keep their places."""
 
     def __init__(
-        self, original: Iterable[str], questions: Collection[str], replaced: Mapping[str, Part], parts: Collection[str]
+        self,
+        original: Iterable[str],
+        questions: Mapping[str, set[str]],
+        replaced: Mapping[str, Part],
+        every: Sequence[str],
     ) -> None:
+        """``questions`` has the types under each name, and ``every`` the parts that plain questions get."""
         self.columns = list(original)
         self.added = {**replaced, ERROR_COLUMN: ERROR}
         self.may_keep = bool(replaced) and KEPT_COLUMN not in replaced  # Whether a row may call for that column.
@@ -42,7 +51,9 @@ class AnswerTable:
         if not replaced:
             self._insert(len(self.columns), ERROR_COLUMN, ERROR)
         present = {part: column for column, part in replaced.items()}
-        for question in questions:
+        for question, types in questions.items():
+            parts = [part for part in every if any(part not in _NOT_FOR.get(kind, ()) for kind in types)]
+            parts += _OF_ACTS * ("act" in types)
             stem, at = question, self.columns.index(ERROR_COLUMN)
             if "final" in parts and Part(question, "final") not in present:
                 stem = _free_stem(question, self._users.union(questions))
@@ -89,6 +100,10 @@ def _free_stem(question: str, taken: Collection[str]) -> str:
     return question
 
 
+def _action(answer: ActAnswer) -> dict[str, object]:
+    return {"action": answer.action, "expected_cost": answer.expected_costs[answer.action]}
+
+
 def _parts(answer: Answer) -> dict[str, object]:
     option, probability = answer.option, answer.probability
     # The wire format gives a noul no confidence. This is a two-option choice's.
@@ -101,6 +116,7 @@ def _parts(answer: Answer) -> dict[str, object]:
         "reason": answer.reason,
         "answer_set": "; ".join(_option_text(answer, each) for each in options_in_set(answer)) or None,
         "model": answer.model,
+        **(_action(answer) if isinstance(answer, ActAnswer) else {}),
     }
 
 

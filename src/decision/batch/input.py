@@ -41,6 +41,7 @@ class Input:
         self.has_labels = False  # Looked for only with an error level.
         self.checks_none = False  # Whether any choice is offered "None of the above".
         self.asks_for_sets = False  # Whether any question has a coverage.
+        self.first_case: Case | None = None  # Of the survey. Its questions are checked before the model loads.
         self._automate = automate
         self._stamps = {file: stamp for file in source.files if (stamp := _stamp(file))}
         self._hashes = {file: _hash(file) for file in self._stamps if file != STDIN}
@@ -85,6 +86,7 @@ class Input:
 
     def _note_labels(self, entry: Entry) -> None:
         if isinstance(entry.case, Case):
+            self.first_case = self.first_case or entry.case
             self.checks_none |= any(question.checks_none for question in entry.case.request.questions.values())
             self.asks_for_sets |= any(question.coverage for question in entry.case.request.questions.values())
         if self._has_scores or not self.has_labels:  # How a score's labels are numbered shows only in all of them.

@@ -51,6 +51,8 @@ def run_batch(
         parts += [*["model"] * (len(model.members) > 1), *["final", "source"] * found.has_labels]
         table = None if kind == "jsonl" else TableWriter(kind, found, parts)
 
+        if found.first_case:
+            model.require_questions(found.first_case.request)
         if found.survey and found.survey.first_clip:
             model.require_audio(found.survey.first_clip)
         if found.survey and found.survey.first_image:

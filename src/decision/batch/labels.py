@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
+from decision.core.compound.parts import wholes_of
 from decision.datasets import shapes
 from decision.datasets.answer_columns import PERSON, SPARE_PREFIX
 from decision.datasets.cases import Case, Gold
+from decision.datasets.compound_labels import RankLabels
 from decision.datasets.labels import Labels, fold
 from decision.datasets.model_labels import model_labelled
 from decision.datasets.reader import CaseReader, Entry
@@ -26,13 +28,16 @@ class RowLabels:
     def __init__(self, source: Source) -> None:
         self._named = source.options.labels
         self._paths = [column for column in self._named.values() if "." in column]
-        self.questions = source.questions or {}
-        self._asked = Asked.of(self.questions, source.options.first_level).labels
+        self._asked = Asked.of(source.questions or {}, source.options.first_level).labels
+        self.questions = wholes_of(source.questions or {})
         self._pool = shapes.QuestionPool(source.questions)
         self._doubts: dict[str, InputError] = {}  # By question: why its numerals cannot be read.
 
     def read(self, entry: Entry, reader: CaseReader) -> dict[str, tuple[Labels, Label]]:
-        """For each question of the row: the reader of its labels, and the label that the row gives it."""
+        """For each question of the row: the reader of its labels, and the label that the row gives it.
+
+        A rank is left out, since it is never automated and so has no final answer.
+        """
         record = entry.record
         if self._paths:
             record = replace(record, fields=with_paths(record.fields, self._paths))
@@ -41,6 +46,7 @@ class RowLabels:
             return {
                 name: (labels, None if record.error else self._of_table_row(record, labels, reader))
                 for name, labels in self._asked.items()
+                if not isinstance(labels, RankLabels)
             }
         if not isinstance(entry.case, Case):
             return {}
@@ -49,6 +55,7 @@ class RowLabels:
         return {
             name: (labels, _attempt(partial(request_label, labels, record.fields, named.get(name), inside)))
             for name, labels in own.labels.items()
+            if not isinstance(labels, RankLabels)
         }
 
     def check_numbering(self) -> list[InputError]:

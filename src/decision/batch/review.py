@@ -12,9 +12,12 @@ from typing import NamedTuple
 
 from decision.batch.labels import Label, RowLabels, read_label
 from decision.core.answers import Answer, Response
+from decision.core.compound.act import ActAnswer
+from decision.core.compound.rank import RankAnswer
 from decision.core.questions import Question, Score
 from decision.datasets.answer_columns import KEPT, MODEL, PERSON, Part, level_text
 from decision.datasets.cases import Gold
+from decision.datasets.compound_labels import OutcomeLabels, TagLabels
 from decision.datasets.labels import Labels
 from decision.datasets.reader import CaseReader, Entry
 from decision.datasets.rows import cell_text
@@ -22,6 +25,7 @@ from decision.support.errors import DecisionError, InputError, quote
 
 # Why an answer is not automated, besides the model's own reasons. The first two need no one to look at the row again.
 LABELLED, CONFLICT, BAD_LABEL, EDITED = "labelled", "conflict", "bad_label", "edited"
+_OVERRULED = (LABELLED, CONFLICT, BAD_LABEL, EDITED)
 CONFIDENT, KEPT_TEXT, _CHANGED = "confident", "kept", "changed"  # More kinds of finding.
 
 _SAME_PROBABILITY = 1e-4  # The same model, run again, stays within this.
@@ -33,6 +37,7 @@ _FALSE = re.compile("false|falsch|faux|falso|onwaar|fałsz|falskt|ложь", re.
 _WRITTEN = {
     "probability": _NUMBER,
     "confidence": _NUMBER,
+    "expected_cost": _NUMBER,
     "automate": re.compile(f"{_TRUE.pattern}|{_FALSE.pattern}", re.IGNORECASE),
     "reason": re.compile(
         f"blank|uncertified|unfamiliar|suspected|uncertain|{LABELLED}|{CONFLICT}|{BAD_LABEL}|{EDITED}"
@@ -68,7 +73,7 @@ class Review:
         self._columns = {part: column for column, part in self.replaced.items()}
         self._reader, self._labels = reader, labels
         self._gives_finals = automate or any(part.name == "final" for part in self._columns)
-        self._has_label_column = bool(reader.layout and reader.layout.labels.values() - reader.answer_columns.keys())
+        self._has_label_column = bool(reader.layout and reader.layout.label_columns - reader.answer_columns.keys())
         for column in reader.layout.state.values() if reader.layout else ():
             if column in self.replaced:
                 raise InputError(f"--state-column: {quote(column)} holds earlier answers. Name the row's own text.")
@@ -86,6 +91,9 @@ class Review:
         outcome.kept += filter(None, earlier.pop(KEPT, "").split("\n"))
         answers = {} if isinstance(result, DecisionError) else dict(result.answers)
         asked = self._labels.read(entry, self._reader)
+        for part in [part for part, text in earlier.items() if part.name == "action" and text]:
+            if not _is_earlier_answer(answers, earlier, part):  # First, since it keeps the row from being automated.
+                self._keep(outcome, *part, earlier[part])
         for name, (labels, label) in asked.items():
             cells = {part.name: text for part, text in earlier.items() if part.question == name}
             keep = partial(self._keep, outcome, name)
@@ -96,6 +104,7 @@ class Review:
                 part.name in ("answer", "final")
                 or (part.name == "answer_set" and _is_set(asked[part.question][0], text))
             )
+            is_settled = is_settled or _is_earlier_answer(answers, earlier, part)
             if text and not is_settled and not (part.name in _WRITTEN and _WRITTEN[part.name].fullmatch(text)):
                 self._keep(outcome, *part, text)
         if isinstance(result, Response):
@@ -120,7 +129,7 @@ class _Question:
     keep: Callable[[str, str], None]  # Moves a part's text to decision_kept.
 
     def settle(self, label: Label) -> Answer | None:
-        """Note the final answer, and give the model's, with ``automate`` as the person leaves it."""
+        """Note the final answer, and give the model's, with ``automate`` and any action as the person leaves them."""
         typed = self._typed_final() if self.earlier else ""
         final = None
         if isinstance(label, Gold):
@@ -130,14 +139,16 @@ class _Question:
             label = read_label(self.labels, typed)
             final = Final(typed, PERSON)
         if isinstance(label, Gold):
-            final = Final(option_text(self.labels.question, label.option), PERSON)
+            final = Final(self.labels.text(label.option), PERSON)
         if self.outcome.finals is None:
             return self.answer
         answer = self._overruled(label)
         if final is None and answer and answer.automate:
-            final = Final(option_text(self.labels.question, self._chosen), MODEL)
+            final = Final(self.labels.text(self._chosen), MODEL)
         if final:
             self.outcome.finals[self.labels.name] = final
+        if isinstance(answer, ActAnswer) and isinstance(self.labels, OutcomeLabels) and answer.reason in _OVERRULED:
+            return self.labels.act.once_known(answer, label.option if isinstance(label, Gold) else None)
         return answer
 
     def _overruled(self, label: Label) -> Answer | None:
@@ -168,6 +179,8 @@ class _Question:
         answer, final, probability = (self.earlier.get(part, "") for part in ("answer", "final", "probability"))
         if _FALSE.fullmatch(self.earlier.get("automate", "")) and not self.earlier["reason"]:
             self.keep("automate", "false")  # We never leave it without a reason.
+        if probability and not answer and isinstance(self.labels, TagLabels):  # No tag was selected.
+            answer = self.labels.nothing
         option, edited = self._option(answer), False
         if answer and (option != self._chosen or not probability):
             # Another option with the very same probability is not another model's answer.
@@ -186,12 +199,14 @@ class _Question:
         if not self.outcome.kept or f"{self.labels.name}_automate: false" in self.outcome.kept:
             return bool(self.outcome.kept)
         start = f"{self.labels.name}_answer: "
+        if any(note.startswith(f"{self.labels.name}_action: ") for note in self.outcome.kept):
+            return True
         typed = (self._option(note.removeprefix(start)) for note in self.outcome.kept if note.startswith(start))
         return any(option not in (None, self._chosen) for option in typed)
 
     @property
     def _chosen(self) -> int:
-        return self.labels.question.option_ids.index(self.answer.option) if self.answer else -1
+        return self.labels.option_of(self.answer) if self.answer else -1
 
     def _option(self, text: str) -> int | None:
         label = read_label(self.labels, text)
@@ -201,6 +216,19 @@ class _Question:
 def _is_set(labels: Labels, text: str) -> bool:
     """Whether it lists options, as an answer set does. One that has a semicolon cannot be told from a note."""
     return all(map(labels.knows, text.split("; "))) or any("; " in word for word in labels.words)
+
+
+def _is_earlier_answer(answers: Mapping[str, Answer], earlier: Mapping[Part, str], part: Part) -> bool:
+    """Whether a model wrote this ranking or action. Another one beside the very same figure was typed over it."""
+    answer, text = answers.get(part.question or ""), earlier[part]
+    if isinstance(answer, RankAnswer) and part.name == "answer":
+        figure = earlier.get(Part(part.question, "probability"), "")
+        return text == answer.option or (bool(figure) and not _is_near(figure, answer.probability))
+    if isinstance(answer, ActAnswer) and part.name == "action" and text in answer.expected_costs:
+        figure = earlier.get(Part(part.question, "expected_cost"), "")
+        others = (cost for cost in answer.expected_costs.values() if cost != answer.expected_costs[text])
+        return bool(figure) and not any(_is_near(figure, cost) for cost in others)
+    return False
 
 
 def _is_near(text: str, probability: float) -> bool:

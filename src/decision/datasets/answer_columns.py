@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from decision.core.compound.multi import joined_names
 from decision.datasets.rows import Record, cell_text
 from decision.support.errors import InputError
 
@@ -39,7 +40,7 @@ def answer_columns(columns: Sequence[str], sample: Iterable[Mapping[str, Any]]) 
             continue
         start = position[f"{question}_answer"]
         groups = [("", "answer", "probability"), ("", "confidence"), ("", "automate", "reason")]
-        groups += [("", "answer_set"), ("", "model")]
+        groups += [("", "answer_set"), ("", "model"), ("", "action", "expected_cost")]
         spare = f"{SPARE_PREFIX}{question}_final" in position
         for prefix, *names in (*groups, (SPARE_PREFIX * spare, "final", "source")):
             group = {f"{prefix}{question}_{name}": Part(question, name) for name in names}
@@ -90,7 +91,7 @@ def as_table_row(record: Record, questions: Collection[str]) -> Record:
                 prefix = SPARE_PREFIX * (f"{name}_final" in fields or f"{name}_source" in fields)
                 fields[f"{prefix}{name}_final"] = finals.get(name)
                 fields[f"{prefix}{name}_source"] = line["source"].get(name)
-    except (KeyError, TypeError, ValueError, AttributeError):
+    except (LookupError, TypeError, ValueError, AttributeError):
         fault = InputError("this is an answer without its row. Give the file that was answered.")
         return replace(record, error=fault.at(record.place))
     kept = {KEPT_COLUMN: line["kept"]} if "kept" in line else {}
@@ -98,6 +99,12 @@ def as_table_row(record: Record, questions: Collection[str]) -> Record:
 
 
 def _wire_parts(answer: Mapping[str, Any]) -> dict[str, object]:
+    if answer.get("type") == "multi":
+        text = joined_names(answer["selected"], answer["probabilities"])
+        return {"answer": text, "probability": round(answer["set_confidence"], 6)}
+    if answer.get("type") == "rank":
+        keys, best = [each["key"] for each in answer["ranking"]], answer["ranking"][0]
+        return {"answer": joined_names(keys), "probability": round(best.get("yes", best["score"]), 6)}
     weights = answer.get("probabilities") or {"yes": answer["noul"], "no": 1 - answer["noul"]}
     option = max(weights, key=weights.__getitem__)
     text = level_text(list(answer["legend"].values()), int(option)) if "legend" in answer else option

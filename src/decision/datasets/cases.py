@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from decision.core.compound.act import Act
 from decision.core.questions import Question, option_places
 from decision.core.requests import Request
 from decision.support.errors import InputError
@@ -34,7 +35,7 @@ class Case:
         for name, asked in self.request.questions.items():
             question = trained.get(asked.unordered_fingerprint, asked)
             if question.fingerprint != asked.fingerprint:
-                questions[name] = question
+                questions[name] = asked.whole.worded_like(question) if isinstance(asked.whole, Act) else question
                 if label := gold.get(name):
                     places = option_places(question, asked)
                     soft = label.distribution and tuple(label.distribution[place] for place in places)

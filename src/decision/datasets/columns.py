@@ -3,10 +3,13 @@
 import logging
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, groupby
 
 from decision.datasets.answer_columns import answer_columns
+from decision.datasets.compound_columns import candidate_columns, tag_columns
+from decision.datasets.compound_labels import TagLabels
 from decision.datasets.images import (
     NO_IMAGES,
     cell_images,
@@ -40,15 +43,23 @@ class Layout:
     labels: Mapping[str, str]  # Columns, by question name.
     images: tuple[str, ...] = ()
     audio: tuple[str, ...] = ()
+    tags: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # By a multi's name: a column for each tag.
+    candidates: Mapping[str, str] = field(default_factory=dict)  # Columns, by a rank's name.
 
-    @property
+    @cached_property
+    def label_columns(self) -> list[str]:
+        return [*self.labels.values(), *(column for each in self.tags.values() for column in each.values())]
+
+    @cached_property
     def used(self) -> set[str | None]:
-        return {*self.state.values(), *self.images, *self.audio, self.id, self.group, *self.labels.values()}
+        shown = (*self.state.values(), *self.images, *self.audio, *self.candidates.values())
+        return {*shown, self.id, self.group, *self.label_columns}
 
     def __str__(self) -> str:
         roles: dict[str, Iterable[str | None]]
         roles = {"state": self.state.values(), "images": self.images, "audio": self.audio}
-        roles |= {"id": [self.id], "group": [self.group], "labels": self.labels.values()}
+        roles |= {"candidates": self.candidates.values(), "id": [self.id], "group": [self.group]}
+        roles |= {"labels": self.label_columns}
         shown = {role: " + ".join(quote(name) for name in names if name) for role, names in roles.items()}
         return ", ".join(f"{role} from {names}" for role, names in shown.items() if names)
 
@@ -79,19 +90,25 @@ def choose_layout(rows: Rows, sample: Sample, asked: Mapping[str, Labels], optio
             raise InputError(f"{flag}: there is no column {quote(name)}. {suggest(name, [*columns, *known])}")
         return column
 
+    multis = {name: each for name, each in asked.items() if isinstance(each, TagLabels)}
     for name in options.labels:
-        if name not in asked:
+        if name not in asked and not any(name in each.part_names for each in multis.values()):
             raise InputError(f"--label: {quote(name)} is not a question. {suggest(name, asked)}")
     answers = answer_columns(columns, sample)  # In an output of batch. Only a flag chooses one of these.
     named = {name: column for name in asked if (column := find_column(name, columns)) and column not in answers}
-    labels = named | {name: flagged("--label", column) for name, column in options.labels.items()}
+    given = {name: flagged("--label", column) for name, column in options.labels.items()}
+    labels = named | {name: column for name, column in given.items() if name in asked}
     state = {name: flagged("--state-column", name) for name in options.state_columns}
     if not labels and len(asked) == 1:
         labels = _only_questions_labels(rows, columns, sample, asked)
+    rest = [column for column in columns if column not in (*labels.values(), *answers)]
+    tags = {name: tag_columns(rest, sample, each, given, needed=name not in labels) for name, each in multis.items()}
+    tags, candidates = {name: each for name, each in tags.items() if each}, candidate_columns(columns, asked)
+    hidden = [*labels.values(), *(column for each in tags.values() for column in each.values())]
     for column in state.values():
-        if any(_is_inside(each, column, rows) for each in labels.values()) or _holds_gold(column, sample, asked):
+        if any(_is_inside(each, column, rows) for each in hidden) or _holds_gold(column, sample, asked):
             raise InputError(f"--state-column: {quote(column)} holds labels, which the model must not see.")
-    taken = {*named.values(), *labels.values(), *state.values(), *answers}
+    taken = {*named.values(), *hidden, *state.values(), *answers, *candidates.values()}
     free = [column for column in columns if not any(_is_inside(each, column, rows) for each in taken)]
 
     audio = tuple(flagged("--audio-column", name) for name in options.audio_columns if name != NO_IMAGES)
@@ -117,7 +134,8 @@ def choose_layout(rows: Rows, sample: Sample, asked: Mapping[str, Labels], optio
         group = flagged("--group-column", options.group_column)
     key = flagged("--id-column", options.id_column) if options.id_column else _guess_id(rows, free, sample)
     free = [column for column in free if column not in (key, group) and fold_name(column) != "group"]
-    layout = Layout(state or _text_beside((*images, *audio), free, sample, asked), key, group, labels, images, audio)
+    state = state or _text_beside((*images, *audio), free, sample, asked)
+    layout = Layout(state, key, group, labels, images, audio, tags, candidates)
     _refuse_repeated(layout, rows, options)
     return layout
 
@@ -125,7 +143,7 @@ def choose_layout(rows: Rows, sample: Sample, asked: Mapping[str, Labels], optio
 def point_out_labels(layout: Layout, sample: Sample, asked: Mapping[str, Labels]) -> None:
     """Only a hint, because a column of options may as well hold an earlier model's answers."""
     for name, labels in asked.items():
-        if name in layout.labels or labels.question.type != "choice":
+        if name in layout.labels or name in layout.tags or labels.question.type != "choice":
             continue
         for column in dict.fromkeys(chain(*sample)):
             if column not in layout.used and _holds_options(column, sample, labels):
@@ -139,6 +157,8 @@ def _only_questions_labels(
     """The column called label. With no header, the only one that holds options, where another is left for the text."""
     ((name, labels),) = asked.items()
     fits = [column for column in [find_column("label", columns)] if column]
+    if not fits and isinstance(labels, TagLabels) and not any(isinstance(row.get("labels"), dict) for row in sample):
+        fits = [column for column in [find_column("labels", columns)] if column]
     if rows.headerless and len(rows.columns) > 1:
         fits = [column for column in columns if _holds_options(column, sample, labels)]
         if labels.question.type != "choice" and len(rows.columns) > 2:  # Row numbers could pass for levels.

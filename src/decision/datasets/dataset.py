@@ -7,10 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from decision.core.compound.multi import Multi
+from decision.core.compound.parts import wholes_of
 from decision.core.requests import Request
 from decision.core.state_recipe import StateRecipe
 from decision.datasets import shapes
-from decision.datasets.cases import BadRow, Case
+from decision.datasets.cases import BadRow, Case, Gold
+from decision.datasets.compound_labels import TagLabels
 from decision.datasets.options import DataOptions, Origin
 from decision.datasets.sources import Source
 from decision.datasets.suites import is_partial, jevbench_tier
@@ -69,11 +72,24 @@ def read_dataset(source: str, options: DataOptions) -> Dataset:
         raise InputError(f"{found.name}: every row is marked as excluded.")
     if blank := [case.place for case in cases if case.gold and case.request.blank]:
         logger.warning("%s: the row has a label but a blank state (%d in all).", blank[0], len(blank))
+    _point_out_blank_tags(found.name, cases)
     suite = suites.pop() if len(suites) == 1 else None
     partial = is_partial(suite, found.name, len(cases) + skipped)
     why = None if any(case.gold for case in cases) else found.why_unlabelled()
     origin, recipe = Origin.of(source, options), StateRecipe.of((c.request.state for c in cases), found.state_columns)
     return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped, origin, why, recipe)
+
+
+def _point_out_blank_tags(source: str, cases: list[Case]) -> None:
+    """Where no row says that it has no tags, the blank ones may mean that."""
+    for name, multi in wholes_of(cases[0].request.questions).items():
+        if isinstance(multi, Multi):
+            labels = TagLabels(name, multi)
+            golds = [labels.of_parts(case.gold) for case in cases if labels.part_names[0] in case.request.questions]
+            if 0 < (blank := golds.count(None)) < len(golds) and Gold(0) not in golds:
+                found = f"{quote(name)} is blank in {blank:,} of {len(golds):,} rows, which count as not labelled"
+                remedy = f"Where no tag applies, write {labels.nothing}, or 0 in each tag's column."
+                logger.warning("%s: %s. %s", source, found, remedy)
 
 
 def refusal(name: str, faults: list[InputError]) -> InputError:

@@ -7,7 +7,9 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
-from decision.core.questions import Question
+from decision.core.answers import Answer
+from decision.core.questions import Question, Score
+from decision.datasets.answer_columns import level_text
 from decision.datasets.cases import Gold
 from decision.datasets.rows import cell_text
 from decision.support.errors import InputError, quote, suggest
@@ -94,6 +96,23 @@ class Labels:
         if len(numerals) == levels - 1 > 2:
             raise InputError(f"{doubt} from 1. Pass --first-level 0 or --first-level 1, or write the levels' text.")
         logger.warning("%s from 1. They are read from 0. --first-level 0 or 1 says which.", doubt)
+
+    def text(self, option: int) -> str:
+        """As a label would give it."""
+        question = self.question
+        return level_text(list(question.criteria), option) if isinstance(question, Score) else self.words[option]
+
+    def option_of(self, answer: Answer) -> int:
+        """The ``Gold.option`` of the label that would make this answer right."""
+        return self._ids[answer.option]
+
+    def by_part(self, gold: Gold) -> dict[str, Gold]:
+        """As a case holds it: by the name of each plain question that the model is asked."""
+        return {self.name: gold}
+
+    def of_parts(self, golds: Mapping[str, Gold]) -> Gold | None:
+        """The reverse of ``by_part``."""
+        return golds.get(self.name)
 
     def knows(self, text: str) -> bool:
         """Whether it names exactly one option."""

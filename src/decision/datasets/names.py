@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from decision.core.compound.multi import Tag
 from decision.core.questions import Question
 from decision.datasets.labels import fold_name
 from decision.datasets.options import DataOptions
@@ -35,8 +36,10 @@ class Expected:
     def of(cls, questions: Mapping[str, Question], options: DataOptions) -> Self:
         given = [*questions, *options.named_columns]
         sure = {*_ONLY_NAMES, *map(fold_name, given), *(fold_name(name.partition(".")[0]) for name in given)}
-        words = (option for question in questions.values() for option in question.option_ids)
-        return cls(frozenset({"image", *TEXT_NAMES, *sure}), frozenset(sure), frozenset(map(fold_name, words)))
+        words = (option for each in questions.values() if not isinstance(each, Tag) for option in each.option_ids)
+        tags = {fold_name(each.tag.id) for each in questions.values() if isinstance(each, Tag)}  # Columns, or labels.
+        names = frozenset({"image", *TEXT_NAMES, *sure, *tags})
+        return cls(names, frozenset(sure), frozenset({*map(fold_name, words), *tags}))
 
 
 def find_column(name: str, columns: Collection[str]) -> str | None:

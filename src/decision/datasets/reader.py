@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from decision.core.compound.parts import wholes_of
 from decision.core.questions import Question
 from decision.core.requests import Request, parse_state
 from decision.core.wire_questions import with_none_settings
@@ -63,7 +64,8 @@ class CaseReader:
         folder: Path = Path(),
     ) -> None:
         if rows.format == "jsonl":
-            rows = replace(rows, records=(as_table_row(record, questions or ()) for record in rows.records))
+            names = wholes_of(questions or {})
+            rows = replace(rows, records=(as_table_row(record, names) for record in rows.records))
         if labelled and questions:
             _refuse_allow_none(questions)
         self.rows = rows
@@ -127,8 +129,8 @@ class CaseReader:
         ahead, self._ahead = self._ahead, []
         records, columns, layout = chain(ahead, self.rows.records), self.rows.columns, self.layout
         if layout and self.rows.format in ("csv", "xlsx"):
-            read = (*layout.state.values(), *layout.images, *layout.audio, *layout.labels.values())
-            if columns[0] not in read:
+            read = (*layout.state.values(), *layout.images, *layout.audio, *layout.label_columns)
+            if columns[0] not in (*read, *layout.candidates.values()):
                 return without_footer(records, columns[0], ahead)
         return records
 
@@ -175,8 +177,8 @@ class CaseReader:
             if (found := request_label(labels, row, self._options.labels.get(question), inside))
         }
         slices = _slices(row, {"family", "workflow", "tier"} & row.keys())
-        by_model = model_labelled(row, self._options.labels, gold)
-        return Case(name, record.place, request, gold, _word(group), slices, by_model)
+        by_model = _with_parts(asked, gold, model_labelled(row, self._options.labels, gold))
+        return Case(name, record.place, request, asked.by_part(gold), _word(group), slices, by_model)
 
     def _table_case(self, name: str, record: Record) -> Case:
         row = record.fields
@@ -186,7 +188,8 @@ class CaseReader:
         if (layout := self.layout) is None:
             layout = self.layout = choose_layout(self.rows, [row], self._asked.labels, self._options)
             self._guessed_from = set(row)
-        request = Request(parse_state(table_state(row, layout, is_json=not self.rows.columns)), self._asked.questions)
+        asked = self._asked.of_row(row, layout.candidates)
+        request = Request(parse_state(table_state(row, layout, is_json=not self.rows.columns)), asked.questions)
         request = self._media.with_images(request, row, self._image_columns(row, layout))
         if layout.audio:
             request = self._media.with_audio(request, row, layout.audio)
@@ -204,12 +207,12 @@ class CaseReader:
         gold: dict[str, Gold] = {}
         if objects := label_objects(row, layout):
             shapes.check_label_names(objects, self._asked)
-        for question, labels in self._asked.labels.items():
+        for question, labels in asked.labels.items():
             column = layout.labels.get(question, None if question in self.answer_columns else question)
             if found := table_label(labels, record, column, objects):
                 gold[question] = found
         slices, by_model = _slices(row, row.keys() - layout.used), model_labelled(row, layout.labels, gold)
-        return Case(name, record.place, request, gold, group, slices, by_model)
+        return Case(name, record.place, request, asked.by_part(gold), group, slices, _with_parts(asked, gold, by_model))
 
     def _image_columns(self, row: Fields, layout: Layout) -> tuple[str, ...]:
         """A JSON row has no header, and a key that the first rows lacked was never guessed at."""
@@ -218,6 +221,11 @@ class CaseReader:
         known = self._guessed_from.union(self._asked.questions if self._asked else ())
         later = (key for key in row if key not in known and is_picture_column(fold_name(key)))
         return (*layout.images, *later)
+
+
+def _with_parts(asked: Asked, gold: Mapping[str, Gold], names: tuple[str, ...]) -> tuple[str, ...]:
+    """The names, and those of any tags that they stand for."""
+    return names and tuple(dict.fromkeys((*names, *asked.by_part({name: gold[name] for name in names}))))
 
 
 def _word(value: object) -> str | None:

@@ -11,10 +11,17 @@ from decision.datasets.shapes import LABEL_KEYS, Fields
 
 
 def label_objects(row: Fields, layout: Layout | None) -> Fields:
-    """The cells of a table's row that hold labels by question name, as those of a request do."""
-    return {
+    """The cells of a table's row that hold labels by question name, as those of a request do.
+
+    Where a multi's tags have a column each, those cells are among them as one object.
+    """
+    found = {
         key: row[key] for key in LABEL_KEYS if isinstance(row.get(key), dict) and not (layout and key in layout.used)
     }
+    if layout and layout.tags:
+        ticks = {name: {tag: row.get(column) for tag, column in own.items()} for name, own in layout.tags.items()}
+        found["labels"] = ticks | {name: each for name, each in found.get("labels", {}).items() if each is not None}
+    return found
 
 
 def table_label(labels: Labels, record: Record, column: str | None, objects: Fields) -> Gold | None:

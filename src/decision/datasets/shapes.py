@@ -6,9 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from decision.core.compound.parts import wholes_of
+from decision.core.compound.rank import Rank
 from decision.core.questions import Question
 from decision.core.wire_questions import parse_questions
+from decision.datasets.candidates import with_candidates
 from decision.datasets.cases import Gold
+from decision.datasets.compound_labels import labels_of
 from decision.datasets.labels import Labels
 from decision.support.errors import InputError, quote, suggest
 from decision.support.limits import MAX_RECORD_BYTES
@@ -26,14 +30,28 @@ Fields = Mapping[str, Any]
 class Asked:
     """Questions, with the reader of each one's labels."""
 
-    questions: Mapping[str, Question]
-    labels: Mapping[str, Labels]
+    questions: Mapping[str, Question]  # With each compound one as its parts.
+    labels: Mapping[str, Labels]  # By the names that the user gave.
 
     @classmethod
     def of(cls, questions: Mapping[str, Question], first_level: int | None = None) -> "Asked":
-        if whole := next((each.whole for each in questions.values() if each.whole), None):
-            raise InputError(f"a {whole.type} question is not yet read from a file of rows. Use decision ask or serve.")
-        return cls(questions, {name: Labels(name, question, first_level) for name, question in questions.items()})
+        return cls(questions, {name: labels_of(name, each, first_level) for name, each in wholes_of(questions).items()})
+
+    def of_row(self, row: Fields, candidates: Mapping[str, str]) -> "Asked":
+        """With the row's own candidates, whose columns are given by the name of their rank."""
+        if not candidates:
+            return self
+        questions, labels = dict(self.questions), dict(self.labels)
+        for name, column in candidates.items():
+            rank = questions[name].whole
+            assert isinstance(rank, Rank)
+            own = with_candidates(rank, row.get(column), column)
+            questions[name], labels[name] = own.parts[0], labels_of(name, own)
+        return Asked(questions, labels)
+
+    def by_part(self, golds: Mapping[str, Gold]) -> dict[str, Gold]:
+        """From labels by the user's names, those that a case holds."""
+        return {part: each for name, gold in golds.items() for part, each in self.labels[name].by_part(gold).items()}
 
 
 class QuestionPool:

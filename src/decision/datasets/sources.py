@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from decision.core.compound.parts import wholes_of
 from decision.datasets import suites
 from decision.datasets.documents import read_questions
 from decision.datasets.hub import HUB_PREFIX, HubSet, HubSplits, hub_cache
@@ -31,7 +32,7 @@ class Source:
         self.name = source
         self.files: list[str | Path] = []
         self._hub_set: HubSet | None = None
-        self.options = _with_question_named(options, list(self.questions or ()))
+        self.options = _with_question_named(options, list(wholes_of(self.questions or {})))
         self._spooled = False
         self._splits: HubSplits | None = None
         self._label_columns: list[str] = []
@@ -90,7 +91,7 @@ class Source:
 
     def _reader(self, rows: Rows, labelled: bool, folder: Path) -> CaseReader:
         reader = CaseReader(rows, self.questions, self.options, labelled=labelled, folder=folder)
-        self._label_columns = list(reader.layout.labels.values()) if reader.layout else []
+        self._label_columns = reader.layout.label_columns if reader.layout else []
         self.state_columns = reader.layout.state if reader.layout else {}
         return reader
 

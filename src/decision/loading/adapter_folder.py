@@ -13,10 +13,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from decision.core.compound.parts import Compound, parts_of, wholes_of
 from decision.core.provenance import Provenance
 from decision.core.questions import Question, Score
 from decision.core.state_recipe import StateRecipe
-from decision.core.wire_questions import parse_question
+from decision.core.wire_questions import parse_question, parse_whole
 from decision.scorers.heads import Head, Heads, Kernel
 from decision.support.errors import InputError, quote
 from decision.support.paths import user_path
@@ -38,7 +39,7 @@ _REMEDY = "Copy the whole folder again, or train again."
 
 def _parsed(wire: dict[str, Any]) -> dict[str, Any]:
     try:
-        parse_question(wire)
+        parse_whole(wire)
     except InputError as error:
         raise ValueError(str(error).rstrip(".")) from None
     return wire
@@ -84,7 +85,7 @@ class Training(BaseModel, frozen=True):
 
     @property
     def asked(self) -> dict[str, Question]:
-        return {name: parse_question(wire) for name, wire in self.questions.items()}
+        return parts_of({name: parse_whole(wire) for name, wire in self.questions.items()})
 
     @property
     def head_questions(self) -> list[Question]:
@@ -200,7 +201,7 @@ def write_lora(folder: Path, config: bytes, weights: bytes, description: Descrip
     _write(folder, {PEFT_WEIGHTS: weights, PEFT_CONFIG: config}, description, rows, method="lora")
 
 
-def _wire(question: Question) -> dict[str, Any]:
+def _wire(question: Question | Compound) -> dict[str, Any]:
     """With the keys of a score's levels, which some prompts show."""
     named = question.named if isinstance(question, Score) else None
     return question.to_wire() | ({"criteria": named} if named else {})
@@ -212,7 +213,7 @@ def _write(folder: Path, files: dict[str, bytes], description: Description, rows
     training = Training(
         provenance=description.provenance,
         base=description.base,
-        questions={name: _wire(question) for name, question in description.questions.items()},
+        questions={name: _wire(question) for name, question in wholes_of(description.questions).items()},
         weights=content,
         state_recipe=rows.state_recipe,
         trained_on=tuple(sorted(rows.state_hashes)),

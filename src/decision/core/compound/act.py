@@ -1,7 +1,7 @@
 """``act``: the action with the lowest expected cost. The model is asked only for the outcome, and never sees a cost."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -98,6 +98,19 @@ class Act(Compound):
     @property
     def outcomes(self) -> tuple[str, ...]:
         return _SIDES if self.parts[0].type == "noul" else self.parts[0].option_ids
+
+    def worded_like(self, question: Question) -> Question:
+        """Its part, with the same costs, and with the outcomes in that question's order."""
+        criteria: Any = question.criteria
+        return replace(self, instructions=question.instructions, criteria=criteria).parts[0]
+
+    def once_known(self, answer: ActAnswer, outcome: int | None) -> ActAnswer:
+        """Where a person has given the outcome, or with None has cast doubt on the model's."""
+        at = self.deferring if outcome is None else int(self.cost_table[:, outcome].argmin())
+        if at is None:
+            return answer
+        planned, action = answer.refused or answer.action, self.actions[at]
+        return replace(answer, action=action, deferred=outcome is None, refused=None if action == planned else planned)
 
     @property
     def own_max_error(self) -> float | None:

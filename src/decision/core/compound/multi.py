@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -18,9 +18,10 @@ from decision.support.values import Json, digest
 _OBJECTIVES = ("threshold", "exact", "iou", "f1")
 
 
-def joined_names(names: Sequence[str]) -> str:
-    """For one cell of a table, from which they can be read again."""
-    return json.dumps(list(names), ensure_ascii=False) if any(";" in name for name in names) else "; ".join(names)
+def joined_names(names: Sequence[str], among: Iterable[str] = ()) -> str:
+    """For one cell of a table, from which they can be read again. ``among`` are all that it could hold."""
+    is_plain = not (names and any(";" in name for name in (*names, *among)))
+    return "; ".join(names) if is_plain else json.dumps(list(names), ensure_ascii=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,7 @@ class MultiAnswer(JoinedAnswer):
 
     @property
     def option(self) -> str:
-        return joined_names(self.selected)
+        return joined_names(self.selected, self.probabilities)
 
     @property
     def probability(self) -> float:

@@ -59,10 +59,11 @@ def _readable(name: str) -> Iterator[None]:
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:
-    """Hub data sets store a class as a number, and its name in the schema."""
+    """Hub data sets store a class as a number, and its name in the schema. A list of classes is a row's tags."""
     try:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        return {column: features[column]["names"] for column in schema.names if "names" in features.get(column, ())}
+        inner = {column: each.get("feature", each) for column, each in features.items() if isinstance(each, dict)}
+        return {column: inner[column]["names"] for column in schema.names if "names" in inner.get(column, ())}
     except (AttributeError, KeyError, TypeError, ValueError):
         return {}
 
@@ -77,6 +78,8 @@ def _records(name: str, batches: Iterable[Any], classes: Mapping[str, Sequence[s
                 for column, words in classes.items():
                     if isinstance(index := fields[column], int):
                         fields[column] = words[index] if 0 <= index < len(words) else None
+                    elif isinstance(index, list):
+                        fields[column] = [words[at] if at in range(len(words)) else at for at in index]
                 sizes = {column: cell_size(value) for column, value in fields.items()}
                 if (size := sum(sizes.values())) > MAX_RECORD_BYTES:
                     small = {column: value for column, value in fields.items() if sizes[column] < 1000}
