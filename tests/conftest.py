@@ -36,7 +36,9 @@ def pytest_configure(config):
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     with collector_paused():
-        return (yield)
+        collected = yield
+    gc.get_freeze_count = lambda: 1  # Some are frozen from now on, and counting them takes a quarter of a second.
+    return collected
 
 
 @pytest.hookimpl(tryfirst=True)
