@@ -21,6 +21,7 @@ TOPICS = {
     "latency": "latency.md",
     "batch": "batch.md",
     "serve": "serving.md",
+    "monitor": "monitoring.md",
     "gate": "gates.md",
     "compare": "gates.md",
     "report": "evaluation.md",
@@ -36,9 +37,9 @@ Results go to stdout. Progress, warnings and errors go to stderr.
 | Exit code | Meaning |
 |---|---|
 | 0 | Done |
-| 1 | A check or gate failed, or some rows did |
+| 1 | A check or gate failed, some rows did, or `monitor` raised an alarm |
 | 2 | Bad input or usage |
-| 3 | No gate rule failed, but one is inconclusive |
+| 3 | No gate rule failed, but one is inconclusive; or an audit waits for labels |
 | 4 | The model or service failed |
 | 130 | Interrupted; see [Faults](faults.md) |
 | 141 | The reader of stdout went away |"""

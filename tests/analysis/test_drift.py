@@ -37,7 +37,7 @@ def test_the_same_traffic_alarms_at_the_stated_level_at_most(before, now, digits
     ("change", "kind", "words"),
     [
         ({"unfamiliar": 0.25}, "unfamiliar", "are unlike the training rows"),
-        ({"sure": 2.0}, "doubt", "are doubtful"),
+        ({"sure": 2.0}, "doubt", "or answered with a probability of"),
         ({"options": (0.3, 0.3, 0.4)}, "answer", "are answered '2'"),
     ],
 )

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import re
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 import typer
@@ -13,6 +14,7 @@ from decision.cli.main import app
 from decision.core.answers import Notice, Usage
 from decision.loading.options import ModelOptions
 from decision.serve.dialects import DIALECTS
+from decision.serve.log import LogSettings
 from tests.support.scorers import KeywordScorer
 from tests.support.servers import server_thread
 
@@ -85,7 +87,10 @@ def command_surface():
 
 
 def route_surface():
-    with server_thread(decision.Decider(KeywordScorer())) as server:
+    with (
+        TemporaryDirectory() as folder,
+        server_thread(decision.Decider(KeywordScorer()), log=LogSettings(Path(folder, "log"), 1)) as server,
+    ):
         document = httpx.get(f"{server.url}/openapi.json", trust_env=False).json()
     for path, methods in document["paths"].items():
         yield from (f"route {method.upper()} {path}" for method in methods)

@@ -106,6 +106,7 @@ STATED_AS = {
     "MAX_LEVELS": "Levels in a score | {} |",
     "MAX_NESTING": "Nesting of JSON | {} levels",
     "MAX_OPTIONS": "Options in a choice | {} |",
+    "MAX_OUTCOMES": "takes at most {} outcomes",
     "MAX_QUESTIONS": "Questions in a request | {} |",
     "MAX_RECORD_BYTES": "object that wraps the rows | {} MiB",
     "MAX_REPLY_BYTES": "reply | {} MiB",

@@ -40,9 +40,9 @@ class HeldScorer(KeywordScorer):
 
 
 @contextmanager
-def server_thread(decider, key=None, **limits):
+def server_thread(decider, key=None, log=None, **limits):
     with bind("127.0.0.1", 0) as listener:
-        server = Server(decider, listener, Limits(**limits), key)
+        server = Server(decider, listener, Limits(**limits), key, log)
         thread = threading.Thread(target=server.run, daemon=True)
         thread.start()
         try:

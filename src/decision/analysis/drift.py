@@ -19,6 +19,7 @@ FALSE_ALARMS = 0.015  # In one look, over all questions and tests.
 SMALLEST_SHIFT = 0.05  # As a share of all rows.
 UNFAMILIAR = -1.0  # Stands for such a row's probability, so that it ranks below every other.
 
+_MOST_OF_IT = 0.75  # A shift in doubt is told at the lowest probability that shows this much of it.
 _FOR_ANSWERS = 0.15  # Of a question's false alarms. The rest is for doubt.
 
 
@@ -40,7 +41,7 @@ class Shift:
         elif self.kind == "unfamiliar":
             rows = "are unlike the training rows"
         else:
-            rows = f"are doubtful (a probability of {self.probability:.4g} or less, or unfamiliar)"
+            rows = f"are unfamiliar or answered with a probability of {self.probability:.3g} or less"
         return f"{self.now:.0%} of the rows for {quote(self.question)} {rows}, against {self.before:.0%} at calibration"
 
 
@@ -90,7 +91,7 @@ def _doubt(before: Profile, now: Profile) -> Iterator[Shift]:
     if values[0] == UNFAMILIAR and growth[0] >= max(SMALLEST_SHIFT, growth.max() / 2):
         yield Shift(now.name, "unfamiliar", float(was[0]), float(has_become[0]), p_value)
     else:
-        at = growth.argmax()
+        at = np.argmax(growth >= max(SMALLEST_SHIFT, _MOST_OF_IT * growth.max()))
         yield Shift(now.name, "doubt", float(was[at]), float(has_become[at]), p_value, probability=float(values[at]))
 
 

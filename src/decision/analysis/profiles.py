@@ -38,7 +38,7 @@ Replies = Mapping[str, Reply]  # By the question's unordered fingerprint.
 
 def replies_of(questions: Mapping[str, Question], response: Response) -> dict[str, Reply]:
     """An act gives its outcome's. A multi gives each tag's, and the set's under its fingerprint. A rank has none."""
-    replies = {}
+    replies: dict[str, Reply] = {}
     for name, answer in response.answers.items():
         if isinstance(answer, MultiAnswer):
             replies |= _tag_replies(name, answer, questions, response.unfamiliar)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from decision.api._export import export
     from decision.api._gate import gate
     from decision.api._latency import latency
+    from decision.api._monitor import monitor
     from decision.api._quantize import quantize
     from decision.api._report import report
     from decision.api._serve import serve
@@ -30,4 +31,4 @@ else:
 
 
 __all__ = ["ask", "batch", "calibrate", "check", "compare", "evaluate", "export"]
-__all__ += ["gate", "latency", "quantize", "report", "serve", "train"]
+__all__ += ["gate", "latency", "monitor", "quantize", "report", "serve", "train"]

@@ -1,18 +1,21 @@
 """``decision serve``"""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import fields
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from decision.core.questions import Question
 from decision.core.requests import Request
 from decision.datasets.documents import read_questions
 from decision.loading.options import ModelOptions
-from decision.loading.plan import ModelPlan, plan
+from decision.loading.plan import plan
 from decision.loading.trained import stored_questions
-from decision.serve.limits import Limits
+from decision.monitor.record import record_place
+from decision.serve.limits import LOG_DAYS, Limits
+from decision.support.errors import InputError
 from decision.support.extras import missing_extra
 from decision.support.limits import MAX_RECORD_BYTES
 from decision.support.paths import Place
@@ -25,6 +28,10 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     questions: Place | None = None,
+    log: Place | None = None,
+    log_days: float | None = None,
+    no_log_states: bool = False,
+    audit_record: Place | None = None,
     ready: Callable[[str, str], None] | None = None,
     **options: Any,
 ) -> None:
@@ -34,6 +41,7 @@ def serve(
     """
     try:
         from decision.serve.access import key_from_environment
+        from decision.serve.log import LogSettings
         from decision.serve.server import bind, serve_until_signal
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _EXTRA_MODULES:
@@ -43,16 +51,20 @@ def serve(
     limits = {each.name: value for each in fields(Limits) if (value := options.pop(f"max_{each.name}", None))}
     key, model = key_from_environment(), ModelOptions.of(options)
     asked = None if questions is None else read_questions(os.fspath(questions))
-    with bind(host, port) as listener, _checked(model, asked).load() as decider:
+    if log is None and (log_days is not None or no_log_states or audit_record):
+        raise InputError("--log-days, --no-log-states and --audit-record are about the log. Add --log FILE.")
+    with bind(host, port) as listener, ExitStack() as stack:
+        planned, settings = plan(model), None
+        planned.require_questions(Request(None, asked or stored_questions(model)))
+        if log is not None:
+            beside = record_place(planned.calibration) if planned.calibration else None
+            record = Path(audit_record) if audit_record else beside
+            settings = LogSettings(Path(log), LOG_DAYS if log_days is None else log_days, not no_log_states, record)
+            settings.check()
+        decider = stack.enter_context(planned.load())
         decider.questions = asked or decider.questions
         # Only for a local model, since a server would have to be asked.
         if not (model.remote or model.cascade_to) and decider.scorer.image_obstacle() is None:
             limits.setdefault("body_bytes", MAX_RECORD_BYTES)
         announce = partial(ready, decider.model) if ready else lambda url: None
-        serve_until_signal(decider, listener, Limits(**limits), key, announce)
-
-
-def _checked(model: ModelOptions, questions: Mapping[str, Question] | None) -> ModelPlan:
-    planned = plan(model)
-    planned.require_questions(Request(None, questions or stored_questions(model)))
-    return planned
+        serve_until_signal(decider, listener, Limits(**limits), key, announce, settings)

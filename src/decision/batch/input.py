@@ -43,7 +43,8 @@ class Input:
         self.asks_for_sets = False  # Whether any question has a coverage.
         self.first_case: Case | None = None  # Of the survey. Its questions are checked before the model loads.
         self._automate = automate
-        self._stamps = {file: stamp for file in source.files if (stamp := _stamp(file))}
+        is_log = source.is_log  # A server may go on writing it, so the job reads a copy.
+        self._stamps = {file: stamp for file in source.files if not is_log and (stamp := _stamp(file))}
         self._hashes = {file: _hash(file) for file in self._stamps if file != STDIN}
         self._labels = RowLabels(source)
         self._has_scores = any(question.type == "score" for question in self._labels.questions.values())
@@ -52,7 +53,7 @@ class Input:
             items = self._items()
             self.items: Iterator[Item] = chain([next(items)], items)
             return
-        if source.is_pipe:
+        if source.is_pipe or is_log:
             # After a fault its reader still has the copy open, and Windows will not delete an open file.
             source.spool(Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))))
         with self.blaming_changes():

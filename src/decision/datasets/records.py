@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from decision.datasets.answer_columns import is_own_output
+from decision.datasets.decision_log import SQLITE_MARK, is_log, open_log_rows
 from decision.datasets.formats.delimited import read_delimited
 from decision.datasets.formats.json_rows import read_json
 from decision.datasets.names import Expected
@@ -51,6 +52,11 @@ def open_rows(
 
             _refuse_unused(name, "Parquet", sheet=options.sheet, header_row=options.header_row)
             yield read_parquet(_seekable(stream, stack), name)
+        elif head.startswith(SQLITE_MARK):
+            if not is_log(source):
+                raise InputError(f"{name}: a log cannot be read from a pipe. Name its file.")
+            _refuse_unused(name, "a log", sheet=options.sheet, header_row=options.header_row)
+            yield stack.enter_context(open_log_rows(Path(source)))
         else:
             yield _read_text(stream, name, expected, options)
 

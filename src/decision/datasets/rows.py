@@ -31,7 +31,7 @@ class Record:
 @dataclass(frozen=True)
 class Rows:
     name: str
-    format: str  # "jsonl", "json", "csv", "xlsx" or "parquet"
+    format: str  # "jsonl", "json", "csv", "xlsx", "parquet" or "log"
     records: Iterator[Record]
     columns: tuple[str, ...] = ()  # Empty for JSON, which has no header.
     delimiter: str | None = None  # This and the next two let a table be written back as it came.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from decision.core.compound.parts import wholes_of
 from decision.datasets import suites
+from decision.datasets.decision_log import copy_log, is_log, warn_of_outcomes
 from decision.datasets.documents import read_questions
 from decision.datasets.hub import HUB_PREFIX, HubSet, HubSplits, hub_cache
 from decision.datasets.names import Expected
@@ -60,11 +61,19 @@ class Source:
         """Whether it can be read only once."""
         return any(file == STDIN or Path(file).is_fifo() for file in self.files)
 
+    @property
+    def is_log(self) -> bool:
+        """Whether it is a server's log, which may grow while it is read."""
+        return any(map(is_log, self.files))
+
     def spool(self, folder: Path) -> None:
-        """Copy a pipe into ``folder``, and read it from there from now on."""
-        (pipe,) = self.files
-        with open_bytes(pipe) as stream, (folder / self.name).open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
+        """Copy a pipe or a log into ``folder``, and read it from there from now on."""
+        (file,) = self.files
+        if self.is_log:
+            copy_log(Path(file), folder / self.name)
+        else:
+            with open_bytes(file) as stream, (folder / self.name).open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
         self.files, self._spooled = [folder / self.name], True
 
     def readers(self, *, labelled: bool = True) -> Iterator[CaseReader]:
@@ -75,10 +84,14 @@ class Source:
         expected = Expected.of(self.questions or {}, self.options)
         for file in self.files:
             with open_rows(file, expected, self.options) as rows:
+                if labelled and rows.format == "log":
+                    warn_of_outcomes(Path(file))
                 yield self._reader(rows, labelled, Path() if self._spooled or self.is_pipe else Path(file).parent)
 
     def why_unlabelled(self) -> str | None:
         """For a source that was read and gave no label: the cause and the remedy, if it has a column for them."""
+        if self.is_log:
+            return "Send outcomes to the server, or pass --unlabelled."
         if not self._label_columns:
             return None
         column = self._label_columns[0]

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from decision.serve.batcher import Batcher
 from decision.serve.bodies import REQUEST_PART, decompress, parse_body, read_parts, receive_body
 from decision.serve.dialects import Dialect
 from decision.serve.limits import Limits
+from decision.serve.log import NOT_LOGGED, DecisionLog
 from decision.serve.metrics import Metrics
 from decision.serve.refusals import Refusal
 from decision.serve.sizes import Size, count_tokens, measure
@@ -34,13 +36,16 @@ _MAX_RETRY_SECONDS = 10  # The official clients give up rather than wait past 30
 class Answerer:
     """Used from the event loop only."""
 
-    def __init__(self, decider: Decider, batcher: Batcher, limits: Limits, metrics: Metrics) -> None:
+    def __init__(
+        self, decider: Decider, batcher: Batcher, limits: Limits, metrics: Metrics, log: DecisionLog | None
+    ) -> None:
         self.model_names = tuple(dict.fromkeys([decider.model, *_ALIASES]))
         self._scorer = decider.scorer
         self._questions = decider.questions
         self._batcher = batcher
         self._limits = limits
         self._metrics = metrics
+        self._log = log
         self._accepted = 0
         self._accepted_bytes = 0
         metrics.queue.set_function(lambda: self._accepted)
@@ -52,14 +57,15 @@ class Answerer:
             raise self._queue_full(f"{self._limits.queue:,} requests. Try again shortly, or raise --max-queue.")
         self._accepted += 1
         try:
-            response = await _while_connected(http, self._answer(body, http.headers, dialect))
+            response, key = await _while_connected(http, self._answer(body, http.headers, dialect))
         finally:
             self._accepted -= 1
         seconds = time.perf_counter() - started
         self._metrics.answered(response, seconds)
-        return {**dialect.response(response), "latency_ms": round(seconds * 1000, 3)}
+        return {**dialect.response(response), **({"id": key} if key else {}), "latency_ms": round(seconds * 1000, 3)}
 
-    async def _answer(self, body: bytes, headers: Headers, dialect: Dialect) -> Response:
+    async def _answer(self, body: bytes, headers: Headers, dialect: Dialect) -> tuple[Response, str | None]:
+        """And the decision's id, if the log has kept it."""
         encoding = headers.get("content-encoding", "")
         body = await _work_on(body, partial(decompress, content_encoding=encoding, limit=self._limits.body_bytes))
         if self._accepted_bytes + len(body) > _QUEUE_BYTES:
@@ -71,7 +77,11 @@ class Answerer:
             request, size = await _work_on(body, partial(self._read, parts=parts, dialect=dialect))
             if size.needs_count:
                 await asyncio.to_thread(count_tokens, request, self._limits, self._scorer)
-            return await asyncio.wrap_future(self._batcher.submit(request, size.costs))
+            response = await asyncio.wrap_future(self._batcher.submit(request, size.costs))
+            if self._log is None:
+                return response, None
+            key = await asyncio.wrap_future(self._log.keep(request, response))
+            return response if key else replace(response, warnings=(*response.warnings, NOT_LOGGED)), key
         finally:
             self._accepted_bytes -= len(body)
 

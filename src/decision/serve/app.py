@@ -1,12 +1,15 @@
 """The routes."""
 
+import asyncio
 from datetime import UTC, datetime
 from importlib.metadata import version
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI
 from prometheus_client.exposition import choose_encoder
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse, PlainTextResponse
@@ -17,15 +20,26 @@ from decision.serve import schema
 from decision.serve.access import Access
 from decision.serve.answering import Answerer
 from decision.serve.batcher import Batcher
+from decision.serve.bodies import decompress, parse_body, receive_body
 from decision.serve.dialects import DIALECTS, Dialect
 from decision.serve.gateway import Gateway
 from decision.serve.health import EngineWatch
 from decision.serve.limits import Limits
+from decision.serve.log import DecisionLog
 from decision.serve.metrics import Metrics
+from decision.serve.outcomes import keep_outcomes
 from decision.serve.refusals import KINDS, Refusal
+from decision.serve.watch import LogWatch
 from decision.support.errors import quote
+from decision.support.storage import Model, validate
+from decision.support.values import plain_json
 
-_SYSTEM_ONE = "/v1/systemone"
+_SYSTEM_ONE, _OUTCOME, _OUTCOMES = "/v1/systemone", "/v1/decisions/{id}/outcome", "/v1/decisions/outcomes"
+_BODIES: dict[str, type[BaseModel]] = {
+    _SYSTEM_ONE: schema.SystemOneRequest,
+    _OUTCOME: schema.Outcome,
+    _OUTCOMES: schema.Outcomes,
+}
 # By path. No other file is ever served.
 _PLAYGROUND = {
     "/": ("index.html", "text/html"),
@@ -36,16 +50,20 @@ _PLAYGROUND = {
 }
 
 
-def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Access, metrics: Metrics) -> FastAPI:
+def create_app(
+    decider: Decider, batcher: Batcher, limits: Limits, access: Access, metrics: Metrics, log: DecisionLog | None = None
+) -> FastAPI:
     # FastAPI's pages for the OpenAPI document load their scripts from other sites.
     app = FastAPI(title="decision", version=version("decision"), docs_url=None, redoc_url=None, redirect_slashes=False)
-    answerer = Answerer(decider, batcher, limits, metrics)
+    answerer = Answerer(decider, batcher, limits, metrics, log)
     health = schema.Health(status="ok", model=decider.model, fast_kernels=decider.scorer.info.runtime.fast_kernels)
     engine = EngineWatch(decider.scorer, batcher)
     models = _model_list(*answerer.model_names)
 
     # Every route is async, so none waits for a thread. The first reads its own body, to keep within the limits.
-    @app.post(_SYSTEM_ONE, response_model=schema.SystemOneResponse, responses=_errors(*(KINDS.keys() - {405, 503})))
+    @app.post(
+        _SYSTEM_ONE, response_model=schema.SystemOneResponse, responses=_errors(*(KINDS.keys() - {405, 503, 507}))
+    )
     async def system_one(http: HttpRequest) -> HttpResponse:
         """Answer every question about one state. The body may be compressed with zstd or gzip.
 
@@ -71,7 +89,12 @@ def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Acces
     async def get_metrics(http: HttpRequest) -> HttpResponse:
         """Metrics for Prometheus."""
         encode, content_type = choose_encoder(http.headers.get("accept", ""))
-        return HttpResponse(encode(metrics.registry), media_type=content_type)
+        content = await asyncio.to_thread(encode, metrics.registry) if log else encode(metrics.registry)
+        return HttpResponse(content, media_type=content_type)
+
+    if log:
+        metrics.registry.register(LogWatch(log))
+        _add_outcome_routes(app, log.settings.path, limits)
 
     document = _completed(app.openapi(), access, has_questions=bool(decider.questions))
     app.openapi = lambda: document  # type: ignore[method-assign]
@@ -83,6 +106,29 @@ def create_app(decider: Decider, batcher: Batcher, limits: Limits, access: Acces
         Gateway, access=access, metrics=metrics, open_paths=open_paths, counted_paths={_SYSTEM_ONE, *DIALECTS}
     )
     return app
+
+
+def _add_outcome_routes(app: FastAPI, log: Path, limits: Limits) -> None:
+    errors = _errors(400, 401, 403, 404, 408, 413, 422, 507)
+
+    async def read(http: HttpRequest, shape: type[Model]) -> Model:
+        body = await receive_body(http, limits.body_bytes)
+        encoding = http.headers.get("content-encoding", "")
+        return await asyncio.to_thread(
+            lambda: validate(shape, plain_json(parse_body(decompress(body, encoding, limits.body_bytes))))
+        )
+
+    @app.post(_OUTCOME, responses=errors)
+    async def post_outcome(id: str, http: HttpRequest) -> schema.KeptOutcome:
+        """Store the true labels of a logged decision. A later label replaces an earlier one."""
+        return (await asyncio.to_thread(keep_outcomes, log, {(): (id, await read(http, schema.Outcome))}))[0]
+
+    @app.post(_OUTCOMES, responses=errors)
+    async def post_outcomes(http: HttpRequest) -> schema.KeptOutcomes:
+        """The same for many decisions. All are stored, or none."""
+        given = enumerate((await read(http, schema.Outcomes)).outcomes)
+        kept = await asyncio.to_thread(keep_outcomes, log, {("outcomes", at): (each.id, each) for at, each in given})
+        return schema.KeptOutcomes(outcomes=kept)
 
 
 def _model_list(name: str, *aliases: str) -> schema.ModelList:
@@ -99,8 +145,18 @@ def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def _completed(document: dict[str, Any], access: Access, *, has_questions: bool) -> dict[str, Any]:
     """Add what FastAPI cannot see from the routes: the request's body, and the key."""
-    body = schema.SystemOneRequest.model_json_schema(ref_template="#/components/schemas/{model}")
-    document["components"]["schemas"] |= body.pop("$defs")
+    bodies = {
+        path: shape.model_json_schema(ref_template="#/components/schemas/{model}")
+        for path, shape in _BODIES.items()
+        if path in document["paths"]
+    }
+    for path, body in bodies.items():
+        document["components"]["schemas"] |= body.pop("$defs")
+        document["paths"][path]["post"]["requestBody"] = {
+            "required": True,
+            "content": {"application/json": {"schema": body}},
+        }
+    body = bodies[_SYSTEM_ONE]
     if has_questions:
         # Their names are not listed here, since this document is open to clients without the key.
         names = {"type": "array", "items": {"type": "string"}, "minItems": 1}
@@ -110,8 +166,6 @@ def _completed(document: dict[str, Any], access: Access, *, has_questions: bool)
             "description": description,
         }
         body["required"].remove("questions")
-    operation = document["paths"][_SYSTEM_ONE]["post"]
-    operation["requestBody"] = {"required": True, "content": {"application/json": {"schema": body}}}
     if access.key is not None:
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"key": []}]
@@ -138,4 +192,6 @@ def _add_file(app: FastAPI, path: str, name: str, media_type: str) -> None:
 async def _no_route(http: HttpRequest, error: Exception) -> HttpResponse:
     assert isinstance(error, HTTPException)
     message = f"there is no {quote(http.method + ' ' + http.scope['path'])}. Requests go to POST {_SYSTEM_ONE}."
+    if error.status_code == 404 and http.scope["path"].endswith(("/outcome", "/outcomes")):
+        message += f" A server with --log takes outcomes at POST {_OUTCOME}."
     return Refusal(error.status_code, message, headers=error.headers).response()

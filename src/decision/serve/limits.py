@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from decision.support.limits import MAX_NESTING, MAX_OPTIONS, MAX_QUESTIONS
 
+LOG_DAYS = 30
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:

@@ -23,6 +23,7 @@ KINDS = {
     429: ("queue_full", "The queue is full. Try again after `Retry-After` seconds."),
     500: ("server_error", "The model or the server failed."),
     503: ("engine_down", "The process that runs the model has died, and is being started again."),
+    507: ("log_failed", "The log cannot be written, so no outcome was stored."),
 }
 
 

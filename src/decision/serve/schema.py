@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from decision.support.limits import MAX_CHUNK, MAX_IMAGES, MAX_LEVELS, MAX_SHORTLIST
+from decision.support.limits import MAX_CHUNK, MAX_IMAGES, MAX_LEVELS, MAX_OUTCOMES, MAX_SHORTLIST
 
 Content = str | dict[str, Any] | list[Any]
 
@@ -196,11 +196,39 @@ class Notice(BaseModel):
 
 
 class SystemOneResponse(BaseModel):
+    id: str | None = Field(None, description="With --log: names this decision, for its outcome.")
     model: str
     answers: dict[str, ChoiceAnswer | NoulAnswer | ScoreAnswer | MultiAnswer | ActAnswer | RankAnswer]
     usage: Usage
     latency_ms: float = Field(description="The time in the server, with the wait in the queue.")
     warnings: list[Notice] = []
+
+
+class Correction(BaseModel, extra="forbid", strict=True):
+    correct: bool
+    answer: Any = Field(None, description="The right label of a wrong answer. With two options it may be left out.")
+
+
+class Outcome(BaseModel, extra="forbid"):
+    labels: dict[str, Any] = Field({}, description='By question: an option, weights by option, or "none".')
+    corrections: dict[str, Correction] = Field({}, description="By question, in place of a label.")
+
+
+class NamedOutcome(Outcome):
+    id: str
+
+
+class Outcomes(BaseModel, extra="forbid"):
+    outcomes: list[NamedOutcome] = Field(min_length=1, max_length=MAX_OUTCOMES)
+
+
+class KeptOutcome(BaseModel):
+    id: str
+    labels: dict[str, Any] = Field(description="All of the decision's so far. Null where no option fits.")
+
+
+class KeptOutcomes(BaseModel):
+    outcomes: list[KeptOutcome]
 
 
 class Model(BaseModel):

@@ -6,6 +6,7 @@ import signal
 import socket
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import uvicorn
 
@@ -16,6 +17,7 @@ from decision.serve.batcher import Batcher
 from decision.serve.connections import Connection
 from decision.serve.health import PROBE
 from decision.serve.limits import Limits
+from decision.serve.log import DecisionLog, LogSettings
 from decision.serve.metrics import Metrics
 from decision.support.errors import InputError, quote
 
@@ -50,15 +52,18 @@ class _Http(uvicorn.Server):
 
 
 class Server:
-    def __init__(self, decider: Decider, listener: socket.socket, limits: Limits, key: str | None) -> None:
+    def __init__(
+        self, decider: Decider, listener: socket.socket, limits: Limits, key: str | None, log: LogSettings | None = None
+    ) -> None:
         host, port = listener.getsockname()[:2]
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         self.url = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
         self._listener = listener
         metrics = Metrics()
         self._batcher = Batcher(decider, metrics)
+        self._log = DecisionLog(log, decider) if log else None
         config = uvicorn.Config(
-            create_app(decider, self._batcher, limits, access_at(host, key), metrics),
+            create_app(decider, self._batcher, limits, access_at(host, key), metrics, self._log),
             http=Connection,
             lifespan="off",
             ws="none",
@@ -88,8 +93,9 @@ class Server:
             finally:
                 self._batcher.close()
 
-        threading.Thread(target=serve_http, name="http", daemon=True).start()
-        self._batcher.run()
+        with self._log or nullcontext():
+            threading.Thread(target=serve_http, name="http", daemon=True).start()
+            self._batcher.run()
         if failures:
             raise failures[0]
 
@@ -98,12 +104,17 @@ class Server:
 
 
 def serve_until_signal(
-    decider: Decider, listener: socket.socket, limits: Limits, key: str | None, ready: Callable[[str], None]
+    decider: Decider,
+    listener: socket.socket,
+    limits: Limits,
+    key: str | None,
+    ready: Callable[[str], None],
+    log: LogSettings | None = None,
 ) -> None:
     """``ready`` is given the server's URL. SIGTERM or Ctrl-C stops it in good order, and a second stops it at once."""
     # A first pass may compile kernels for longer than a client would wait. If it fails, /health must not say ok.
     decider.decide(PROBE.state, decider.questions or PROBE.questions)
-    server = Server(decider, listener, limits, key)
+    server = Server(decider, listener, limits, key, log)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
     def restore_handlers() -> None:

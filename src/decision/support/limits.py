@@ -18,6 +18,7 @@ MAX_EDITED_SHEET_BYTES = 64 * 1024 * 1024  # Unpacked. A sheet that comes back a
 MAX_TABLE_NAMES = 20_000  # Rows may each have keys and questions of their own, and memory must stay bounded.
 MAX_SLICE_VALUES = 1000
 MAX_REPLY_BYTES = 64 * 1024 * 1024  # From a remote model.
+MAX_OUTCOMES = 1000  # In one request to the server.
 MAX_IMAGES = 16  # In one request, with its audio clips.
 MAX_AUDIO_SECONDS = 30  # Of one clip. Gemma 4's processor would silently cut off the rest.
 MAX_IMAGE_BYTES = 32 * 1024 * 1024  # Or of a clip.

@@ -1,13 +1,14 @@
 """``decision serve``"""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 from decision import api
 from decision.cli.command import Given, command
 from decision.cli.flags.model import ANSWER_FLAGS
-from decision.cli.flags.parameters import flag
-from decision.serve.limits import Limits
+from decision.cli.flags.parameters import AUDIT_RECORD, flag, switch
+from decision.serve.limits import LOG_DAYS, Limits
 from decision.support.limits import MAX_NESTING, MAX_OPTIONS, MAX_QUESTIONS, MAX_RECORD_BYTES
 
 _BODY = "A body's size, decompressed. Default: 1 MiB, or 16 for images."
@@ -21,6 +22,10 @@ def _limit(name: str, text: str, most: int | None = None) -> Any:
     flag("host", str, "ADDRESS", "0.0.0.0 lets other machines in.", "127.0.0.1"),
     flag("port", int, "N", "0 takes any free port.", 8000, min=0, max=65535),
     flag("questions", str, "FILE", "Questions for requests that give none, or only names. Default: the model's own."),
+    flag("log", Path, "FILE", "Keep every decision in this SQLite file, and take outcomes. Default: keep nothing."),
+    flag("log_days", float, "N", f"Delete logged decisions without an outcome after N days. Default: {LOG_DAYS}."),
+    switch("no_log_states", "Keep the states out of the log."),
+    AUDIT_RECORD,
     _limit("queue", "Requests accepted at a time. More get status 429."),
     flag("max_body_bytes", int, "N", _BODY, min=1, max=MAX_RECORD_BYTES),
     _limit("nesting", "The depth of JSON in a state or question.", MAX_NESTING),

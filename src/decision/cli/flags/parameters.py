@@ -31,4 +31,5 @@ def _parameter(name: str, kind: Any, info: object, default: Any) -> inspect.Para
 JSON = switch("json", "Print one JSON object.")
 LIMIT = flag("limit", int, "N", "Take a seeded sample of N cases.", min=1)
 SLICES = flag("slice", list[str], "COLUMN", "Also show results by this column. Repeatable.")
+AUDIT_RECORD = flag("audit_record", Path, "FILE", "Where audits are remembered. Default: beside the calibration.")
 RUN = argument("run", Path, "RUN", "A folder that decision eval wrote.")
