@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from decision import Choice, DecisionError, InputError, api, load
+from decision.train import heads
 from tests.support.checkpoints import copied
 from tests.support.data import ROOT
 from tests.support.encoders import NLI_LABELS, tiny_classifier, tiny_embedder, tiny_plain_encoder
@@ -39,6 +40,11 @@ def trained(tmp_path_factory):
 def answers(model, texts=TEXTS, **options):
     with load(model, **options) as decider:
         return [each.answers["team"] for each in decider.decide_batch((text, None) for text in texts)]
+
+
+def unfamiliar(model, texts):
+    with load(model) as decider:
+        return [bool(each.unfamiliar) for each in decider.decide_batch((text, None) for text in texts)]
 
 
 def table(found):
@@ -112,6 +118,25 @@ def test_the_program_in_the_docs_gives_the_same_answers(trained, name, monkeypat
             "probability": pytest.approx(expected.probability, abs=1e-4),
             "automate": expected.automate,
         }
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_rows_that_fit_no_option_stay_unfamiliar_in_a_stored_folder_and_its_export(tmp_path, monkeypatch, int8):
+    monkeypatch.chdir(tmp_path)
+    sheet, _, questions = write_sheet(tickets(90))
+    api.train(sheet, questions=questions, model=tiny_embedder(), out="plain", holdout=0.3)
+    texts = [f"{text} the parcel" for text, _ in tickets(40, seed=2)]
+    passing = [text for text, far in zip(texts, unfamiliar("plain", texts), strict=True) if not far][:3]
+    with load(tiny_embedder()) as base:
+        none = np.concatenate([each.states for each in base.scorer.embed(passing)])
+    fit = heads.fit_head
+    monkeypatch.setattr(heads, "fit_head", lambda *data, **settings: fit(*data, **settings).with_none_rows(none))
+    api.train(sheet, questions=questions, model=tiny_embedder(), out="taught", holdout=0.3)
+    api.export("taught", out="exported", int8=int8)
+    assert unfamiliar("taught", passing) == unfamiliar("exported", passing) == [True] * 3
+    stored_far, exported_far = (np.array(unfamiliar(name, texts + FAMILIAR)) for name in ("taught", "exported"))
+    assert not stored_far.all()
+    assert (stored_far != exported_far).mean() <= 0.1 * int8
 
 
 def test_int8_certifies_the_promises_again(trained, tmp_path):

@@ -4,6 +4,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 
 from decision.core.scores import log_softmax
+from decision.scorers.familiarity import distances
 from decision.scorers.heads import standardised
 from decision.train import kernel
 from decision.train.linear import Sentences, choose_layer, choose_strength, fit_head, out_of_fold, predicted
@@ -76,12 +77,57 @@ def test_the_earliest_of_the_good_layers_is_chosen():
     assert choose_layer({2: clouds(90, 3, apart=0)[0], 4: good, 6: good}, labels, 3, draw) == 4
 
 
-def test_about_one_new_row_in_twenty_is_unfamiliar_and_another_topic_nearly_always():
+@pytest.mark.parametrize("copies", [1, 4])
+@pytest.mark.parametrize(("sentences", "least"), [(None, 0.005), (NO_TEXTS, 0.03)])
+def test_few_new_rows_are_unfamiliar_and_another_topic_nearly_always(sentences, least, copies):
     states, labels, draw = clouds(1500, 5, apart=1.5)
     known, training = labels < 4, np.arange(1500) < 400
-    head = fit_head(states[known & training], labels[known & training], 4, draw[known & training], 1, 30)
-    assert 0.005 < head.answer(states[known & ~training])[1].mean() < 0.09
+    rows = np.repeat(np.flatnonzero(known & training), copies)
+    head = fit_head(states[rows], labels[rows], 4, draw[rows], 1, 30, sentences=sentences)
+    assert least < head.answer(states[known & ~training])[1].mean() < 0.1
     assert head.answer(states[~known])[1].mean() > 0.9
+
+
+def test_nine_in_ten_familiar_rows_pass_for_nearly_every_head_on_sentences():
+    states, labels, draw = clouds(11_000, 3)
+    heads = (
+        fit_head(states[rows], labels[rows], 3, draw[rows], 1, 30, sentences=NO_TEXTS)
+        for rows in np.split(np.arange(9000), 60)
+    )
+    passing = np.array([1 - head.answer(states[9000:])[1].mean() for head in heads])
+    assert np.mean(passing < 0.9) <= 0.1
+    assert passing.mean() < 0.96
+
+
+def beside(states, seed, spread=0.8):
+    """The same rows, moved a little in one direction: a topic next to theirs."""
+    return states + spread * np.random.default_rng(seed).normal(size=WIDTH).astype(np.float32)
+
+
+def test_a_topic_beside_a_uniform_option_is_noticed_though_another_option_is_varied():
+    states, labels, draw = clouds(3000, 4, apart=1.5)
+    centres = np.stack([states[labels == each].mean(axis=0) for each in range(4)])[labels]
+    states = np.where(labels[:, None] == 0, centres + 0.3 * (states - centres), states)
+    head = fit_head(states[:600], labels[:600], 4, draw[:600], 1, 30, sentences=NO_TEXTS)
+    near = beside(states[600:][labels[600:] == 0], 0, 1.3)
+    features = standardised(states, head.centre, head.spread)
+    plain = np.quantile(distances(features[600:] @ features[:600].T), 0.93)
+    assert np.mean(distances(standardised(near, head.centre, head.spread) @ features[:600].T) > plain) < 0.3
+    assert head.answer(near)[1].mean() > 0.8
+
+
+@pytest.mark.parametrize("sentences", [None, NO_TEXTS])
+def test_rows_that_fit_no_option_make_their_like_unfamiliar_and_change_no_answer(sentences):
+    states, labels, draw = clouds(2400, 4, apart=2)
+    head = fit_head(states[:400], labels[:400], 4, draw[:400], 1, 30, sentences=sentences)
+    familiar, near = states[400:1400], beside(states[1400:][labels[1400:] == 0], 0, 0.6)
+    taught = head.with_none_rows(near[:30])
+    assert taught.answer(near[:30])[1].all()
+    assert np.mean(~taught.answer(near[30:])[1]) < 0.5 * np.mean(~head.answer(near[30:])[1])
+    (before, far_before), (after, far_after) = head.answer(familiar), taught.answer(familiar)
+    np.testing.assert_array_equal(after, before)
+    assert far_after.mean() < far_before.mean() + 0.05
+    assert taught.with_none_rows(near[:0]).none_rows is None
 
 
 @pytest.mark.parametrize("sentences", [None, NO_TEXTS])

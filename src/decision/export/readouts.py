@@ -16,7 +16,8 @@ from decision.loading.checkpoints.encoders import EncoderModel
 from decision.scorers.adapted import AdaptedScorer
 from decision.scorers.classifier import label_columns
 from decision.scorers.embeddings import EmbeddingScorer
-from decision.scorers.heads import NEIGHBOURS, SHARPNESS, Head, Heads
+from decision.scorers.familiarity import NEIGHBOURS
+from decision.scorers.heads import SHARPNESS, Head, Heads
 from decision.support.errors import InputError
 
 
@@ -71,14 +72,19 @@ def _head(graph: Graph, texts: Value, head: Head) -> tuple[Value, Value]:
     """``Head.answer`` as operators."""
     op = graph.op
     features = graph.unit(op("Div", op("Sub", texts, head.centre), head.spread))
-    damped = features
+    points = features
     if len(head.damping):
-        damped = graph.unit(op("Sub", features, op("MatMul", op("MatMul", features, head.damping.T), head.damping)))
-    similarities = graph.product(graph.rows(damped), head.examples)
-    nearest, _ = graph.ops(2, "TopK", similarities, [min(NEIGHBOURS, len(head.examples))])
-    distances = op("Sub", 1.0, op("ReduceMean", nearest, [1], keepdims=0))
+        points = graph.unit(op("Sub", features, op("MatMul", op("MatMul", features, head.damping.T), head.damping)))
+    rows, examples = graph.rows(points), head.kernel.anchors if head.kernel else head.examples
+    similarities = graph.product(rows, examples)
     logits = op("Gemm", features, head.weight, head.bias, transB=1)
     if head.kernel:  # The constant factor of each closeness lies in the votes.
-        closeness = op("Exp", graph.product(graph.rows(features), SHARPNESS * head.kernel.anchors))
+        closeness = op("Exp", op("Mul", similarities, SHARPNESS))
         logits = op("Gemm", closeness, head.kernel.votes * np.float32(np.exp(-SHARPNESS)), logits)
-    return logits, op("Greater", distances, float(head.max_distance))
+        similarities = op("Sub", similarities, head.crowding)
+    nearest, _ = graph.ops(2, "TopK", similarities, [min(NEIGHBOURS, len(examples))])
+    limit: Value | float = float(head.max_distance)
+    if head.none_rows is not None:
+        to_none = op("Sub", graph.product(rows, head.none_rows), head.none_crowding)
+        limit = op("Min", op("Sub", 1.0, op("ReduceMax", to_none, [1], keepdims=0)), limit)
+    return logits, op("Greater", op("Sub", 1.0, op("ReduceMean", nearest, [1], keepdims=0)), limit)

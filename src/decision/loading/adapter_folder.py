@@ -33,6 +33,7 @@ PEFT_WEIGHTS = "adapter_model.safetensors"
 
 _OLDER_PEFT_WEIGHTS = "adapter_model.bin"
 _TENSORS = ("centre", "spread", "weight", "bias", "damping", "examples")
+_OPTIONAL_TENSORS = ("crowding", "none_rows", "none_crowding")
 _KERNEL_TENSORS = ("anchors", "votes")
 _REMEDY = "Copy the whole folder again, or train again."
 
@@ -163,6 +164,7 @@ def read_heads(adapter: Adapter) -> Heads:
         tensors = load(adapter.weights.read_bytes())
         for fingerprint, entry in adapter.training.heads.items():
             parts = {part: tensors[f"{fingerprint}.{part}"].astype(np.float32) for part in _TENSORS}
+            parts |= {part: tensors[key] for part in _OPTIONAL_TENSORS if (key := f"{fingerprint}.{part}") in tensors}
             kernel = None
             if f"{fingerprint}.anchors" in tensors:
                 kernel = Kernel(*(tensors[f"{fingerprint}.{part}"] for part in _KERNEL_TENSORS))
@@ -189,9 +191,9 @@ def write_heads(
     tensors = {
         f"{question.fingerprint}.{part}": np.ascontiguousarray(getattr(owner, part))
         for _, question, head in heads
-        for owner, parts in ((head, _TENSORS), (head.kernel, _KERNEL_TENSORS))
-        if owner
+        for owner, parts in ((head, _TENSORS + _OPTIONAL_TENSORS), (head.kernel, _KERNEL_TENSORS))
         for part in parts
+        if owner and getattr(owner, part) is not None
     }
     _write(folder, {HEADS_FILE: save(tensors)}, description, rows, method=method, heads=entries)
 

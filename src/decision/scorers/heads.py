@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, TypeAlias, TypeVar
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,39 +18,26 @@ from decision.core.requests import Request
 from decision.core.seams import Hidden, Layers, Scorer
 from decision.scorers.embeddings import EmbeddingScorer
 from decision.scorers.encoders import state_tokens
+from decision.scorers.familiarity import Float, crowding_of, damped, distances, in_parts
 from decision.scorers.letters import LetterScorer
 from decision.scorers.option_texts import state_text
 from decision.support.errors import DecisionError, InputError, ModelError
 
 Vectors: TypeAlias = NDArray[np.float32]
-Float = TypeVar("Float", np.float32, np.float64)
 
 SHARPNESS = 2.0  # Of the kernel, and part of the stored format.
-_KERNEL_ROWS = 256  # Whose closeness to every anchor is in memory at once.
-NEIGHBOURS = 3  # Part of the stored format, as are the next three functions: max_distance depends on them.
+_MOST_NONE_ROWS = 4096
 
 
 def standardised(states: Vectors, centre: Vectors, spread: Vectors) -> Vectors:
     return unit((states - centre) / spread)
 
 
-def damped(features: Vectors, damping: Vectors) -> Vectors:
-    """Shrink the directions along which rows of one option differ, such as length and tone. The topic remains."""
-    return unit(features - features @ damping.T @ damping)
-
-
-def distances(points: Vectors, examples: Vectors) -> Vectors:
-    """[points]: the mean cosine distance to the nearest examples."""
-    count = min(NEIGHBOURS, len(examples))
-    result: Vectors = 1 - np.partition(points @ examples.T, -count, axis=1)[:, -count:].mean(axis=1)
-    return result
-
-
-def closeness(points: NDArray[Float], anchors: NDArray[Float]) -> NDArray[Float]:
-    """[points, anchors], both of length 1: a Gaussian kernel."""
-    result = (SHARPNESS * points) @ anchors.T
-    result -= SHARPNESS
-    return np.exp(result, out=result)
+def closeness(similarities: NDArray[Float]) -> NDArray[Float]:
+    """A Gaussian kernel, from the cosines of points and anchors, which it overwrites."""
+    similarities -= 1
+    similarities *= SHARPNESS
+    return np.exp(similarities, out=similarities)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +48,15 @@ class Kernel:
     votes: Vectors  # [rows, options]
 
     def logits(self, features: Vectors) -> Vectors:
-        """In float64, so that in float32 no row's logits depend on its batch."""
-        anchors, votes = self._in_float64
-        parts = np.array_split(features.astype(np.float64), 1 + len(features) // _KERNEL_ROWS)
-        return np.concatenate([closeness(part, anchors) @ votes for part in parts], dtype=np.float32)
+        return np.concatenate([self.logits_from(self.similarities(part)) for part in in_parts(features)])
+
+    def similarities(self, features: Vectors) -> NDArray[np.float64]:
+        """[rows, anchors]. In float64, so that in float32 no row's logits depend on its batch."""
+        return features.astype(np.float64) @ self._in_float64[0].T
+
+    def logits_from(self, similarities: NDArray[np.float64]) -> Vectors:
+        """It overwrites them."""
+        return (closeness(similarities) @ self._in_float64[1]).astype(np.float32)
 
     @cached_property
     def _in_float64(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -81,15 +73,43 @@ class Head:
     bias: Vectors  # [options]
     damping: Vectors  # [directions, width]
     examples: Vectors  # [rows, width]: training rows, standardised and damped
-    kernel: Kernel | None = None  # Only on sentence embeddings.
+    kernel: Kernel | None = None  # Only on sentence embeddings. Its anchors stand for the two above, which are empty.
+    crowding: Vectors | None = None  # [anchors], with a kernel
+    none_rows: Vectors | None = None  # [rows, width]: rows that fit no option, placed as the examples are
+    none_crowding: Vectors | None = None  # [those rows]
 
     def answer(self, states: Vectors) -> tuple[Vectors, NDArray[np.bool_]]:
         """From [rows, width] at this head's layer: the logits [rows, options], and which rows are unfamiliar."""
+        logits, far = zip(*map(self._answer, in_parts(states)), strict=True)
+        return np.concatenate(logits), np.concatenate(far)
+
+    def with_none_rows(self, states: Vectors) -> Self:
+        """From [rows, width] that fit no option. A state is then also unfamiliar if it lies nearer to one of them."""
+        if not len(states):
+            return replace(self, none_rows=None, none_crowding=None)
+        points = np.unique(self._placed(standardised(states, self.centre, self.spread)), axis=0).astype(np.float32)
+        points = points[np.linspace(0, len(points) - 1, min(len(points), _MOST_NONE_ROWS), dtype=np.intp)]
+        crowding = crowding_of(points, self.kernel.anchors) if self.kernel else np.zeros(len(points), np.float32)
+        return replace(self, none_rows=points, none_crowding=crowding)
+
+    def _placed(self, features: Vectors) -> Vectors:
+        return features if self.kernel else damped(features, self.damping)
+
+    def _answer(self, states: Vectors) -> tuple[Vectors, NDArray[np.bool_]]:
         features = standardised(states, self.centre, self.spread)
-        far = distances(damped(features, self.damping), self.examples) > self.max_distance
         # Not a matrix product, whose rounding would make a row's logits depend on its batch.
-        logits = np.einsum("rw,ow->ro", features, self.weight) + self.bias
-        return logits + self.kernel.logits(features) if self.kernel else logits, far
+        logits, points = np.einsum("rw,ow->ro", features, self.weight) + self.bias, self._placed(features)
+        if self.kernel:
+            assert self.crowding is not None
+            similarities = self.kernel.similarities(features)
+            distance = distances((similarities - self.crowding).astype(np.float32))
+            logits += self.kernel.logits_from(similarities)
+        else:
+            distance = distances(points @ self.examples.T)
+        far = distance > self.max_distance
+        if self.none_rows is not None and self.none_crowding is not None:
+            far |= distance > 1 - (points @ self.none_rows.T - self.none_crowding).max(axis=1)
+        return logits, far
 
 
 Heads: TypeAlias = Mapping[str, tuple[str, Head]]  # By fingerprint, each with its question's name in training.

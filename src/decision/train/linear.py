@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import svd
+from scipy.stats import binom
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from decision.core.scores import Floats, Indices, log_softmax
 from decision.runs.blocks import Mask
-from decision.scorers.heads import Head, Kernel, Vectors, damped, distances, standardised
-from decision.train.kernel import fit_kernel
+from decision.scorers.familiarity import crowding_of, damped, distances, in_parts
+from decision.scorers.heads import Head, Kernel, Vectors, standardised
+from decision.train.kernel import anchor_rows, fit_kernel
 
 FOLDS = 5
 FAMILIAR_SHARE = 0.95  # Of rows like the training rows.
+SENTENCE_FAMILIAR_SHARE, _RISK = 0.9, 0.05  # On sentence embeddings: at least that share, but for this risk.
 SENTENCE_STRENGTH = 30.0  # For sentence embeddings: the usual one, and the most.
 
 _INVERSE_STRENGTHS = (3.0, 30.0, 300.0, 3000.0)  # For rows of unit length.
@@ -116,11 +119,18 @@ def fit_head(
     centre, spread, weight, bias, kernel = _fitted(states, labels, options, inverse_strength, sentences)
     features = standardised(states, centre, spread)
     sample = np.argsort(draw if new is None else np.where(new, -1, draw), kind="stable")[:_MOST_EXAMPLES]
+    if kernel and sentences:
+        texts = standardised(sentences.states, centre, spread)
+        chosen = anchor_rows(np.concatenate([features, texts]), np.concatenate([labels, sentences.labels]))
+        groups = np.append(draw, np.full(len(texts), -1))[chosen]
+        judged = sample if new is None or not new.any() else sample[new[sample]]
+        crowding, nothing = crowding_of(kernel.anchors, kernel.anchors), features[:0].copy()
+        limit = _limit_among(kernel.anchors, groups, crowding, features[judged], draw[judged])
+        return Head(layer, limit, centre, spread, weight, bias, nothing, nothing, kernel, crowding)
     sample_draw = draw[sample] if len(sample) == len(draw) else draw[sample] / np.nextafter(draw[sample].max(), 2)
-    splits = folds(sample_draw) if new is None else [(~new[sample], new[sample])]
-    max_distance = _familiar_distance(states[sample], labels[sample], splits)
+    max_distance = _familiar_distance(states[sample], labels[sample], folds(sample_draw))
     damping = _damping(features[sample], labels[sample])
-    return Head(layer, max_distance, centre, spread, weight, bias, damping, damped(features[sample], damping), kernel)
+    return Head(layer, max_distance, centre, spread, weight, bias, damping, damped(features[sample], damping))
 
 
 def _fitted(
@@ -197,6 +207,17 @@ def _familiar_distance(states: Vectors, labels: Indices, splits: Iterable[tuple[
     for fitted, judged in splits:
         features = standardised(states, *_scale(states[fitted]))
         points = damped(features, _damping(features[fitted], labels[fitted]))
-        found.append(distances(points[judged], points[fitted]))
+        found.append(distances(points[judged] @ points[fitted].T))
     # This method passes that share of new rows on average, however few were measured.
     return float(np.quantile(np.concatenate(found), FAMILIAR_SHARE, method="weibull"))
+
+
+def _limit_among(anchors: Vectors, groups: Floats, crowding: Vectors, points: Vectors, own: Floats) -> float:
+    """Each point is measured without the anchors of its ``own`` group, which are itself and its copies."""
+    found = [
+        distances(np.where(own[rows, None] == groups, np.float32(-1), points[rows] @ anchors.T - crowding))
+        for rows in in_parts(np.arange(len(points)))
+    ]
+    groups_measured = len(np.unique(own))  # Copies add no evidence.
+    share = (binom.isf(_RISK, groups_measured, SENTENCE_FAMILIAR_SHARE) + 1) / groups_measured
+    return float(np.quantile(np.concatenate(found), min(share, 1.0), method="inverted_cdf"))
