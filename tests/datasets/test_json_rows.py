@@ -108,3 +108,8 @@ def test_an_array_is_split_alike_wherever_a_long_line_is_cut(tmp_path, monkeypat
     rows = [{"text": 'a\\", ]}\\', "more": [{"": "\\\\"}, '"']}, {"text": "[{"}]
     monkeypatch.setattr(Text, "pieces", lambda _: iter(re.findall(f".{{1,{piece}}}", json.dumps(rows))))
     assert [record.fields for record in read_records(save(tmp_path / "t.json", json.dumps(rows)))] == rows
+
+
+def test_a_comment_above_an_array_is_named_and_makes_no_rows_of_its_brackets(tmp_path):
+    with pytest.raises(InputError, match=r"t\.json: it starts with a comment"):
+        list(read_records(save(tmp_path / "t.json", '// Tickets\n[\n{"text": "Late"}\n]\n')))

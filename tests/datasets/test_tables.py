@@ -59,7 +59,7 @@ def test_a_workbooks_footer_is_left_out_and_named(tmp_path, caplog):
     "rows",
     [
         "id,text\nT-1,It broke again\nT-2,\n",
-        "customer,text\nAnn Lee,It broke again\nMary Ann Roy,\n",
+        "customer,text\nAnn,It broke again\nMary Ann Roy,\n",
         "id,text\nsee the next row,\nT-2,It broke again\n",
         "text,team\nLate,sales\nI was charged twice this month\n",
     ],

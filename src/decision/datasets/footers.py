@@ -15,9 +15,12 @@ _MOST_LINES = 20
 def without_footer(records: Iterator[Record], first_column: str, sample: Sequence[Record]) -> Iterator[Record]:
     """For a table whose ``first_column`` is not shown to the model, so that a footer would be a row with no state.
 
-    A footer's lines end the file and fill only that column, one of them with twice the words of any in the ``sample``.
+    A footer's lines end the file and fill only that column. One of them is words where the ``sample`` has ids, or is
+    far longer than its values, since a longer name is no sign of a footer.
     """
-    lengths = [_words(record, first_column) for record in sample if not _is_note(record)]
+    values = [cell_text(record.fields.get(first_column)).strip() for record in sample if not _is_note(record)]
+    are_ids = all(map(CODE.fullmatch, values))
+    fewest_words = 2 if are_ids else 2 * max(map(count_words, values)) + 3
     held: list[Record] = []
     for record in records:
         if _is_note(record):
@@ -28,7 +31,7 @@ def without_footer(records: Iterator[Record], first_column: str, sample: Sequenc
             yield from held
             held.clear()
             yield record
-    if lengths and any(_words(record, first_column) >= 2 * max(1, *lengths) for record in held):
+    if values and any(count_words(record.fields[first_column]) >= fewest_words for record in held):
         logger.warning("%s: left out as a footer, from %s on.", held[0].place, quote(held[0].fields[first_column]))
     else:
         yield from held
@@ -40,7 +43,3 @@ def _is_note(record: Record) -> bool:
     if record.error or not isinstance(first, str) or any(cell_text(cell).strip() for cell in others):
         return False
     return not CODE.fullmatch(first.strip())
-
-
-def _words(record: Record, column: str) -> float:
-    return count_words(cell_text(record.fields[column]))

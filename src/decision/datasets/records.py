@@ -79,6 +79,8 @@ def _read_text(stream: io.BufferedReader, name: str, expected: Expected, options
     start, suffix = text.head().lstrip(), Path(name).suffix.lower()
     if start.startswith("```"):
         raise InputError(f"{name}: it starts with a Markdown code fence. Remove the ``` lines.")
+    if suffix == ".json" and start.startswith(("//", "/*", "#")):
+        raise InputError(f"{name}: it starts with a comment, which JSON does not allow. Remove it.")
     if start[:20].lower().startswith(("<!doctype", "<html", "<?xml", "<table")):
         raise InputError(f"{name}: HTML or XML, not a table. Save the rows as CSV or XLSX.")
     if suffix in (".xlsx", ".xls", ".parquet", ".yaml", ".yml"):
