@@ -120,6 +120,7 @@ def test_outcomes_become_labels_for_every_command(cli, logging):
     assert cases[1].gold["refund"].distribution == pytest.approx((0.8, 0.2))
     evaluated = cli("eval", LOG, "--out", "run")
     assert (evaluated.exit_code, "2 of 3 decisions have an outcome" in evaluated.stderr) == (0, True)
+    assert "only some of a log's decisions" in cli("calibrate", "run", "--out", "new.json", "--json").stdout
     assert cli("batch", LOG, "--out", "a.csv").exit_code == 0
     assert [row["id"] for row in read_table("a.csv")] == [first, second, third]
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from decision.analysis.outcomes import Outcomes, outcomes_of
 from decision.calibrate.echoes import REMEDY
 from decision.core.scores import Indices
+from decision.datasets.decision_log import SOME_OUTCOMES
 from decision.runs.blocks import Block
 from decision.runs.run import Run
 from decision.support.errors import InputError, quote
@@ -18,6 +19,10 @@ logger = logging.getLogger(__name__)
 
 ONE_OFF = -1
 
+_PICKED_OUTCOMES = (
+    "The labels are the outcomes of only some of a log's decisions, without any that no option fits. Unless those are "
+    f"a random sample of all the traffic, no threshold holds. {REMEDY}"
+)
 _RECURS_FROM = 10  # Independent labels. A question that half of all cases ask recurs too.
 
 
@@ -48,6 +53,8 @@ def labelled_rows(run: Run) -> LabelledDecisions:
         # The adapter's training rows cannot be recognised among such states.
         raise InputError(f"in {other.cases:,} of the run's cases, {other.message} Then run decision eval again.")
     run, warnings = _without_model_labels(run)
+    if any(SOME_OUTCOMES in case.slices for case in run.cases):
+        warnings += (_PICKED_OUTCOMES,)
     trained_on = np.array([case.trained_on for case in run.cases], np.bool_)
     blocks = tuple(block.take(rows) for block in run.blocks if (rows := block.labelled & ~trained_on[block.case]).any())
     if all(block.failed.all() for block in blocks):

@@ -16,6 +16,7 @@ from decision.support.storage import FORMAT, check_format
 logger = logging.getLogger(__name__)
 
 SQLITE_MARK = b"SQLite format 3\0"
+SOME_OUTCOMES = "decision_some_outcomes"  # Marks the rows of a log whose labels may have been picked, also in a run.
 
 _APPLICATION_ID = int.from_bytes(b"dlog")
 # Columns marked JSON hold that as text. docs/monitoring.md describes them for users.
@@ -125,22 +126,30 @@ def open_log_rows(path: Path) -> Iterator[Rows]:
 
 
 def _records(database: sqlite3.Connection, name: str) -> Iterator[Record]:
-    shared = lru_cache(64)(json.loads)
+    shared, (decisions, reported, nones) = lru_cache(64)(json.loads), _counts(database)
+    mark = {SOME_OUTCOMES: "yes"} if nones or 0 < reported < decisions else {}
     for number, (key, created, state, questions, labels) in enumerate(database.execute(_ROWS), 1):
         fields = {"id": key, "created": time_of(created).isoformat(timespec="seconds"), "state": json.loads(state)}
-        fields |= {"questions": shared(questions), "labels": json.loads(labels)}
+        fields |= {"questions": shared(questions), "labels": json.loads(labels), **mark}
         yield Record(f"{name}:{number}", fields, size=len(state) + len(questions))
+
+
+def _counts(database: sqlite3.Connection) -> tuple[int, int, int]:
+    """The decisions, those with an outcome, and the outcomes that say that no option fits."""
+    (decisions,) = database.execute("SELECT count(*) FROM decisions").fetchone()
+    count = "SELECT count(DISTINCT decision), count(*) FILTER (WHERE label = 'null') FROM outcomes"
+    reported, nones = database.execute(count).fetchone()
+    return decisions, reported, nones
 
 
 def warn_of_outcomes(path: Path) -> None:
     """For a command that takes the outcomes as labels."""
     with reading_log(path) as database:
-        (decisions,) = database.execute("SELECT count(*) FROM decisions").fetchone()
-        count = "SELECT count(DISTINCT decision), count(*) FILTER (WHERE label = 'null') FROM outcomes"
-        reported, nones = database.execute(count).fetchone()
+        decisions, reported, nones = _counts(database)
     if 0 < reported < decisions:
         found = f"{path.name}: {reported:,} of {decisions:,} decisions have an outcome"
         effect = "they can teach and compare models, but their accuracy is not the traffic's and they certify nothing"
         logger.warning("%s. Unless those are a random sample of all decisions, %s.", found, effect)
     if nones:
-        logger.warning("%s: %s outcomes say that no option fits, and are read as unlabelled.", path.name, f"{nones:,}")
+        effect = "They are read as unlabelled, so no figure counts them as errors"
+        logger.warning("%s: %s outcomes say that no option fits. %s.", path.name, f"{nones:,}", effect)

@@ -18,6 +18,7 @@ from decision.datasets import shapes
 from decision.datasets.answer_columns import answer_columns, as_table_row
 from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.columns import Layout, check_request_flags, choose_layout, point_out_labels
+from decision.datasets.decision_log import SOME_OUTCOMES
 from decision.datasets.footers import without_footer
 from decision.datasets.images import holds_audio, is_picture_column
 from decision.datasets.labels import fold_name
@@ -176,7 +177,7 @@ class CaseReader:
             for question, labels in asked.labels.items()
             if (found := request_label(labels, row, self._options.labels.get(question), inside))
         }
-        slices = _slices(row, {"family", "workflow", "tier"} & row.keys())
+        slices = _slices(row, {"family", "workflow", "tier", SOME_OUTCOMES} & row.keys())
         by_model = _with_parts(asked, gold, model_labelled(row, self._options.labels, gold))
         return Case(name, record.place, request, asked.by_part(gold), _word(group), slices, by_model)
 
