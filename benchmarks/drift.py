@@ -16,7 +16,7 @@ from decision.analysis.drift import FALSE_ALARMS, shifts
 from decision.analysis.profiles import Reply, profile_of
 from decision.core.scores import log_softmax
 from decision.datasets.documents import read_questions
-from decision.train.heads import option_examples
+from decision.scorers.option_texts import option_examples
 from decision.train.linear import SENTENCE_STRENGTH, Sentences, fit_head
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -11,6 +11,7 @@ from decision.cli.main import app
 
 PAGE = Path(__file__).parents[1] / "docs/commands.md"
 TOPICS = {
+    "label": "labelling.md",
     "check": "models.md#checking-a-model",
     "ask": "asking.md",
     "eval": "evaluation.md",

@@ -103,6 +103,7 @@ STATED_AS = {
     "MAX_IMAGE_BYTES": "(images.md) | {} MiB",
     "MAX_IMAGE_PIXELS": " {} pixels",
     "MAX_IMAGE_RATIO": "long side of {} times",
+    "MAX_LABELLED_ROWS": "(labelling.md) | {} |",
     "MAX_LEVELS": "Levels in a score | {} |",
     "MAX_NESTING": "Nesting of JSON | {} levels",
     "MAX_OPTIONS": "Options in a choice | {} |",

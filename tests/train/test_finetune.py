@@ -12,9 +12,9 @@ from safetensors.numpy import load_file
 from decision import api, load
 from decision.core.wire_questions import parse_question
 from decision.runs.folder import read_run
+from decision.scorers.option_texts import option_examples
 from decision.support.errors import InputError, ModelError
 from decision.train import auto, tuner
-from decision.train.heads import option_examples
 from decision.train.linear import Sentences, out_of_fold
 from tests.support.encoders import tiny_embedder, tiny_plain_encoder
 from tests.support.models import tiny_model

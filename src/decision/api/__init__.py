@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from decision.api._evaluate import evaluate
     from decision.api._export import export
     from decision.api._gate import gate
+    from decision.api._label import label
     from decision.api._latency import latency
     from decision.api._monitor import monitor
     from decision.api._quantize import quantize
@@ -31,4 +32,4 @@ else:
 
 
 __all__ = ["ask", "batch", "calibrate", "check", "compare", "evaluate", "export"]
-__all__ += ["gate", "latency", "monitor", "quantize", "report", "serve", "train"]
+__all__ += ["gate", "label", "latency", "monitor", "quantize", "report", "serve", "train"]

@@ -20,7 +20,7 @@ from decision.cli.flags.cluster import RayCommand
 from decision.support.errors import DecisionError, InputError
 
 # In the order of a user's journey. Each is the function of that name in the module of that name in ``commands``.
-COMMANDS = ["check", "ask", "eval", "quantize", "train", "calibrate", "export", "latency", "batch", "serve"]
+COMMANDS = ["label", "check", "ask", "eval", "quantize", "train", "calibrate", "export", "latency", "batch", "serve"]
 COMMANDS += ["monitor", "gate", "compare", "report"]
 
 app = typer.Typer(

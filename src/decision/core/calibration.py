@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from decision.core.answers import Notice
 from decision.core.automation import Automation, OptionLimits
 from decision.core.profile import Profile
 from decision.core.provenance import Provenance
@@ -72,6 +73,7 @@ class Guarantees(BaseModel, frozen=True):
     thresholds: tuple[Threshold, ...] = ()
     option_thresholds: tuple[OptionThreshold, ...] = ()
     answer_sets: tuple[SetThreshold, ...] = ()
+    why_uncertified: str | None = None  # For a model that was never judged on random rows.
 
     def guarantees(self) -> dict[str, Any]:
         """These fields, to put in force in another record."""
@@ -82,6 +84,7 @@ class Guarantees(BaseModel, frozen=True):
         at_level = [each for each in self.thresholds if each.max_error == max_error]
         return Automation(
             {} if max_error is None else certificates(self.thresholds, max_error),
+            warnings=(Notice("uncertified", self.why_uncertified),) if self.why_uncertified and max_error else (),
             by_option=option_limits(self.option_thresholds, at_level),
             limits_error=max_error is not None,
         )

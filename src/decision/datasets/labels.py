@@ -16,6 +16,9 @@ from decision.support.errors import InputError, quote, suggest
 
 logger = logging.getLogger(__name__)
 
+NONE = "none"  # The label of a row that fits no option, where a command takes one.
+
+_NONE_WORDS = (NONE, "none of these", "none of the above")
 _YES = ("yes", "true", "y", "t", "1")
 _NO = ("no", "false", "n", "f", "0")
 _WHOLE_NUMBER = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?")
@@ -113,6 +116,10 @@ class Labels:
     def of_parts(self, golds: Mapping[str, Gold]) -> Gold | None:
         """The reverse of ``by_part``."""
         return golds.get(self.name)
+
+    def says_none(self, value: object) -> bool:
+        """Whether a person means that no option fits. An option of that name wins."""
+        return isinstance(value, str) and fold_name(value) in _NONE_WORDS and not self.knows(value)
 
     def knows(self, text: str) -> bool:
         """Whether it names exactly one option."""

@@ -28,7 +28,7 @@ def table_label(labels: Labels, record: Record, column: str | None, objects: Fie
     """From its ``column``, or where that is blank from the row's ``label_objects``."""
     if column is not None and (cell := record.fields.get(column)) is not None:
         shown = record.shown.get(column) if record.shown else None
-        if gold := labels.in_cell(_unguarded(labels, cell), shown):
+        if gold := labels.in_cell(unguarded(labels, cell), shown):
             return gold
     return shapes.named_label(labels, objects) if objects else None
 
@@ -39,10 +39,10 @@ def request_label(labels: Labels, row: Fields, column: str | None, inside: Mappi
 
 
 def written_label(labels: Labels, cell: object) -> Gold | None:
-    return labels.gold(_unguarded(labels, cell))
+    return labels.gold(unguarded(labels, cell))
 
 
-def _unguarded(labels: Labels, cell: object) -> object:
+def unguarded(labels: Labels, cell: object) -> object:
     """Our CSV puts an apostrophe before an option such as "-ve"."""
     is_guarded = isinstance(cell, str) and cell[:1] == "'" and not labels.knows(cell) and labels.knows(cell[1:])
     return str(cell)[1:] if is_guarded else cell

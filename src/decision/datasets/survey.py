@@ -40,7 +40,7 @@ def survey_rows(readers: Iterable[CaseReader], notice: Callable[[Entry], None]) 
             notice(entry)
             if overflowed := len(columns) + len(questions) > MAX_TABLE_NAMES:
                 continue
-            _note_kinds(columns, entry.record.fields)
+            note_kinds(columns, entry.record.fields)
             if isinstance(entry.case, BadRow):
                 fault = fault or entry.case.error
             else:
@@ -55,7 +55,7 @@ def survey_rows(readers: Iterable[CaseReader], notice: Callable[[Entry], None]) 
     return Survey(count, columns, questions, overflowed, files[0], first_image, first_clip)
 
 
-def _note_kinds(columns: dict[str, set[type]], fields: Mapping[str, object]) -> None:
+def note_kinds(columns: dict[str, set[type]], fields: Mapping[str, object]) -> None:
     for column, value in fields.items():
         kinds = columns.setdefault(column, set())
         if value is not None:

@@ -1,6 +1,8 @@
 """States and options as the plain texts that a small encoder reads."""
 
 import re
+from collections import Counter
+from dataclasses import replace
 
 from decision.core.compound.multi import Tag
 from decision.core.compound.rank import Candidates
@@ -33,6 +35,18 @@ def option_texts(question: Question) -> list[str] | None:
         texts = [text or option.id for text, option in zip(texts, question.options, strict=True)]
     found = [text for text in texts if text]
     return found if len(set(found)) == len(texts) else None
+
+
+def option_examples(question: Question) -> list[tuple[str, int]]:
+    """Each option's name, and its description, with its index. A text that two options share teaches nothing."""
+    found = {
+        (text, index): None
+        for index, option in enumerate(question.options)
+        for part in (replace(option, description=None), replace(option, id=""))
+        if (text := option_text(question, part))
+    }
+    counts = Counter(text for text, _ in found)
+    return [(text, index) for text, index in found if counts[text] == 1]
 
 
 def tag_text(question: Tag) -> str:

@@ -29,7 +29,7 @@ class Access:
         host = headers.get("host", "").lower()
         # A site can point its own name at 127.0.0.1. The browser then takes us for that site, but sends its name.
         match = _HOST.fullmatch(host)
-        if self.loopback and not (match and _is_loopback(match["name"] or match["bracketed"])):
+        if self.loopback and not (match and is_loopback(match["name"] or match["bracketed"])):
             raise Refusal(403, f"the Host {quote(host)} is not this machine. Use localhost or 127.0.0.1.")
         origin = headers.get("origin")
         # Behind a proxy the Host differs from the page's origin, and only the browser knows that they are the same.
@@ -50,7 +50,7 @@ class Access:
 
 
 def access_at(address: str, key: str | None) -> Access:
-    access = Access(key, _is_loopback(address))
+    access = Access(key, is_loopback(address))
     if not access.loopback and key is None:
         logger.warning(
             "the server listens on %s, open to other machines. Set %s to require a key.", address, KEY_VARIABLE
@@ -68,7 +68,7 @@ def key_from_environment() -> str | None:
     return key
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

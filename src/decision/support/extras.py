@@ -1,6 +1,8 @@
 """What to tell a user who lacks an optional dependency."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 from decision.support.errors import InputError
@@ -8,6 +10,18 @@ from decision.support.shell import shell_line
 
 # causal-conv1d compiles against torch, and an isolated build would fetch the newest one instead of the user's.
 _FLAGS = {"cuda": ["--no-build-isolation"]}
+_MODULES = {"serve": {"backports", "fastapi", "prometheus_client", "python_multipart", "starlette", "uvicorn"}}
+
+
+@contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """For a block that imports the extra's modules."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in _MODULES[extra]:
+            raise
+        raise missing_extra(extra, purpose) from None
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:

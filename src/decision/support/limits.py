@@ -16,6 +16,7 @@ MAX_YAML_VALUES = 200_000  # With aliases written out.
 MAX_WORKBOOK_BYTES = 512 * 1024 * 1024  # Unpacked.
 MAX_EDITED_SHEET_BYTES = 64 * 1024 * 1024  # Unpacked. A sheet that comes back as it went in is held in memory.
 MAX_TABLE_NAMES = 20_000  # Rows may each have keys and questions of their own, and memory must stay bounded.
+MAX_LABELLED_ROWS = 500_000  # Of a sheet in decision label, which holds them and their vectors in memory.
 MAX_SLICE_VALUES = 1000
 MAX_REPLY_BYTES = 64 * 1024 * 1024  # From a remote model.
 MAX_OUTCOMES = 1000  # In one request to the server.

@@ -19,16 +19,9 @@ from decision.train.heads import read_tasks
 from decision.train.labelled import Task
 from decision.train.linear import SENTENCE_STRENGTH, out_of_fold
 from decision.train.results import Candidate
+from decision.train.settings import CANDIDATES, fastest_of_the_best
 
 logger = logging.getLogger(__name__)
-
-# Fastest first. The order is fixed, since a timing would let the same command choose differently on a busy machine.
-CANDIDATES = (
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "sentence-transformers/all-MiniLM-L12-v2",
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    "sentence-transformers/all-mpnet-base-v2",
-)
 
 _ROWS, _ROWS_AN_OPTION = 1000, 10  # The sample of a question's rows has the larger number.
 
@@ -42,9 +35,7 @@ def choose_model(tasks: Sequence[Task], options: ModelOptions, stage: Progress) 
     tried = [_tried(replace(options, model=name), samples, stage) for name in CANDIDATES]
     if not (scored := [each for each in tried if each.skipped is None]):
         raise ModelError(f"--model auto could load none of its candidates. The first: {tried[0].skipped}")
-    best = max(scored, key=lambda each: each.accuracy or 0)
-    enough = (best.accuracy or 0) - (best.standard_error or 0)
-    chosen = next(each for each in scored if (each.accuracy or 0) >= enough)
+    chosen = scored[fastest_of_the_best([(each.accuracy or 0, each.standard_error or 0) for each in scored])]
     logger.info("--model auto chose %s.", chosen.model)
     return tuple(replace(each, chosen=each is chosen) for each in tried)
 

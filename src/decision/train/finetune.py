@@ -23,11 +23,11 @@ from decision.runs.blocks import Mask
 from decision.runs.run import Run
 from decision.scorers.embeddings import EmbeddingScorer
 from decision.scorers.heads import Head, StateReader, Vectors
-from decision.scorers.option_texts import state_text
+from decision.scorers.option_texts import option_examples, state_text
 from decision.support.errors import InputError, or_raise
 from decision.support.progress import resumable, unreported
 from decision.support.storage import require_room, write_text
-from decision.train.heads import TaskStates, fitted_head, option_examples, read_tasks
+from decision.train.heads import TaskStates, fitted_head, read_tasks
 from decision.train.job import Job
 from decision.train.judging import judge_head, judge_task
 from decision.train.labelled import LabelledCases, Task

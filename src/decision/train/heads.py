@@ -5,19 +5,17 @@ A sample of the rows is read at several layers. The rest stop at the layer that 
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from decision.core.questions import Question
 from decision.core.scores import Floats, Indices
 from decision.core.seams import Layers
 from decision.runs.blocks import Mask
 from decision.scorers.embeddings import EmbeddingScorer
 from decision.scorers.heads import Head, StateReader, Vectors
-from decision.scorers.option_texts import option_text
+from decision.scorers.option_texts import option_examples
 from decision.support.errors import DecisionError, InputError, or_raise, quote, within
 from decision.support.progress import Report
 from decision.train.labelled import Task
@@ -139,18 +137,6 @@ def _finished(reading: _Reading, reader: StateReader) -> TaskStates:
             found = [or_raise(each).states for each in reader.scorer.embed([text for text, _ in examples])]
         sentences = Sentences(np.concatenate([states[:0], *found]), np.array([at for _, at in examples], np.intp))
     return TaskStates(task, layer, reader.layers, states, sentences)
-
-
-def option_examples(question: Question) -> list[tuple[str, int]]:
-    """Each option's name, and its description, with its index. A text that two options share teaches nothing."""
-    found = {
-        (text, index): None
-        for index, option in enumerate(question.options)
-        for part in (replace(option, description=None), replace(option, id=""))
-        if (text := option_text(question, part))
-    }
-    counts = Counter(text for text, _ in found)
-    return [(text, index) for text, index in found if counts[text] == 1]
 
 
 def fitted_head(read: TaskStates) -> FittedHead:
