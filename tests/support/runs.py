@@ -1,12 +1,14 @@
 """Runs made from numbers that a test chooses, with no model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from decision.core.provenance import Provenance
 from decision.core.questions import Choice
 from decision.core.scores import Scores
 from decision.datasets.cases import Gold
-from decision.runs.blocks import Decision, make_blocks
+from decision.runs.blocks import Block, Decision, make_blocks
 from decision.runs.run import Run, RunCase, RunInfo, Source
 from decision.support.values import digest
 
@@ -47,3 +49,18 @@ def calibrated_logits(rows, options, seed=0, spread=2.0):
     random = np.random.default_rng(seed)
     logits = random.normal(0, spread, (rows, options))
     return logits, (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+
+
+def run_of_tags(p, true, multi, *, name="tags", failed=(), **info):
+    """One multi, from [rows, tags] probabilities of yes and labels."""
+    cases = [replace(case, wholes={name: multi}) for case in numbered_cases(len(p))]
+    p = np.array(p, np.float64)
+    p[list(failed)] = np.nan
+    results = ["the model failed." if at in failed else None for at in range(len(p))]
+    blocks = [
+        Block.of(
+            part, question, Scores(np.log([yes, 1 - yes]).T), range(len(p)), [Gold(int(not x)) for x in own], results
+        )
+        for (part, question), yes, own in zip(multi.named_parts(name).items(), p.T, np.transpose(true), strict=True)
+    ]
+    return replace(run_of([], cases, **{"expected": p.size, **info}), blocks=tuple(blocks))

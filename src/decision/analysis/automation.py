@@ -8,7 +8,7 @@ import numpy as np
 
 from decision.analysis.outcomes import Outcomes, joined
 from decision.core.automation import Automation, objections
-from decision.core.calibration import Threshold
+from decision.core.calibration import Calibration, Threshold
 from decision.core.scores import Floats, log_probabilities
 from decision.core.state_recipe import OTHER_STATE
 from decision.loading.calibrations import CalibrationFile
@@ -32,13 +32,8 @@ def with_calibration_file(run: Run, path: Path) -> Run:
             "Leave the flag out to use those, or pass it to decision eval."
         )
     calibration = CalibrationFile.read(path).applied_to(run.info.provenance, force=True)
-    in_force = calibration.in_force
+    run = with_temperatures(run, calibration)
     changes: dict[str, object] = {
-        "temperatures": StoredTemperatures(
-            by_type=dict(in_force.by_type),
-            by_question={block.question.fingerprint: in_force.of(block.question) for block in run.blocks},
-            by_size=calibration.by_size,
-        ),
         **calibration.guarantees(),
         "calibration_overlap": calibration.overlap(case.state_hash for case in run.cases),
     }
@@ -47,6 +42,13 @@ def with_calibration_file(run: Run, path: Path) -> Run:
         message = f"the state is from {made}, but {path} was made with {wanted}, so no threshold holds."
         changes["warnings"] = (*run.info.warnings, RunWarning(code=OTHER_STATE, message=message, cases=len(run.cases)))
     return replace(run, info=run.info.model_copy(update=changes))
+
+
+def with_temperatures(run: Run, calibration: Calibration) -> Run:
+    in_force = calibration.in_force
+    by_question = {block.question.fingerprint: in_force.of(block.question) for block in run.blocks}
+    stored = StoredTemperatures(by_type=dict(in_force.by_type), by_question=by_question, by_size=calibration.by_size)
+    return replace(run, info=run.info.model_copy(update={"temperatures": stored}))
 
 
 def eligible(run: Run) -> Mask:

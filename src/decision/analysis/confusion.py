@@ -36,6 +36,18 @@ class OptionCounts:
     recall: float | None
     f1: float | None  # None when the option is neither a label nor a labelled decision's answer.
 
+    @classmethod
+    def of(cls, option: str, labelled: int, chosen: int, judged: int, right: int) -> "OptionCounts":
+        """``judged`` are the labelled decisions that chose it."""
+        return cls(
+            option,
+            labelled,
+            chosen,
+            precision=right / judged if judged else None,
+            recall=right / labelled if labelled else None,
+            f1=2 * right / (labelled + judged) if labelled + judged else None,
+        )
+
 
 @dataclass(frozen=True)
 class Confusion:
@@ -83,17 +95,7 @@ def option_counts(outcomes: Outcomes, options: tuple[str, ...]) -> tuple[OptionC
         counts(outcomes.answer[outcomes.judged]),
         counts(outcomes.answer[outcomes.correct]),
     )
-    return tuple(
-        OptionCounts(
-            option,
-            labelled,
-            chosen,
-            precision=right / judged if judged else None,
-            recall=right / labelled if labelled else None,
-            f1=2 * right / (labelled + judged) if labelled + judged else None,
-        )
-        for option, labelled, chosen, judged, right in zip(options, *columns, strict=True)
-    )
+    return tuple(map(OptionCounts.of, options, *columns))
 
 
 def macro_f1(by_question: Iterable[Sequence[OptionCounts]]) -> float | None:

@@ -29,8 +29,10 @@ def parse_targets(given: object) -> dict[str, float]:
 
 
 def find_option(run: "Run", subject: str) -> dict[int, int]:
-    """For each of the run's blocks that ``Q=OPTION`` names, the option's index. It is spelled as a label may be."""
+    """For each block that ``Q=OPTION`` names, the option's or the tag's index. It is spelled as a label may be."""
+    from decision.core.questions import Choice
     from decision.datasets.labels import Labels
+    from decision.runs.set_blocks import SetBlock
 
     names = dict.fromkeys(block.name for block in run.blocks)
     # A name or an option may hold an equals sign too.
@@ -40,8 +42,11 @@ def find_option(run: "Run", subject: str) -> dict[int, int]:
         raise InputError(f"the run has no question {quote(name)}. {suggest(name, names)}")
     found, fault = {}, InputError(f"{quote(subject)} names no option. Put one after the equals sign.")
     for index, block in enumerate(run.blocks):
+        if block.name != name:
+            continue
+        question = Choice(criteria=block.question.tags) if isinstance(block, SetBlock) else block.question
         try:
-            if block.name == name and (gold := Labels(name, block.question).gold(option)):
+            if gold := Labels(name, question).gold(option):
                 found[index] = gold.option
         except InputError as error:  # Another wording under this name may have the option.
             fault = InputError(error.message.removeprefix("label "))

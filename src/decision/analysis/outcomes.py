@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 from decision.core.scores import Floats, Indices, log_probabilities
 from decision.runs.blocks import UNLABELLED, DecisionRows, Mask
 from decision.runs.run import Run
+from decision.runs.set_blocks import SetBlock
 
 NO_ANSWER = -1
 
@@ -42,31 +44,36 @@ class Outcomes(DecisionRows):
 
 
 def run_log_probabilities(run: Run) -> list[Floats]:
-    """Each block's [rows, options], under the temperatures that were in force."""
-    return [log_probabilities(block.scores, run.temperatures.of(block.question)) for block in run.blocks]
+    """Each block's [rows, options], under the temperatures that were in force. A multi's are [rows, tags]."""
+    return [
+        block.log_probability(True)
+        if isinstance(block, SetBlock)
+        else log_probabilities(block.scores, run.temperatures.of(block.question))
+        for block in run.blocks
+    ]
 
 
 def outcomes_of(run: Run, log_p: Sequence[Floats] | None = None) -> Outcomes:
     """``log_p`` stands in for ``run_log_probabilities(run)``, to judge other temperatures."""
-    blocks = run.blocks
+    blocks, log_p = run.blocks, run_log_probabilities(run) if log_p is None else log_p
     block = np.repeat(np.arange(len(blocks)), np.array([len(each) for each in blocks], np.intp))
-    options = np.array([len(each.question.options) for each in blocks], np.intp)[block]
+    options = np.array([each.shape[1] for each in log_p], np.intp)[block]
     is_score = np.array([each.question.type == "score" for each in blocks], np.bool_)[block]
     case = joined([each.case for each in blocks], np.intp)
     gold = joined([each.gold for each in blocks], np.intp)
     failed = joined([each.failed for each in blocks], np.bool_)
 
     # All rows end to end, so that a benchmark's thousands of one-off questions cost no more than one that recurs.
-    parts = [each.ravel() for each in (run_log_probabilities(run) if log_p is None else log_p)]
+    parts = [each.ravel() for each in log_p]
     flat = parts[0] if len(parts) == 1 else joined(parts, np.float64)
     starts = np.cumsum(options) - options
     windows = (slice(at, at + _ROWS_AT_A_TIME) for at in range(0, len(options), _ROWS_AT_A_TIME))
     sums = [_row_sums(flat[starts[rows][0] :][: options[rows].sum()], options[rows]) for rows in windows]
     top, first_top, squares, level = np.concatenate([np.empty((4, 0)), *sums], axis=1)
     answer = first_top.astype(np.intp)
-    nll = np.where(gold == UNLABELLED, np.nan, 0.0 - flat[starts + np.maximum(gold, 0)])
+    nll = np.where(gold == UNLABELLED, np.nan, 0.0 - flat[starts + gold.clip(0, options - 1)])
     gold_probability = np.exp(-nll)
-    return Outcomes(
+    outcomes = Outcomes(
         block=block,
         case=case,
         group=run.groups[case],
@@ -80,6 +87,21 @@ def outcomes_of(run: Run, log_p: Sequence[Floats] | None = None) -> Outcomes:
         brier=np.maximum(squares - 2 * gold_probability + 1, 0),
         level=np.where(is_score, level, np.nan),
     )
+    for each, end in zip(blocks, accumulate(map(len, blocks)), strict=True):
+        if isinstance(each, SetBlock):
+            _judge_sets(outcomes, slice(end - len(each), end), each)
+    return outcomes
+
+
+def _judge_sets(outcomes: Outcomes, rows: slice, block: SetBlock) -> None:
+    """Every set of tags is an option, whose probability is the product of its tags' yes and the others' no."""
+    nll = np.where(block.labelled, -block.log_probability(block.true).sum(axis=1), np.nan)
+    yes = np.exp(block.log_probability(True))
+    outcomes.options[rows] = 2 ** min(yes.shape[1], 60)
+    outcomes.answer[rows] = np.where(block.failed, NO_ANSWER, block.answer)
+    outcomes.probability[rows] = np.exp(block.log_probability(block.selected).sum(axis=1))
+    outcomes.gold_probability[rows], outcomes.nll[rows] = np.exp(-nll), nll
+    outcomes.brier[rows] = np.maximum((yes**2 + (1 - yes) ** 2).prod(axis=1) - 2 * np.exp(-nll) + 1, 0)
 
 
 def _row_sums(log_p: Floats, options: Indices) -> Floats:

@@ -10,8 +10,10 @@ from typing import Any
 from decision.analysis.option_targets import parse_targets
 from decision.api.result import Result
 from decision.calibrate import fitting, startlux
+from decision.calibrate.labelled import NOTHING_BUT_RANKS
 from decision.calibrate.promises import Promises, check_promises
 from decision.core.calibration import write_calibration
+from decision.core.compound.screening import without_ranks
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
 from decision.evaluate.evaluation import Destination, evaluate_model
@@ -108,6 +110,8 @@ def _find_run(source: Place, data_options: DataOptions, model: ModelOptions, pro
         return run
     data_options = replace(data_options, recipe=recipe_to_calibrate_by(model), stored_questions=stored_questions(model))
     selection, destination = select_cases(read_dataset(os.fspath(source), data_options)), Destination()
+    if not any(without_ranks(case.request).questions for case in selection.cases):
+        raise InputError(NOTHING_BUT_RANKS)
     destination.check(selection.source)
     # The calibration that this one replaces may no longer fit the model, which must not stand in the way.
     run, folder = evaluate_model(plan(replace(model, calibration="none")), selection, destination, progress=progress)

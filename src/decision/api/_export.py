@@ -39,7 +39,7 @@ def export(
     chosen = ModelOptions.of({"model": model, "revision": revision, "calibration": calibration})
     questions = read_questions(data_options.questions) if data_options.questions else stored_questions(chosen)
     if whole := next((each.whole for each in questions.values() if each.whole), None):
-        raise InputError(f"a {whole.type} question cannot yet be exported. Leave it out.")
+        raise InputError(f"a {whole.type} question cannot be exported. Leave it out, or use the model as it is.")
     held_out: Selection | Path = user_path(chosen.name) / HOLDOUT_FOLDER
     if data is not None:
         data_options = replace(data_options, recipe=recipe_to_calibrate_by(chosen), stored_questions=questions)

@@ -56,6 +56,7 @@ def quantize(
         data_options, recipe=recipe_to_answer_by(model_options), stored_questions=stored_questions(model_options)
     )
     dataset = read_dataset(os.fspath(example_path("tickets.jsonl") if data is None else data), data_options)
+    dataset.refuse_ranks("decision quantize")
     selection = select_cases(dataset, unlabelled=True, keep_text=not no_text)
 
     from decision.quantize.study import StudySettings, run_study  # It imports torch, so after the quick refusals.

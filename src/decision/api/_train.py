@@ -40,6 +40,7 @@ def train(
     dataset = read_dataset(
         source, replace(data_options, recipe=recipe_to_prefer(model), stored_questions=stored_questions(model))
     )
+    dataset.refuse_ranks("decision train")
 
     from decision.train.workflow import train_adapter  # It imports scikit-learn, so after the quick refusals.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class Certificate:
     copies_decide: bool  # Counted once a group, more would have been certified.
     tolerance: int = 0
     by_option: dict[str, float | None] = field(default_factory=dict)  # Stricter than the option's own threshold.
+    of: Literal["question", "set", "tag"] = "question"  # The last two are a multi's.
 
 
 def certify_questions(

@@ -16,6 +16,7 @@ from decision.calibrate.labelled import LabelledDecisions, labelled_rows
 from decision.calibrate.options import OptionCertificate, OptionEvidence
 from decision.calibrate.promises import Promises
 from decision.calibrate.sets import fit_sets
+from decision.calibrate.tag_sets import as_whole_sets, with_set_certificates
 from decision.calibrate.temperatures import FOLDS, HIGHEST, LOWEST, SHARED, fit_type, loss_curves
 from decision.core.calibration import Calibration, Guarantees, QuestionTemperature, Threshold
 from decision.core.questions import QuestionType
@@ -121,7 +122,8 @@ def calibrate_run(
     calibration = calibration.model_copy(update={"drift_reference": drift_reference(run, calibration.in_force)})
     log_p = _under(run, calibration.in_force)
     outcomes = outcomes_of(run, log_p)
-    warnings = tuple(label_warnings(rows, outcomes))
+    wholes = as_whole_sets(rows, calibration) if run.wholes else replace(rows, outcomes=outcomes)
+    warnings = tuple(label_warnings(wholes, wholes.outcomes))
     for warning in warnings:
         logger.warning("%s", warning)
     evidence = OptionEvidence(rows, outcomes, log_p)
@@ -130,10 +132,13 @@ def calibrate_run(
     found = certify_questions(
         rows, outcomes, sorted(set(max_errors)), tolerance=promises.tolerance, options=by_option, evidence=evidence
     )
+    found = with_set_certificates(found, wholes, sorted(set(max_errors)))
+    parts = {part for name, whole, _ in run.wholes for part in whole.named_parts(name)}
+    plain = {block.question.fingerprint for block in run.blocks if block.name not in parts}
     certified = Guarantees(
         thresholds=tuple(map(_threshold, found)),
         option_thresholds=by_option,
-        answer_sets=tuple(fit_sets(rows, outcomes, promises.coverages)),
+        answer_sets=tuple(each for each in fit_sets(rows, outcomes, promises.coverages) if each.questions[0] in plain),
     )
     calibration = calibration.model_copy(update=certified.guarantees())
     by_block = np.split(held_out, np.cumsum([len(block) for block in run.blocks])[:-1])

@@ -18,6 +18,7 @@ from decision.support.errors import InputError, quote
 logger = logging.getLogger(__name__)
 
 ONE_OFF = -1
+NOTHING_BUT_RANKS = "a rank question has no calibration, since it is never automated. Use decision eval and gate."
 
 _PICKED_OUTCOMES = (
     "The labels are the outcomes of only some of a log's decisions, without any that no option fits. Unless those are "
@@ -57,13 +58,19 @@ def labelled_rows(run: Run) -> LabelledDecisions:
         warnings += (_PICKED_OUTCOMES,)
     trained_on = np.array([case.trained_on for case in run.cases], np.bool_)
     blocks = tuple(block.take(rows) for block in run.blocks if (rows := block.labelled & ~trained_on[block.case]).any())
+    if run.rankings and not run.blocks:
+        raise InputError(NOTHING_BUT_RANKS)
     if all(block.failed.all() for block in blocks):
         remedy = "Use rows that the adapter was not trained on" if trained_on.any() else "Evaluate labelled data"
         raise InputError(f"no decision has both an answer and a usable label. {remedy}.")
     if trained_on.any():
         logger.warning("%d cases were left out, because the adapter was trained on them.", trained_on.sum())
-    run = replace(run, blocks=blocks)
-    outcomes = outcomes_of(run)
+    return as_labelled(replace(run, blocks=blocks), warnings)
+
+
+def as_labelled(run: Run, warnings: tuple[str, ...]) -> LabelledDecisions:
+    """For a run whose every decision may be used."""
+    outcomes, blocks = outcomes_of(run), run.blocks
     rank = np.unique([case.state_hash for case in run.cases], return_inverse=True)[1]
     first_of_group = np.full(len(rank), len(rank))
     np.minimum.at(first_of_group, run.groups, rank)

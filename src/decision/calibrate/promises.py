@@ -32,6 +32,7 @@ class Promises:
         for kind, shares in targets.items():
             with located(f"--{kind.replace('_', '-')}"):
                 for subject, share in shares.items():
+                    _refuse_compound(run, subject)
                     for at, index in find_option(run, subject).items():
                         name, question = run.blocks[at].name, run.blocks[at].question
                         key, option = question.fingerprint, question.option_ids[index]
@@ -40,6 +41,13 @@ class Promises:
                         if options.setdefault((kind, key, option), new).target != share:
                             raise InputError(f"{quote(subject)} is given twice. Keep one.")
         return cls(tuple(options.values()), tuple(sorted(set(coverages))), tolerance)
+
+
+def _refuse_compound(run: Run, subject: str) -> None:
+    for name, whole, _ in run.wholes:
+        if subject.partition("=")[0].strip() in (name, *whole.named_parts(name)):
+            remedy = "Ask that tag as a noul" if whole.type == "multi" else "Raise the cost of that mistake"
+            raise InputError(f"{quote(name)} is of the type {whole.type}, which only --max-error certifies. {remedy}.")
 
 
 def check_promises(targets: Mapping[str, Mapping[str, float]], coverages: Sequence[float], tolerance: int) -> None:

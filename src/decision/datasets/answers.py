@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from decision.core.compound.rank import Candidates
 from decision.core.questions import Question
 from decision.core.scores import Floats, sums_to_one
+from decision.datasets.compound_answers import part_answer, ranked_places
 from decision.datasets.labels import Labels, fold
 from decision.datasets.rows import cell_text
 from decision.support.errors import InputError, quote
 
-Answers = dict[str, Floats | str]  # By question name: probabilities, or why there are none.
+Answers = dict[str, Floats | str]  # By question name: probabilities, or why there are none. A rank has its places.
 
 
 class AnswerReader:
@@ -35,7 +37,10 @@ class AnswerReader:
         answers: Answers = {}
         for name, question in questions.items():
             try:
-                given, p = _probabilities(wires.get(name), name, question)
+                if isinstance(question, Candidates):
+                    answers[name] = ranked_places(wires.get(name), name, question.rank)
+                    continue
+                given, p = _probabilities(part_answer(wires, name, question), name, question)
                 if question.type == "score":
                     answers[name] = self._levels(given, wires[name].get("legend"), self._of(name, question), answers)
                 elif tuple(given) == question.option_ids:

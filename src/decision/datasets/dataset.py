@@ -9,6 +9,7 @@ from itertools import chain
 
 from decision.core.compound.multi import Multi
 from decision.core.compound.parts import wholes_of
+from decision.core.compound.rank import refuse_ranks
 from decision.core.requests import Request
 from decision.core.state_recipe import StateRecipe
 from decision.datasets import shapes
@@ -38,6 +39,10 @@ class Dataset:
     origin: Origin | None = None
     why_unlabelled: str | None = None  # With the remedy, where it has a column for labels and none in it.
     state_recipe: StateRecipe | None = None  # None where its states differ in shape.
+
+    def refuse_ranks(self, command: str) -> None:
+        for questions in {id(case.request.questions): case.request.questions for case in self.cases}.values():
+            refuse_ranks(questions, command)
 
 
 @collector_paused()

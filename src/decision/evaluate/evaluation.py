@@ -10,12 +10,13 @@ from statistics import fmean
 
 import numpy as np
 
+from decision.core.compound.screening import without_ranks
 from decision.core.decider import Decider
 from decision.core.provenance import Provenance
 from decision.core.scores import Temperatures
 from decision.datasets.cases import Case
 from decision.datasets.predictions import Predictions
-from decision.evaluate.imported import imported_blocks
+from decision.evaluate.imported import imported_blocks, imported_rankings
 from decision.evaluate.job import assemble_run, evaluate_cases, planned_run, spread
 from decision.evaluate.order import order_sensitivity
 from decision.evaluate.selection import Selection
@@ -107,7 +108,7 @@ def evaluate_model(
         order = order_sensitivity(decider, cases, run, journal, report) if reorder else None
         run = replace(run, info=run.info.model_copy(update={"letter_mass": letter_mass, "order_sensitivity": order}))
         write_run(run, folder)
-    if not any(block.failed.any() for block in run.blocks):  # Otherwise it lets the failed alone be tried again.
+    if not run.failed:  # Otherwise it lets the failed alone be tried again.
         _remove_progress(folder)
     return run, folder
 
@@ -130,6 +131,7 @@ def evaluate_predictions(
     folder = destination.claim(info, resumes=False)
     run_cases = tuple(RunCase.of(case, keep_text=selection.keep_text) for case in cases)
     run = assemble_run(info, run_cases, imported_blocks(predictions, cases), calibration)
+    run = replace(run, rankings=imported_rankings(predictions, cases))
     write_run(run, folder)
     _remove_progress(folder)
     return run, folder
@@ -137,8 +139,10 @@ def evaluate_predictions(
 
 def _letter_mass(decider: Decider, cases: list[Case]) -> float | None:
     # From the end, so that these are not the requests whose latency is measured.
-    sample = [cases[-1 - index].request for index in spread(len(cases), _LETTER_MASS_SAMPLE)]
-    masses = [mass for mass in decider.scorer.letter_mass(sample) if np.isfinite(mass)]
+    sample = [without_ranks(cases[-1 - index].request) for index in spread(len(cases), _LETTER_MASS_SAMPLE)]
+    masses = [
+        mass for mass in decider.scorer.letter_mass([each for each in sample if each.questions]) if np.isfinite(mass)
+    ]
     if masses and fmean(masses) < LOW_LETTER_MASS and len(cases) > 100:  # The report says more, but much later.
         logger.warning("the model puts only %.1f%% of its probability on the option letters.", 100 * fmean(masses))
     return fmean(masses) if masses else None

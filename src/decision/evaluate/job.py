@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from decision.core.answers import Notice
 from decision.core.calibration import Calibration
+from decision.core.compound.rank import Candidates, Rank
 from decision.core.decider import Decider
 from decision.core.provenance import Provenance
 from decision.core.requests import Request
@@ -19,6 +20,7 @@ from decision.datasets.cases import Case
 from decision.jobs.journal import Journal
 from decision.jobs.scoring import Scoring
 from decision.runs.blocks import Block, Decision, make_blocks
+from decision.runs.rankings import rankings_of
 from decision.runs.run import Run, RunCase, RunInfo, RunWarning, Source, StoredTemperatures, Timings
 from decision.support.errors import DecisionError
 from decision.support.progress import Report
@@ -60,8 +62,14 @@ def evaluate_cases(
             return decisions_of(index, case, result.scores, result.unfamiliar, result.escalated)
         return decisions_of(index, case, dict.fromkeys(case.request.questions, str(result)))
 
+    def places(index: int, name: str, rank: Rank) -> list[int] | str:
+        if isinstance(result := results[index], Scored):
+            return list(map(int, rank.places(result.scores[name], decider.temperatures)))
+        return str(result)
+
     blocks = make_blocks(chain.from_iterable(map(decisions, count(), cases, results)))
-    return assemble_run(measured, run_cases, blocks, decider.calibration, decider.scorer.info.members_calibrated_on)
+    run = assemble_run(measured, run_cases, blocks, decider.calibration, decider.scorer.info.members_calibrated_on)
+    return replace(run, rankings=rankings_of(cases, places))
 
 
 def planned_run(
@@ -78,6 +86,7 @@ def planned_run(
         question.fingerprint: value
         for questions in asked.values()
         for question in questions.values()
+        if not isinstance(question, Candidates)
         if (value := temperatures.of(question)) != by_type.get(question.type, 1.0) or by_size.get(question.type)
     }
     return RunInfo(
@@ -100,6 +109,7 @@ def decisions_of(
     return [
         Decision(index, name, question, results[name], case.gold.get(name), name in unfamiliar, name in escalated)
         for name, question in case.request.questions.items()
+        if not isinstance(question, Candidates)
     ]
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -13,11 +14,16 @@ from decision.analysis.metrics import Metrics, NoiseFloor, ReliabilityBin, RiskP
 from decision.analysis.outcomes import Outcomes, outcomes_of, run_log_probabilities
 from decision.analysis.promises import OptionFigures, SetFigures, option_figures, set_figures
 from decision.analysis.slices import BUILT_IN, is_category, require_slice, slice_rows, slice_values
+from decision.analysis.wholes.summary import WholeSummary, summarise_wholes
+from decision.analysis.wholes.tag_sets import with_whole_sets
+from decision.analysis.wholes.tags import tag_counts
 from decision.core.calibration import Guarantees
-from decision.core.questions import Question, QuestionType, as_text
+from decision.core.questions import Question, as_text
 from decision.core.scores import Indices
 from decision.evaluate.suite_metrics import SoftMetrics, SuiteMetrics, soft_metrics, suite_metrics
+from decision.runs.blocks import Block
 from decision.runs.run import Run, RunInfo
+from decision.runs.set_blocks import SetBlock
 from decision.support.limits import MAX_SLICE_VALUES
 from decision.support.memory import collector_paused
 from decision.support.values import Json
@@ -50,7 +56,7 @@ class Slice:
 @dataclass(frozen=True)
 class QuestionDetail:
     name: str
-    type: QuestionType
+    type: str
     fingerprint: str
     first_id: str  # Of a case that asks it.
     instructions: str | None  # None also when the text is withheld.
@@ -106,17 +112,19 @@ class Summary:
     failures: tuple[Failure, ...]  # The most frequent.
     option_thresholds: tuple[OptionFigures, ...]  # These and the next are of the calibration in force.
     answer_sets: tuple[SetFigures, ...]
+    wholes: tuple[WholeSummary, ...]  # Of the multi, rank and act questions that have labels.
 
 
 @collector_paused()
 def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Summary:
     """``slices`` adds to those that are found by themselves. Without ``text``, no state or instruction is quoted."""
     text = text and any(case.state is not None for case in run.cases)
+    run = with_whole_sets(run)
     log_p = run_log_probabilities(run)
     outcomes = outcomes_of(run, log_p)
     judged, recurring = outcomes.take(outcomes.judged), confusion.recurring_rows(run)
     by_question = {block: outcomes.take(rows) for block, rows in recurring.items()}
-    options = {b: confusion.option_counts(its, run.blocks[b].question.option_ids) for b, its in by_question.items()}
+    options = {block: _option_counts(run.blocks[block], its) for block, its in by_question.items()}
     in_force = Guarantees() if run.info.other_states else run.info  # No threshold holds for other states.
     scores = judged.take(~np.isnan(judged.level))
     largest = sorted(sorted(recurring, key=lambda block: -len(recurring[block]))[:_QUESTIONS_DETAILED])
@@ -126,8 +134,8 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
         trained_on=sum(case.trained_on for case in run.cases),
         model_labelled=sum(bool(case.model_labelled) for case in run.cases),
         wide=sum(len(block) for block in run.blocks if block.scores.rounds),
-        decisions=run.size,
-        failed=int(outcomes.failed.sum()),
+        decisions=run.held,
+        failed=run.failed,
         metrics=metrics_of(outcomes),
         macro_f1=confusion.macro_f1(options.values()),
         mean_probability=known_mean((judged if len(judged) else outcomes).probability),
@@ -151,7 +159,14 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
         failures=_failures(run),
         option_thresholds=tuple(option_figures(run, outcomes, log_p, in_force)),
         answer_sets=tuple(set_figures(run, log_p, in_force)),
+        wholes=summarise_wholes(run, slices),
     )
+
+
+def _option_counts(block: Block, outcomes: Outcomes) -> tuple[OptionCounts, ...]:
+    if isinstance(block, SetBlock):
+        return tag_counts([block])
+    return confusion.option_counts(outcomes, block.question.option_ids)
 
 
 def _accuracy_interval(outcomes: Outcomes) -> Interval | None:
@@ -225,9 +240,9 @@ def _confident_errors(run: Run, judged: Outcomes, text: bool) -> tuple[WrongAnsw
 def _failures(run: Run) -> tuple[Failure, ...]:
     counts: Counter[str] = Counter()
     first: dict[str, int] = {}
-    for block in run.blocks:
-        for case, error in zip(block.case.tolist(), block.errors, strict=True):
-            if error is not None:
-                counts[error] += 1
-                first[error] = min(case, first.get(error, case))
+    by_block = (zip(block.case.tolist(), block.errors, strict=True) for block in run.blocks)
+    for case, error in chain(*by_block, ((each.case, each.error) for each in run.rankings)):
+        if error is not None:
+            counts[error] += 1
+            first[error] = min(case, first.get(error, case))
     return tuple(Failure(error, n, run.cases[first[error]].id) for error, n in counts.most_common(_FAILURES_SHOWN))

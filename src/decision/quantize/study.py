@@ -11,6 +11,7 @@ import numpy as np
 
 from decision.analysis.compare.comparison import CLEAR_MARGIN, agreement_of, compare_runs
 from decision.analysis.compare.pairing import Pairs, pair_runs
+from decision.analysis.wholes.tag_sets import with_whole_sets
 from decision.backends.pytorch.hardware import describe_device
 from decision.backends.pytorch.quantized.recipes import RECIPES
 from decision.core.requests import Request
@@ -87,7 +88,7 @@ def _study(
         logger.info("The base's run is kept. To go on from it, pass --baseline %s", shell_word(str(base_folder)))
         raise
 
-    runs = _under(before.in_force, before.run), _under(before.in_force, after.run)
+    runs = [with_whole_sets(_under(before.in_force, each.run)) for each in (before, after)]
     pairs, timed = pair_runs(*runs), not (baseline or conversion.emulated)
     study = Study(
         recipe=settings.recipe,

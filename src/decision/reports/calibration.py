@@ -25,6 +25,10 @@ _CAVEAT = (
     "Each threshold holds with 95% confidence, for this model and wording, on traffic like the labelled rows. "
     "Calibrate again when any of these changes."
 )
+_OF_TAGS = (
+    "A row of tags is automated by its whole set. Each tag's yes or no also has a threshold of its own, for "
+    "certified_tags in an answer. The figures below count each tag as a decision."
+)
 
 
 def report_path(out: Path, named: Path | None) -> Path:
@@ -57,9 +61,11 @@ def calibration_document(result: Calibrated, info: RunInfo) -> Document:
     charts = [reliability_chart({"before": result.before.reliability, "after": result.after.reliability})]
     doubts: list[Part] = [Finding(warning, "warn") for warning in result.warnings]
     least = [each.min_probability for each in ranked] + [each.threshold.min_probability for each in result.options]
+    has_tags = any(each.of == "tag" for each in ranked)
     parts: list[Part] = [
         *option_sentences(result.options, result.option_figures),
-        *map(_sentence, ranked[:_MOST_SENTENCES]),
+        *map(_sentence, [each for each in ranked if each.of != "tag"][:_MOST_SENTENCES]),
+        *([Finding(_OF_TAGS)] if has_tags else []),
         *([Finding(_CAVEAT)] if any(each is not None for each in least) else []),
         *set_sentences(result.set_figures),
         *_uncounted(result),
@@ -67,7 +73,7 @@ def calibration_document(result: Calibrated, info: RunInfo) -> Document:
         *([Section("Check the labels", doubts, detail=True)] if doubts else []),  # The terminal has them as warnings.
         Section("Before and after", [_quality_table(result), Charts(charts)]),
         Section("Temperatures", [_temperature_table(result)]),
-        Section("Thresholds", [_threshold_table(result)], detail=len(ranked) <= _MOST_SENTENCES),
+        Section("Thresholds", [_threshold_table(result)], detail=len(ranked) <= _MOST_SENTENCES and not has_tags),
         *promise_sections(result.option_figures, result.set_figures, detail=True),
         Section("Model", [Facts(model_facts(info.provenance))], detail=True),
     ]
@@ -76,6 +82,8 @@ def calibration_document(result: Calibrated, info: RunInfo) -> Document:
 
 
 def _subject(certificate: Certificate) -> str:
+    if certificate.of == "set" and not certificate.pooled:
+        return f"the whole sets of '{excerpt(certificate.name, 60)}'"
     return f"the one-off {certificate.name} questions" if certificate.pooled else f"'{excerpt(certificate.name, 60)}'"
 
 
@@ -105,7 +113,7 @@ def _sentence(certificate: Certificate) -> Finding:
 
 
 def _uncounted(result: Calibrated) -> Iterator[Finding]:
-    by_question = {each.questions: each for each in result.certificates}.values()
+    by_question = {each.questions: each for each in result.certificates if each.of != "tag"}.values()
     counting, labels = sum(each.independent for each in by_question), sum(each.labels for each in by_question)
     if counting < labels:
         yield Finding(
@@ -160,7 +168,7 @@ def _temperature_table(result: Calibrated) -> Table:
         [each.type, excerpt(each.question or "(all)", 60), f"{each.labels:,}", f"{each.before:g}", f"{each.after:g}"]
         for each in result.temperatures
     ]
-    caption = "Above 1 softens an overconfident model, and below 1 sharpens a modest one. No answer changes."
+    caption = "Above 1 softens an overconfident model, and below 1 sharpens a modest one. The likeliest option stays."
     return Table(["Type", "Question", "Labels", "Before", "After"], rows, "llrrr", caption)
 
 

@@ -16,6 +16,7 @@ from decision.reports.escalation import escalation_section
 from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range, stated
 from decision.reports.render import Cell, Document, Figure, Figures, Finding, Part, Section, Table, Tone
 from decision.reports.render.text import excerpt
+from decision.reports.wholes import whole_findings, whole_sections
 from decision.runs.run import RunInfo
 
 
@@ -28,7 +29,8 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
 
 def comparison_document(comparison: Comparison, base: RunInfo, run: RunInfo, *, cases: int) -> Document:
     """``cases`` is how many of the changed answers to list."""
-    subtitle = f"{_model(run)} against {_model(base)}, {counted(comparison.paired, 'paired decision')}"
+    paired = comparison.paired + sum(each.labelled for each in comparison.wholes if each.type == "rank")
+    subtitle = f"{_model(run)} against {_model(base)}, {counted(paired, 'paired decision')}"
     parts = [*_findings(comparison), *comparison_parts(comparison, cases=cases)]
     if comparison.escalation and comparison.labelled:
         parts.append(escalation_section(comparison.escalation, comparison.labelled.accuracy))
@@ -56,7 +58,9 @@ def comparison_parts(comparison: Comparison, *, cases: int) -> list[Part]:
         caption = "Accuracy changes are in points. A failed decision is wrong, and is left out of the other rows."
         table = Table(["Metric", "Base", "Run", "Change", "95% interval"], rows, caption=caption)
         parts.append(Section("Quality", [table]))
-    parts.append(Section("Agreement", [Figures(list(_agreement_figures(comparison)))]))
+    parts += whole_sections(comparison.wholes)
+    if comparison.paired:
+        parts.append(Section("Agreement", [Figures(list(_agreement_figures(comparison)))]))
     if comparison.changed and cases:
         parts.append(Section("Changed answers", [_changed_table(comparison, cases)]))
     return parts
@@ -78,7 +82,9 @@ def _findings(comparison: Comparison) -> Iterator[Finding]:
         flips += (
             f": {labelled.right_to_wrong:,} from right to wrong, and {labelled.wrong_to_right:,} from wrong to right"
         )
-    yield Finding(f"{flips}.")
+    yield from whole_findings(comparison.wholes)
+    if comparison.paired:
+        yield Finding(f"{flips}.")
     yield from map(Finding, (f"Setting: {difference}." for difference in comparison.differences))
     yield from (Finding(warning, "warn") for warning in comparison.warnings)
 

@@ -9,6 +9,7 @@ from decision.evaluate.summary import QuestionDetail, Summary
 from decision.reports.numbers import counted, decimal, percent, percent_range
 from decision.reports.promises import broken_promises
 from decision.reports.render import Finding
+from decision.reports.wholes import whole_findings
 from decision.support.errors import quote
 
 _LOW_RISK = 0.05
@@ -21,11 +22,12 @@ _NAMES_SHOWN = 5
 
 def conclusions(summary: Summary) -> list[Finding]:
     """How good the model is."""
-    if not summary.metrics.n:
+    if not summary.metrics.n and not summary.wholes:
         text = "No decision has a label, so accuracy is unknown. The run can still be compared with another."
         return [Finding(text), *_cascade(summary), *_steady_order(summary)]
     return [
         *_accuracy(summary),
+        *whole_findings(summary.wholes),
         *_cascade(summary),
         *_calibration(summary),
         *_automation(summary),
@@ -46,6 +48,8 @@ def _accuracy(summary: Summary) -> Iterator[Finding]:
         yield Finding(
             f"{metrics.correct:,} of {counted(metrics.n, 'labelled decision')} right: {percent(metrics.accuracy)} "
             f"(95% interval {percent_range(interval)}), against {percent(baselines.best)} for {_guess(baselines)}."
+            + " A set of tags is right only if all of it is."
+            * any(each.type == "multi" for each in summary.wholes)
         )
 
 

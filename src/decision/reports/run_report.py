@@ -13,6 +13,7 @@ from decision.reports.provenance import data_notes, run_facts
 from decision.reports.render import SIGNATURE, Charts, Document, Facts, Figure, Figures, Part, Section
 from decision.reports.render.text import excerpt
 from decision.reports.run_findings import cautions, conclusions
+from decision.reports.wholes import whole_sections
 from decision.support.storage import FORMAT
 
 _SLICES_IN_TERMINAL = ("question", "tier", "workflow")
@@ -32,6 +33,7 @@ def run_document(summary: Summary, *, slices: Sequence[str] = (), with_cautions:
     parts: list[Part] = [
         *findings,
         *_headline(summary),
+        *whole_sections(summary.wholes),
         *_confidence(summary),
         *run_tables.score_section(summary),
         *promise_sections(summary.option_thresholds, summary.answer_sets, detail=False),

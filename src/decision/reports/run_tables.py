@@ -1,5 +1,6 @@
 """The tables and sections of a run's report."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from decision.evaluate.suite_metrics import JevBenchMetrics
@@ -124,18 +125,22 @@ def _question(question: QuestionDetail) -> Iterator[Part]:
         yield Paragraph(excerpt(question.instructions))
     if question.never_chosen:
         yield Paragraph(f"Never chosen: {listed(question.never_chosen, 40)}.")
-    if len(question.options) <= _SMALL_MATRIX:
+    is_multi = question.type == "multi"  # Its options are tags, and its confusions are between whole sets.
+    if len(question.options) <= _SMALL_MATRIX and not is_multi:
         yield Beside([*_matrix(question, [each.option for each in question.options]), _option_table(question)])
         return
     if mistakes := [each for each in question.confusions if each.label != each.answer]:
-        labelled = {each.option: each.labelled for each in question.options}
+        labelled = Counter({each.option: each.labelled for each in question.options if not is_multi})
+        for each in question.confusions if is_multi else ():
+            labelled[each.label] += each.count
         rows = [
             [excerpt(each.label, 60), excerpt(each.answer, 60), f"{each.count:,} of {labelled[each.label]:,}"]
             for each in mistakes[:_CONFUSIONS_SHOWN]
         ]
         yield Section("Most frequent confusions", [Table(["Label", "Answered as", "Times"], rows, "llr")])
-    yield from _matrix(question, [each.option for each in question.options if each.labelled or each.chosen])
-    yield Section("Every option", [_option_table(question)], folded=True)
+    if not is_multi:
+        yield from _matrix(question, [each.option for each in question.options if each.labelled or each.chosen])
+    yield Section("Every tag" if is_multi else "Every option", [_option_table(question)], folded=True)
 
 
 def _matrix(question: QuestionDetail, options: Sequence[str]) -> Iterator[Matrix]:

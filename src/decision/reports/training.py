@@ -1,5 +1,6 @@
 """The report of ``train``."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -21,10 +22,12 @@ from decision.reports.render import (
     Table,
 )
 from decision.reports.render.text import excerpt
+from decision.reports.wholes import whole_findings
 from decision.support.storage import FORMAT
 from decision.train.labelled import LEAST_HOLDOUT
 from decision.train.results import Accuracy, QuestionResult, TrainingResult
 from decision.train.settings import HOLDOUT_FOLDER
+from decision.train.tag_figures import tag_figures
 
 _TRAINED = {"head": "Head", "finetune": "Fine-tuned", "lora": "LoRA"}
 _JUDGED_ON = {
@@ -54,6 +57,8 @@ def training_json(result: TrainingResult) -> dict[str, Any]:
             asdict(each) | {key: accuracy(getattr(each, key)) for key in ("trained", "zero_shot", "tfidf", "untuned")}
             for each in result.questions
         ],
+        "tags": {name: tag_figures(result, name) for name in result.tags},
+        "wholes": [asdict(each) for each in result.wholes],
         "validations": [asdict(each) for each in result.validations],
         "candidates": [asdict(each) for each in result.candidates],
         "seed": result.seed,
@@ -64,10 +69,14 @@ def training_json(result: TrainingResult) -> dict[str, Any]:
 
 def training_document(result: TrainingResult) -> Document:
     held_out = f"{len(result.holdout.cases):,} held out" if result.holdout else "none held out"
+    tags = {tag for each in result.tags.values() for tag in each}
+    plain = replace(result, questions=tuple(each for each in result.questions if each.name not in tags))
     parts: list[Part] = [
         *_candidates(result),
-        *_overview(result),
-        *(_question(result, question) for question in result.questions),
+        *whole_findings(result.wholes),
+        *_overview(plain),
+        *(_question(plain, question) for question in plain.questions),
+        *(section for name in result.tags for section in _tags(result, name)),
     ]
     if result.validations:
         parts.append(_validations(result))
@@ -174,6 +183,25 @@ def _question(result: TrainingResult, question: QuestionResult) -> Section:
     return Section(question.name or _ONE_OFF, parts, detail=len(result.questions) > 1)
 
 
+def _tags(result: TrainingResult, name: str) -> Iterator[Section]:
+    """By F1, since a tag's accuracy is high for never selecting it."""
+    if not (own := [each for each in result.questions if each.name in result.tags[name]]):
+        return
+    figures = tag_figures(result, name)
+    titles = {"trained": _TRAINED[result.method], "untuned": "Head alone", "zero_shot": "Zero-shot", "tfidf": "TF-IDF"}
+    shown = {title: figures[key] for key, title in titles.items() if figures[key]}
+    rows = [
+        [excerpt(tag, 60), *(decimal(each["f1"].get(tag), 2) for each in shown.values())]
+        for tag in (part.removeprefix(f"{name}.") for part in result.tags[name])
+    ]
+    rows.append(["Micro F1", *(decimal(each["micro_f1"]) for each in shown.values())])
+    caption = (
+        f"Each tag's F1 at a probability of 0.5. {_judged_on(result, own[0])} {_ZERO_SHOT * ('Zero-shot' in shown)}"
+    )
+    table = Table(["Tag", *shown], rows, caption=caption.strip())
+    yield Section(f"Tags: {excerpt(name, 60)}", [*_lacking(result, own[0]), table])
+
+
 def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]:
     trained, untrained, tfidf = question.trained, question.zero_shot, question.tfidf
     found = []
@@ -193,6 +221,11 @@ def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]
         found.append(Finding(text, "warn"))
     if len(question.curve) > 1 and (gain := question.curve[-1].head - question.curve[-2].head) >= _STILL_RISING:
         found.append(Finding(f"More labels should help: the last doubling added {100 * gain:.1f} points."))
+    return [*found, *_lacking(result, question)]
+
+
+def _lacking(result: TrainingResult, question: QuestionResult) -> list[Finding]:
+    trained, found = question.trained, []
     if question.labels_lacking:
         lead = "The holdout is small" if result.holdout else "Every row went into training"
         more = f"at least {question.labels_lacking:,} more labelled rows"

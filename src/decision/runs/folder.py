@@ -15,13 +15,15 @@ from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
+from decision.core.compound.parts import Compound
 from decision.core.questions import Question
 from decision.core.requests import Request
 from decision.core.scores import Scores
-from decision.core.wire_questions import parse_question
+from decision.core.wire_questions import parse_question, parse_whole
 from decision.datasets.cases import Gold
 from decision.runs.blocks import UNLABELLED, Block, Decision, make_blocks
 from decision.runs.likeness import likeness
+from decision.runs.rankings import Ranking
 from decision.runs.run import Run, RunCase, RunInfo
 from decision.support.errors import InputError, located, quote
 from decision.support.storage import FORMAT, read_object, read_stored, replacing, write_text
@@ -32,6 +34,7 @@ REPORT_FILES = ("report.html", "report.md", "report.json")
 _QUESTIONS_FILE = "questions.json"
 _CASES_FILE = "cases.jsonl"
 _DECISIONS_FILE = "decisions.jsonl"
+_RANKINGS_FILE = "rankings.jsonl"
 
 _REMEDY = "The run is damaged. Run decision eval again."
 
@@ -41,6 +44,7 @@ Item = TypeVar("Item")
 class _Questions(BaseModel):
     format: Literal[1] = 1
     questions: dict[str, dict[str, Any]]  # Wire forms, by fingerprint.
+    wholes: dict[str, dict[str, Any]] = {}  # Those of the multi and act questions whose parts these are.
 
 
 class _CaseLine(TypedDict):
@@ -52,6 +56,7 @@ class _CaseLine(TypedDict):
     trained_on: NotRequired[bool]
     likeness: NotRequired[str]
     model_labelled: NotRequired[tuple[str, ...]]
+    wholes: NotRequired[dict[str, str]]  # Fingerprints, by name.
 
 
 class _RoundLine(TypedDict):
@@ -104,11 +109,17 @@ def write_run(run: Run, folder: Path) -> None:
     """Write the run, replacing an earlier one. Whenever this is cut short, the folder reads as incomplete."""
     start_run(run.info, folder)
     questions = {block.question.fingerprint: block.question.to_wire() for block in run.blocks}
-    write_text(folder / _QUESTIONS_FILE, to_json({"format": FORMAT, "questions": questions}).decode() + "\n")
+    stored: dict[str, object] = {"format": FORMAT, "questions": questions}
+    if run.wholes:
+        stored["wholes"] = {whole.fingerprint: whole.to_wire() for _, whole, _ in run.wholes}
+    write_text(folder / _QUESTIONS_FILE, to_json(stored).decode() + "\n")
     # orjson writes arrays much the fastest, but refuses the long integers that a state may hold.
     _write_lines(folder / _CASES_FILE, (to_json(_case_line(case)) for case in run.cases))
     decisions = heapq.merge(*map(_decision_lines, run.blocks), key=itemgetter("case"))
     _write_lines(folder / _DECISIONS_FILE, (orjson.dumps(line, None, orjson.OPT_SERIALIZE_NUMPY) for line in decisions))
+    (folder / _RANKINGS_FILE).unlink(missing_ok=True)
+    if run.rankings:
+        _write_lines(folder / _RANKINGS_FILE, (to_json(each, exclude_none=True) for each in run.rankings))
     _write_info(run.info, folder)
 
 
@@ -123,10 +134,10 @@ def read_run(folder: Path, *, allow_incomplete: bool = False) -> Run:
     """Open a run. An incomplete one is an error unless allowed; one that never finished then has no decisions."""
     info = read_info(folder)
     run = _read_contents(info, folder) if info.status == "complete" else Run(info, (), ())
-    if run.size > info.expected:
-        raise InputError(f"{folder}: holds {run.size:,} decisions where {info.expected:,} are expected. {_REMEDY}")
+    if run.held > info.expected:
+        raise InputError(f"{folder}: holds {run.held:,} decisions where {info.expected:,} are expected. {_REMEDY}")
     if not run.complete and not allow_incomplete:
-        found = f"it holds {run.size:,} of {info.expected:,} decisions" if run.size else "it did not finish"
+        found = f"it holds {run.held:,} of {info.expected:,} decisions" if run.held else "it did not finish"
         raise InputError(f"{folder}: the run is incomplete: {found}. Run the same decision eval command again.")
     return run
 
@@ -144,7 +155,8 @@ def _case_line(case: RunCase) -> dict[str, object]:
     line: dict[str, object]
     line = {"id": case.id, "state_hash": case.state_hash, "group": case.group, "slices": case.slices or None}
     marks = {"trained_on": case.trained_on or None, "model_labelled": case.model_labelled or None}
-    line |= {**marks, "likeness": case.likeness, "state": case.state}
+    line |= {**marks, "wholes": {name: each.fingerprint for name, each in case.wholes.items()} or None}
+    line |= {"likeness": case.likeness, "state": case.state}
     return {key: value for key, value in line.items() if value is not None}
 
 
@@ -180,29 +192,46 @@ def _read_contents(info: RunInfo, folder: Path) -> Run:
     for name in (_QUESTIONS_FILE, _CASES_FILE, _DECISIONS_FILE):
         if not (folder / name).is_file():
             raise InputError(f"{folder / name}: missing. {_REMEDY}")
-    stored = read_stored(folder / _QUESTIONS_FILE, _Questions).questions
+    stored = read_stored(folder / _QUESTIONS_FILE, _Questions)
     with located(str(folder / _QUESTIONS_FILE)):
-        questions = {fingerprint: parse_question(wire) for fingerprint, wire in stored.items()}
-        if any(question.fingerprint != fingerprint for fingerprint, question in questions.items()):
+        questions = {fingerprint: parse_question(wire) for fingerprint, wire in stored.questions.items()}
+        wholes = {key: each for key, wire in stored.wholes.items() if isinstance(each := parse_whole(wire), Compound)}
+        if any(question.fingerprint != key for key, question in (questions | wholes).items()):
             raise InputError(f"a question does not match its fingerprint. {_REMEDY}")
-    cases = tuple(_read_lines(folder / _CASES_FILE, _CaseLine, lambda line: RunCase(**line)))
+    cases = tuple(_read_lines(folder / _CASES_FILE, _CaseLine, lambda line: _case(line, wholes)))
     cases = tuple(map(_with_likeness, cases)) if info.format == 1 else cases
     seen: set[tuple[int, str]] = set()
 
+    def place(index: int, name: str) -> None:
+        if not 0 <= index < len(cases):
+            raise InputError(f"{_CASES_FILE} has no case {index}.")
+        if (index, name) in seen:
+            raise InputError("repeats an earlier decision.")
+        seen.add((index, name))
+
+    def ranking(line: Ranking) -> Ranking:
+        place(line.case, line.name)
+        return line
+
     def decision(line: _DecisionLine) -> Decision:
-        if not 0 <= line["case"] < len(cases):
-            raise InputError(f"{_CASES_FILE} has no case {line['case']}.")
         if line["question"] not in questions:
             raise InputError(f"{_QUESTIONS_FILE} has no question {quote(line['question'])}.")
-        if (key := (line["case"], line["name"])) in seen:
-            raise InputError("repeats an earlier decision.")
-        seen.add(key)
+        place(line["case"], line["name"])
         question = questions[line["question"]]
         result, gold = _result(line, question), _gold(line, question)
         marks = line.get("unfamiliar", False), line.get("escalated", False)
         return Decision(line["case"], line["name"], question, result, gold, *marks)
 
-    return Run(info, cases, make_blocks(_read_lines(folder / _DECISIONS_FILE, _DecisionLine, decision)))
+    blocks, path = make_blocks(_read_lines(folder / _DECISIONS_FILE, _DecisionLine, decision)), folder / _RANKINGS_FILE
+    return Run(info, cases, blocks, tuple(_read_lines(path, Ranking, ranking)) if path.is_file() else ())
+
+
+def _case(line: dict[str, Any], wholes: dict[str, Compound]) -> RunCase:
+    if "wholes" in line:
+        if unknown := set(line["wholes"].values()) - wholes.keys():
+            raise InputError(f"{_QUESTIONS_FILE} has no question {quote(min(unknown))}.")
+        line["wholes"] = {name: wholes[key] for name, key in line["wholes"].items()}
+    return RunCase(**line)
 
 
 def _with_likeness(case: RunCase) -> RunCase:

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from decision.core.calibration import BySize, Guarantees, Temperature
+from decision.core.compound.parts import Compound, wholes_of
 from decision.core.provenance import Provenance
 from decision.core.scores import Indices, Temperatures
 from decision.core.state_recipe import OTHER_STATE, StateRecipe
@@ -17,6 +18,7 @@ from decision.datasets.cases import Case
 from decision.datasets.options import Origin
 from decision.runs.blocks import Block
 from decision.runs.likeness import likeness
+from decision.runs.rankings import Ranking
 from decision.support.values import Json, digest, is_blank
 
 _BLANK_STATES = {digest(""), digest(None), digest([]), digest({})}
@@ -79,7 +81,7 @@ class RunInfo(Guarantees, frozen=True, allow_inf_nan=False):
     created: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     provenance: Provenance
     data: Source
-    expected: int = Field(ge=0)  # Decisions, labelled or not.
+    expected: int = Field(ge=0)  # Decisions and rankings, labelled or not.
     temperatures: StoredTemperatures = StoredTemperatures()  # In force. The stored scores are before them.
     timings: Timings | None = None  # None for imported predictions.
     warnings: tuple[RunWarning, ...] = ()
@@ -104,13 +106,18 @@ class RunCase:
     trained_on: bool = False  # A head or adapter in force was fitted on this state, or on a near copy.
     likeness: str | None = None  # The hash that near copies share, where it is not ``state_hash``.
     model_labelled: tuple[str, ...] = ()  # The questions whose label is a model's answer.
+    wholes: Mapping[str, Compound] = field(
+        default_factory=dict
+    )  # Its multi and act questions, whose parts it was asked.
 
     @classmethod
     def of(cls, case: Case, *, keep_text: bool = True, trained_on: frozenset[str] = frozenset()) -> Self:
         state_hash, state = case.request.state_hash, case.request.state if keep_text else None
         alike = likeness(case.request)
         seen, own = state_hash in trained_on or alike in trained_on, None if alike == state_hash else alike
-        return cls(case.id, state_hash, case.group, case.slices, state, seen, own, case.model_labelled)
+        asked = wholes_of(case.request.questions).items()
+        wholes = {name: each for name, each in asked if isinstance(each, Compound) and each.type != "rank"}
+        return cls(case.id, state_hash, case.group, case.slices, state, seen, own, case.model_labelled, wholes)
 
     @property
     def blank(self) -> bool:
@@ -123,6 +130,7 @@ class Run:
     info: RunInfo
     cases: tuple[RunCase, ...]
     blocks: tuple[Block, ...]
+    rankings: tuple[Ranking, ...] = ()
 
     @cached_property
     def size(self) -> int:
@@ -130,9 +138,28 @@ class Run:
         return sum(map(len, self.blocks))
 
     @property
+    def held(self) -> int:
+        """The decisions and the rankings, as ``expected`` counts them."""
+        return self.size + len(self.rankings)
+
+    @property
+    def failed(self) -> int:
+        """Of those."""
+        return sum(int(block.failed.sum()) for block in self.blocks) + sum(not each.places for each in self.rankings)
+
+    @cached_property
+    def wholes(self) -> list[tuple[str, Compound, Indices]]:
+        """Each distinct multi and act, with its name and the cases that ask it."""
+        found: dict[tuple[str, str], tuple[Compound, list[int]]] = {}
+        for index, case in enumerate(self.cases):
+            for name, whole in case.wholes.items():
+                found.setdefault((name, whole.fingerprint), (whole, []))[1].append(index)
+        return [(name, whole, np.array(cases, np.intp)) for (name, _), (whole, cases) in found.items()]
+
+    @property
     def complete(self) -> bool:
         """Whether every expected decision is here, answered or failed."""
-        return self.info.status == "complete" and self.size == self.info.expected
+        return self.info.status == "complete" and self.held == self.info.expected
 
     @cached_property
     def temperatures(self) -> Temperatures:

@@ -125,7 +125,7 @@ def _accuracy(read: TaskStates, fitted: Mask, asked: Task, states: Vectors) -> A
     logits = predicted(
         read.states[fitted], read.task.labels[fitted], options, SENTENCE_STRENGTH, read.sentences, states
     )
-    return Accuracy.of(logits.argmax(axis=1) == asked.labels, asked.rows.groups)
+    return Accuracy.of(logits.argmax(axis=1), asked.labels, asked.rows.groups)
 
 
 def _on_validation(read: TaskStates, validation: LabelledCases) -> Accuracy | None:

@@ -59,7 +59,7 @@ def accuracy_in(run: Run, fingerprints: Collection[str]) -> Accuracy | None:
         return None
     outcomes = outcomes_of(run)
     chosen = outcomes.take(outcomes.labelled & np.isin(outcomes.block, blocks))
-    return Accuracy.of(chosen.correct, chosen.group)
+    return Accuracy.of(chosen.answer, chosen.gold, chosen.group)
 
 
 def judge_task(
@@ -72,7 +72,7 @@ def judge_task(
 ) -> QuestionResult:
     """``task`` has the training rows, ``whole`` all rows, and ``run`` the trained answers to the ``judged`` ones."""
     asked, key = task.on(judged), [task.question.fingerprint]
-    tfidf = Accuracy.of(Tfidf(task).answers(asked) == asked.labels, asked.rows.groups) if asked.rows else None
+    tfidf = Accuracy.of(Tfidf(task).answers(asked), asked.labels, asked.rows.groups) if asked.rows else None
     trained, untrained = accuracy_in(run, key) if run else None, accuracy_in(zero_shot, key)
     return QuestionResult(task.name, len(task.rows), on, trained, untrained, tfidf, labels_lacking(task.on(whole)))
 
@@ -85,7 +85,7 @@ def judge_head(
         result = judge_task(task, whole, holdout, run, zero_shot, "holdout")
     else:
         trained, tfidf = (
-            Accuracy.of(answers == task.labels, task.rows.groups) for answers in (fitted.answers, fitted.tfidf_answers)
+            Accuracy.of(answers, task.labels, task.rows.groups) for answers in (fitted.answers, fitted.tfidf_answers)
         )
         untrained, lacking = accuracy_in(zero_shot, [task.question.fingerprint]), labels_lacking(task.on(whole))
         result = QuestionResult(task.name, len(task.rows), "cross-validation", trained, untrained, tfidf, lacking)

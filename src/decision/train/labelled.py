@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from decision.core.compound.multi import Tag
 from decision.core.questions import Question
 from decision.core.scores import Floats, Indices
 from decision.core.state_recipe import StateRecipe
@@ -105,7 +106,9 @@ class Task:
 
     @property
     def trainable(self) -> bool:
-        return len(self.rows) >= FEWEST_ROWS and self.rows.independent >= FEWEST_ROWS and len(set(self.labels)) > 1
+        """A tag that no row has gets a head all the same, since a multi is answered only whole."""
+        enough = len(self.rows) >= FEWEST_ROWS and self.rows.independent >= FEWEST_ROWS
+        return enough and (len(set(self.labels)) > 1 or isinstance(self.question, Tag))
 
     def on(self, rows: LabelledCases) -> "Task":
         has_label = np.array([label_for(case, self.question) is not None for case in rows.cases], np.bool_)

@@ -1,13 +1,14 @@
 """What came of a training."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
 from decision.analysis.intervals import Interval, share_interval
+from decision.analysis.wholes.summary import WholeSummary
 from decision.core.provenance import Provenance
 from decision.core.scores import Indices
-from decision.runs.blocks import Mask
 from decision.runs.run import Run, Source
 
 
@@ -16,11 +17,12 @@ class Accuracy:
     n: int
     correct: int
     interval: Interval
+    first_correct: int = 0  # Those whose label is the first option, which for a tag is yes.
 
     @classmethod
-    def of(cls, right: Mask, groups: Indices) -> Self | None:
-        interval = share_interval(right, groups)
-        return None if interval is None else cls(len(right), int(right.sum()), interval)
+    def of(cls, answers: Indices, labels: Indices, groups: Indices) -> Self | None:
+        interval = share_interval(right := answers == labels, groups)
+        return interval and cls(len(right), int(right.sum()), interval, int(right[labels == 0].sum()))
 
     @property
     def share(self) -> float:
@@ -94,3 +96,5 @@ class TrainingResult:
     questions: tuple[QuestionResult, ...]
     validations: tuple[Validation, ...] = ()
     candidates: tuple[Candidate, ...] = ()
+    tags: Mapping[str, Sequence[str]] = field(default_factory=dict)  # By a multi's name: those of its questions.
+    wholes: tuple[WholeSummary, ...] = ()  # On the holdout.

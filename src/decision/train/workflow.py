@@ -5,6 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from decision.analysis.wholes.summary import summarise_wholes
+from decision.analysis.wholes.tag_sets import with_whole_sets
+from decision.core.compound.multi import Multi, Tag
+from decision.core.compound.parts import wholes_of
 from decision.core.decider import Decider
 from decision.datasets.dataset import Dataset
 from decision.loading.adapter_folder import open_adapter, write_heads
@@ -71,7 +75,10 @@ def train_adapter(
     with claimed(out):
         result = {"head": _train_heads, "finetune": fine_tune, "lora": _train_lora}[settings.method](job, tasks)
         (out / CHECKPOINT_FILE).unlink(missing_ok=True)
-    return replace(result, candidates=candidates)
+    asked = wholes_of(labelled.common_questions(rows.cases))
+    tags = {name: list(each.named_parts(name)) for name, each in asked.items() if isinstance(each, Multi)}
+    wholes = summarise_wholes(with_whole_sets(result.holdout)) if result.holdout else ()
+    return replace(result, candidates=candidates, tags=tags, wholes=wholes)
 
 
 def _wants_auto(options: ModelOptions, method: str) -> bool:
@@ -122,7 +129,10 @@ def _warn_of_unseen_options(job: Job, tasks: list[Task]) -> None:
     by_texts = isinstance(job.engine.prepared, EncoderModel)
     effect = "Its head knows no more of that than the option's text" if by_texts else "Its head never answers so"
     for task in tasks:
-        if unseen := labelled.unseen_options(task):
+        if (unseen := labelled.unseen_options(task)) and isinstance(task.question, Tag):
+            rows = "No" if unseen == ["yes"] else "Every"
+            logger.warning("%s training row has the tag %s, so its head can learn little.", rows, quote(task.name))
+        elif unseen:
             logger.warning("No training row of %s has the label %s. %s.", quote(task.name), _listed(unseen), effect)
 
 

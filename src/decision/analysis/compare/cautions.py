@@ -29,8 +29,8 @@ def pair_cautions(base: Run, run: Run, pairs: Pairs) -> Iterator[str]:
 
 def run_cautions(run: Run) -> Iterator[str]:
     cases = f"these {len(run.cases):,} cases"
-    if failed := sum(int(block.failed.sum()) for block in run.blocks):
-        yield f"{failed:,} of {run.size:,} decisions failed. They count as wrong."
+    if run.failed:
+        yield f"{run.failed:,} of {run.held:,} decisions failed. They count as wrong."
     if overlap := run.info.calibration_overlap:
         yield f"The calibration was fitted on {overlap:,} of {cases}, which flatters it."
     if trained_on := sum(case.trained_on for case in run.cases):

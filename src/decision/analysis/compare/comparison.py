@@ -12,6 +12,8 @@ from decision.analysis.compare.pairing import Pairs, pair_runs
 from decision.analysis.intervals import Interval, mean_interval, share_interval
 from decision.analysis.metrics import Metrics, known_mean, metrics_of
 from decision.analysis.outcomes import Outcomes
+from decision.analysis.wholes.summary import WholeSummary, compare_wholes
+from decision.analysis.wholes.tag_sets import with_whole_sets
 from decision.core.provenance import Difference
 from decision.core.scores import Floats
 from decision.runs.blocks import Mask
@@ -91,13 +93,15 @@ class Comparison:
     labelled: LabelledChanges | None
     escalation: Escalation | None
     changed: tuple[ChangedCase, ...]  # Right to wrong first, then by how sure the base was.
+    wholes: tuple[WholeSummary, ...] = ()  # Of the multi, rank and act questions that have labels.
 
 
 def compare_runs(base: Run, run: Run) -> Comparison:
     """Compare under each run's own temperatures. Only ``labelled`` needs labels."""
-    pairs = pair_runs(base, run)
+    base, run = with_whole_sets(base), with_whole_sets(run)
+    pairs, wholes = pair_runs(base, run), compare_wholes(base, run)
     paired = len(pairs.after)
-    if not paired:
+    if not (paired or wholes):
         raise InputError(
             "the runs share no decision. A pair needs the same state or id, question name and option ids. "
             "Evaluate both models on the same data."
@@ -123,6 +127,7 @@ def compare_runs(base: Run, run: Run) -> Comparison:
         labelled=_labelled_changes(pairs) if pairs.after.labelled.any() else None,
         escalation=escalation_of(pairs),
         changed=_changed_cases(pairs),
+        wholes=wholes,
     )
 
 

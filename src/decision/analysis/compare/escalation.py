@@ -6,6 +6,7 @@ import numpy as np
 
 from decision.analysis.compare.pairing import Pairs
 from decision.analysis.outcomes import joined
+from decision.runs.set_blocks import SetBlock
 
 ACCURACY_TO_SPARE = 0.01
 
@@ -30,6 +31,8 @@ def escalation_of(pairs: Pairs) -> Escalation | None:
     """Over the labelled decisions, with the base's model first. None where the other has too little to add."""
     rows = pairs.after.labelled
     if not rows.any() or pairs.base.info.provenance.cascade or pairs.run.info.provenance.cascade:
+        return None
+    if any(isinstance(block, SetBlock) for block in pairs.run.blocks):  # A cascade passes on tags, and not sets.
         return None
     first, second = pairs.before.correct[rows], pairs.after.correct[rows]
     goal = second.mean() - ACCURACY_TO_SPARE - 1e-12

@@ -10,6 +10,7 @@ from decision.core.scores import Floats, Indices
 from decision.datasets.cases import POSITIONAL_ID
 from decision.runs.blocks import UNLABELLED, Mask
 from decision.runs.run import Run
+from decision.runs.set_blocks import SetBlock
 
 _STATE, _ID, _ASKED, _WORDING, _BLOCK, _ROW, _CASE = range(7)
 # From the surest match to the loosest. The first two tell apart the rows that share a state.
@@ -58,6 +59,8 @@ def pair_runs(base: Run, run: Run) -> Pairs:
     base_found, run_found = ([np.zeros(len(block), np.bool_) for block in side.blocks] for side in (base, run))
     for old_block, old_rows, new_block, new_rows in _matched_blocks(base, run):
         old, new = base.blocks[old_block].take(old_rows), run.blocks[new_block].take(new_rows)
+        if isinstance(old, SetBlock) and isinstance(new, SetBlock):
+            old, new = old.beside(new), new.beside(old)
         position = {option: index for index, option in enumerate(old.question.option_ids)}
         order = np.array([position[option] for option in new.question.option_ids])  # The run's options, in the base.
         old_gold = _mapped(old.gold, np.argsort(order))
@@ -72,7 +75,12 @@ def pair_runs(base: Run, run: Run) -> Pairs:
     before, after = outcomes_of(base, old_logs), outcomes_of(run, new_logs)
     first_option = np.cumsum([0, *map(len, orders)])[after.block]
     chosen = np.where(after.failed, after.answer, joined(orders, np.intp)[first_option + after.answer])
-    shifts = [_shifts(old[:, order], new) for old, new, order in zip(old_logs, new_logs, orders, strict=True)]
+    shifts = [
+        _tag_shifts(old, new)
+        if isinstance(old, SetBlock) and isinstance(new, SetBlock)
+        else _shifts(was[:, order], now)
+        for old, new, was, now, order in zip(olds, news, old_logs, new_logs, orders, strict=True)
+    ]
     kl, change, margin = (joined([each[column] for each in shifts], np.float64) for column in range(3))
     old_states, new_states = (np.array([case.state_hash for case in side.cases]) for side in (base, run))
     return Pairs(
@@ -100,6 +108,13 @@ def _shifts(old_log: Floats, new_log: Floats) -> tuple[Floats, Floats, Floats]:
     ranked = np.sort(old, axis=1)
     margin = ranked[:, -1] - (ranked[:, -2] if old.shape[1] > 1 else 0)
     return np.maximum((old * (old_log - new_log)).sum(axis=1), 0), np.abs(np.exp(new_log) - old).max(axis=1), margin
+
+
+def _tag_shifts(old: SetBlock, new: SetBlock) -> tuple[Floats, Floats, Floats]:
+    """The tags' divergences add up. The change is the largest tag's, and the margin the least sure tag's."""
+    sides = (np.stack([each.log_probability(yes).ravel() for yes in (True, False)], axis=1) for each in (old, new))
+    kl, change, margin = (each.reshape(len(old), -1) for each in _shifts(*sides))
+    return kl.sum(axis=1), change.max(axis=1), margin.min(axis=1)
 
 
 def _matched_blocks(base: Run, run: Run) -> Iterator[tuple[int, Indices, int, Indices]]:
@@ -132,7 +147,8 @@ def _coded(run: Run, codes: dict[Hashable, int]) -> Indices:
     tables = [np.empty((0, 7), np.intp)]
     for number, block in enumerate(run.blocks):
         question, cases = block.question, block.case
-        asked, wording = code((block.name, question.type, frozenset(question.option_ids))), code(question.fingerprint)
+        options = block.question.tags if isinstance(block, SetBlock) else question.option_ids
+        asked, wording = code((block.name, question.type, frozenset(options))), code(question.fingerprint)
         columns = np.broadcast_arrays(states[cases], ids[cases], asked, wording, number, np.arange(len(cases)), cases)
         tables.append(np.column_stack(columns))
     return np.vstack(tables)

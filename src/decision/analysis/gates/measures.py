@@ -11,11 +11,15 @@ from decision.analysis.gates.evidence import Measure, too_many
 from decision.analysis.gates.latency import StoredLatency, own_latency
 from decision.analysis.gates.options import measure_macro_f1, measure_option, rows_about
 from decision.analysis.gates.paired import measure_pairs
-from decision.analysis.gates.rules import Rule, Rules
+from decision.analysis.gates.rules import DEFAULT_K, KINDS, Rule, Rules
+from decision.analysis.gates.wholes import measure_wholes, worst
 from decision.analysis.intervals import ece_interval, mean_interval, share_interval
 from decision.analysis.metrics import ece, known_mean
 from decision.analysis.outcomes import Outcomes, outcomes_of
 from decision.analysis.slices import slice_keys, slice_rows
+from decision.analysis.wholes.rows import WholeRows
+from decision.analysis.wholes.summary import whole_rows
+from decision.analysis.wholes.tag_sets import with_whole_sets
 from decision.core.scores import Indices
 from decision.runs.blocks import Mask
 from decision.runs.run import Run
@@ -46,6 +50,11 @@ class Evidence:
     baseline_latency: StoredLatency | None = None
     _slices: dict[tuple[Outcomes, str], dict[str, Indices]] = field(default_factory=dict, init=False)
     _automated: dict[float, Mask] = field(default_factory=dict, init=False)
+    _wholes: dict[int, list[WholeRows]] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "run", with_whole_sets(self.run))
+        object.__setattr__(self, "baseline", self.baseline and with_whole_sets(self.baseline))
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -67,14 +76,31 @@ class Evidence:
     def _has_model_labels(self) -> bool:
         return any(case.model_labelled for case in self.run.cases)
 
-    def slice_values(self, key: str, rule: Rule) -> list[str]:
+    def wholes(self, rules: Rules) -> list[WholeRows]:
+        if (k := rules.k or DEFAULT_K) not in self._wholes:
+            self._wholes[k] = whole_rows(self.run, [k])
+        return self._wholes[k]
+
+    def slice_values(self, key: str, rule: Rule, rules: Rules) -> list[str]:
         """For a paired rule also the baseline's, so that a slice which the run has lost is not passed over."""
         values = slice_rows(self.run, self.outcomes, key)
+        if (about := KINDS[rule.kind].about) and rule.kind != "min_macro_f1":
+            found = (rows.by_slice(self.run, key) for rows in self.wholes(rules) if rows.type == about)
+            return list(dict.fromkeys(value for each in found for value in each)) or list(values)
         if rule.is_paired and self.baseline and self._unpaired and key in slice_keys(self.baseline):
             values |= slice_rows(self.baseline, self._unpaired.take(_matter(self._unpaired, rule)), key)
         return list(values)
 
     def measure(self, rule: Rule, where: SliceValue | None, rules: Rules) -> Measure:
+        if not KINDS[rule.kind].about:
+            return self._of_decisions(rule, where, rules)
+        chosen = (where.key, where.value) if where else None
+        found = [*measure_wholes(self.run, self.wholes(rules), rule, chosen, rules)]
+        if rule.kind == "min_macro_f1" and (not found or (self._rows_of(rule, where) & self.outcomes.labelled).any()):
+            found.append(self._of_decisions(rule, where, rules))
+        return worst(found, rule)
+
+    def _of_decisions(self, rule: Rule, where: SliceValue | None, rules: Rules) -> Measure:
         found = self._measure(rule, where, rules)
         if found.doubt or rule.kind in _WITHOUT_LABELS or not self._has_model_labels:
             return found

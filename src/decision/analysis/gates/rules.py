@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from decision.analysis.option_targets import parse_targets
 from decision.support.errors import InputError, located, quote, suggest, within
+from decision.support.limits import MAX_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Kind:
     unit: Literal["share", "number", "ms", "ratio"]
     help: str
     by_option: bool = False  # Whether its value is Q=OPTION:X, or a list of those.
+    about: str | None = None  # The type of compound question that it judges as a whole.
 
 
 # A name that starts with "min" sets a floor, and the others a ceiling.
@@ -27,7 +29,18 @@ KINDS = {
     "min_recall": Kind(
         "recall", "share", "The lowest share of OPTION's rows that get that answer. Repeatable.", by_option=True
     ),
-    "min_macro_f1": Kind("macro F1", "number", "The lowest F1, averaged over the recurring questions' options."),
+    "min_macro_f1": Kind(
+        "macro F1", "number", "The lowest F1, averaged over the recurring questions' options or tags.", about="multi"
+    ),
+    "min_micro_f1": Kind("micro F1", "number", "The lowest F1 of a multi's tags, pooled.", about="multi"),
+    "min_ndcg": Kind("nDCG", "number", "The lowest nDCG of a rank's best --k.", about="rank"),
+    "min_mrr": Kind("MRR", "number", "The lowest mean reciprocal rank.", about="rank"),
+    "min_recall_at_k": Kind(
+        "recall at k", "share", "The lowest share of the fitting candidates among a rank's best --k.", about="rank"
+    ),
+    "max_mean_cost": Kind(
+        "mean cost", "number", "The highest mean cost of an act, under any --max-error.", about="act"
+    ),
     "max_ece": Kind("ECE", "number", "The highest expected calibration error."),
     "max_nll": Kind("log loss", "number", "The highest log loss."),
     "max_brier": Kind("Brier score", "number", "The highest Brier score."),
@@ -38,7 +51,9 @@ KINDS = {
     "max_p95_ms": Kind("p95 latency", "ms", "The highest p95 latency, in milliseconds."),
     "max_slowdown": Kind("slowdown", "ratio", "The highest p95 latency over the baseline's: 1.2 is 20% slower."),
 }
-_SETTINGS = ("confidence_level", "max_error")
+DEFAULT_K = 10
+_SETTINGS = ("confidence_level", "max_error", "k")
+_UP_TO_ONE = ("max_ece", "min_macro_f1", "min_micro_f1", "min_ndcg", "min_mrr")
 
 
 @dataclass(frozen=True)
@@ -67,24 +82,27 @@ class Rules:
     rules: tuple[Rule, ...] = ()
     confidence_level: float | None = None  # None judges the observed values.
     max_error: float | None = None  # The certified level that the automation rules are about.
+    k: int | None = None  # How many of a ranking's best the rules look at.
 
     def overridden_by(self, flags: "Rules") -> "Rules":
         """Both sets of rules. Of two of one kind on one slice, and of two settings, the flag's wins."""
         given = {(rule.title, rule.slice) for rule in flags.rules}
         kept = tuple(rule for rule in self.rules if (rule.title, rule.slice) not in given)
         level, max_error = flags.confidence_level or self.confidence_level, flags.max_error or self.max_error
-        return Rules(kept + flags.rules, level, max_error)
+        return Rules(kept + flags.rules, level, max_error, flags.k or self.k)
 
 
 def parse_rules(values: Mapping[str, Any]) -> Rules:
     """From the keys at a file's top, or the flags of the same names."""
     values = _normalised(values)
     settings = {name: _number(name, values.pop(name)) for name in _SETTINGS if name in values}
+    if (k := settings.pop("k", None)) is not None and not (k.is_integer() and 1 <= k <= MAX_OPTIONS):
+        raise InputError(f"expected a whole number from 1 to {MAX_OPTIONS:,}, not {k:g}.", ("k",))
     for name, value in settings.items():
         if not (0.5 if name == "confidence_level" else 0) < value < 1:
             example = 0.95 if name == "confidence_level" else 0.05
             raise InputError(f"expected a fraction such as {example}, not {value:g}.", (name,))
-    return Rules(_table(values, top=True), **settings)
+    return Rules(_table(values, top=True), **settings, k=int(k) if k else None)
 
 
 def read_rules(path: Path) -> Rules:
@@ -139,8 +157,8 @@ def _rule(name: str, value: object, where: str | None) -> Rule:
     if name not in KINDS:
         raise InputError(f"{quote(name)} is not a rule. {suggest(name, [*KINDS, 'slice', 'rule', *_SETTINGS])}")
     limit, unit = _number(name, value), KINDS[name].unit
-    highest = 1 if unit == "share" or name in ("max_ece", "min_macro_f1") else 2 if name == "max_brier" else math.inf
-    lowest = -1 if name == "max_accuracy_drop" else 0  # A negative drop demands a gain.
+    highest = 1 if unit == "share" or name in _UP_TO_ONE else 2 if name == "max_brier" else math.inf
+    lowest = {"max_accuracy_drop": -1, "max_mean_cost": -math.inf}.get(name, 0)  # A negative one demands a gain.
     if not lowest <= limit <= highest:
         hint = " Write a percentage as a fraction: 0.9 for 90%." if highest == 1 < limit else ""
         raise InputError(f"expected {lowest} to {highest}, not {limit:g}.{hint}", (name,))

@@ -8,6 +8,7 @@ from decision.analysis.compare.cautions import pair_cautions, run_cautions
 from decision.analysis.gates.evidence import ROUNDING, Measure
 from decision.analysis.gates.measures import Evidence, SliceValue
 from decision.analysis.gates.rules import KINDS, Rule, Rules
+from decision.analysis.gates.wholes import unjudged
 from decision.core.provenance import Difference
 from decision.runs.run import Run
 from decision.support.errors import InputError, located, quote, suggest
@@ -50,7 +51,7 @@ def gate_run(evidence: Evidence, rules: Rules) -> GateResult:
     verdicts = []
     for rule in rules.rules:
         with located(f"the rule {rule.title}"):
-            slices = _slices(evidence, rule)
+            slices = _slices(evidence, rule, rules)
         for where in slices:
             with located(f"the rule {rule.title}{f' on {quote(str(where))}' if where else ''}"):
                 measure = evidence.measure(rule, where, rules)
@@ -62,15 +63,17 @@ def gate_run(evidence: Evidence, rules: Rules) -> GateResult:
 
 def _unfit(run: Run) -> str | None:
     if not run.complete:
-        return f"The run is incomplete: it holds {run.size:,} of {run.info.expected:,} decisions."
-    return None if any(not block.failed.all() for block in run.blocks) else "The run holds no answer."
+        return f"The run is incomplete: it holds {run.held:,} of {run.info.expected:,} decisions."
+    return None if run.failed < run.held else "The run holds no answer."
 
 
-def _slices(evidence: Evidence, rule: Rule) -> list[SliceValue | None]:
+def _slices(evidence: Evidence, rule: Rule, rules: Rules) -> list[SliceValue | None]:
     if rule.slice is None:
         return [None]
     key, equals, value = (part.strip() for part in rule.slice.partition("="))
-    values = evidence.slice_values(key, rule)
+    values = evidence.slice_values(key, rule, rules)
+    if not values:
+        raise InputError("matches no decision. For a rank question, use a rule such as min_ndcg.")
     if equals and value not in values:
         raise InputError(f"no decision has the {key} {quote(value)}. {suggest(value, values)}")
     return [SliceValue(key, each) for each in ([value] if equals else values)]
@@ -96,6 +99,7 @@ def _warnings(evidence: Evidence, rules: Rules, verdicts: Sequence[Verdict]) -> 
     if baseline and not any(rule.is_paired or rule.kind == "max_slowdown" for rule in rules.rules):
         yield "No rule compares with the baseline. Add one, such as --max-accuracy-drop 0.01."
     yield from pair_cautions(baseline, run, evidence.pairs) if baseline else run_cautions(run)
+    yield from unjudged(run, rules)
     if evidence.latency and evidence.baseline_latency and not evidence.latency.measured_like(evidence.baseline_latency):
         yield "The two latencies were measured on different machines or requests."
     if thin := [each for each in verdicts if each.status == "passed" and 0 < (each.measure.n or 0) < _FEW_DECISIONS]:

@@ -65,5 +65,6 @@ def calibrate(given: Given) -> None:
     model = replace(model, calibration=None if is_found else str(out), force_calibration=False)
     flags = next_steps.model_flags(replace(model, max_error=max(certified, default=None)), without=())
     stored = {question.fingerprint for question in stored_questions(model).values()}
-    has_questions = bool(stored) and all(stored.issuperset(each.questions) for each in result.findings.certificates)
+    asked = (each.questions for each in result.findings.certificates if each.of != "set")
+    has_questions = bool(stored) and all(map(stored.issuperset, asked))
     output.next_step(next_steps.batch_command(info.data, given.data, has_questions=has_questions) + flags, "to use it")

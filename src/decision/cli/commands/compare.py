@@ -24,6 +24,9 @@ def compare(given: Given) -> None:
     if result.findings.only_in_base:  # A gate would be inconclusive.
         output.note("To check this in CI with decision gate, evaluate both on the same rows.")
         return
+    if not result.findings.paired:  # Rankings alone, for which a gate has limits and no baseline.
+        output.next_step(next_steps.spelled(["gate", given["run"], "--min-ndcg", "X"]), "to check this in CI")
+        return
     rule = ["--max-accuracy-drop", "0.01"] if result.findings.labelled else ["--min-agreement", "0.98"]
     following = ["gate", given["run"], "--baseline", given["base_run"], *rule]
     output.next_step(next_steps.spelled(following), "to check this in CI")

@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 
 from decision import api
-from decision.analysis.gates.rules import KINDS
+from decision.analysis.gates.rules import DEFAULT_K, KINDS
 from decision.analysis.option_targets import METAVAR
 from decision.cli import exit_codes
 from decision.cli.command import Given, command
@@ -29,6 +29,9 @@ from decision.cli.flags.parameters import JSON, RUN, flag
     flag("slice", str, "KEY[=VALUE]", "Apply the flags' rules to a slice, such as question=team, or each of KEY's."),
     flag("confidence_level", float, "LEVEL", "Judge intervals at this level, such as 0.95, not the observed values."),
     flag("max_error", float, "RATE", "The calibration's error level that the automation rules are about."),
+    flag(
+        "k", int, "N", f"How many of a ranking's best --min-ndcg and --min-recall-at-k look at. Default: {DEFAULT_K}."
+    ),
 )
 def gate(given: Given) -> None:
     """Fail CI when a run breaks a rule.

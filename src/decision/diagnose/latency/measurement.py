@@ -66,6 +66,7 @@ def measure_latency(
     model = plan(options, retry=False)
     if request:
         model.require_media_of(request)
+        model.require_questions(request)
     main = main_workloads(request or _for_an_encoder(model))
     swept = sweep_workloads(main[0].request, options.connections) if settings.sweep else []
     # A model in this process takes one call at a time, so a cascade that has one cannot be given several clients.

@@ -1,0 +1,1 @@
+"""Compound questions, judged as wholes: sets of tags, rankings and actions."""
