@@ -1,5 +1,6 @@
 """How to read a data file. Imported for ``--help``, so nothing here may be slow to import."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -55,6 +56,8 @@ class DataOptions:
         """From the keywords that are named like the flags, which are removed. A repeatable one is a list or a name."""
         states, images, audio, pairs = (_listed(keywords.pop(name, None)) for name in _REPEATABLE)
         given = {each.name: keywords.pop(each.name) for each in fields(cls) if each.name in keywords}
+        if isinstance(given.get("questions"), os.PathLike):
+            given["questions"] = os.fspath(given["questions"])
         columns = {"state_columns": states, "image_columns": images, "audio_columns": audio}
         return cls(**{**columns, "labels": _labels(pairs), **given})
 

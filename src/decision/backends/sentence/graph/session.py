@@ -18,7 +18,7 @@ _ERRORS_ONLY = 3
 
 
 class OnnxNetwork(Network):
-    batch_tokens = 1024  # Each batch reads all the weights from memory, and larger ones gain no more.
+    batch_tokens = 384  # Each batch reads all the weights, but the activations of a larger one outgrow the cache.
     padding_tokens = 0  # Padding changes a sum's last bit, which int8 can turn into a whole step.
     overlaps = True
 
