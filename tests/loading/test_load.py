@@ -219,6 +219,16 @@ def test_provenance_follows_how_images_are_scaled(tmp_path):
     assert [each.field for each in before.differences(load(folder).scorer.provenance)] == ["config"]
 
 
+def test_provenance_follows_gemma_4s_processor_unless_it_was_stored_without_one(tmp_path):
+    folder = copy_model(tmp_path / "model", "gemma4")
+    before = load(folder).scorer.provenance
+    settings = json.loads((folder / "processor_config.json").read_text())["image_processor"]
+    edit_json(folder / "processor_config.json", image_processor={**settings, "rescale_factor": 0.5})
+    now = load(folder).scorer.provenance
+    assert [(each.field, each.binding) for each in before.differences(now)] == [("processor", True)]
+    assert before.model_copy(update={"processor": None}).differences(now) == []
+
+
 def test_a_trained_checkpoint_takes_no_other_prompt(folder):
     edit_json(folder / "decision_config.json")
     with pytest.raises(InputError, match="trained on the startlux prompt"):

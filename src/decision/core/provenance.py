@@ -58,10 +58,11 @@ class CascadeStep(BaseModel, frozen=True):
 class Provenance(BaseModel, frozen=True):
     model: str
     verified: bool = True  # False for remote models and imported predictions, whose weights we cannot see.
-    weights: str | None = None  # This and the next three are content hashes.
+    weights: str | None = None  # This and the next four are content hashes.
     config: str | None = None
     tokenizer: str | None = None
     template: str | None = None
+    processor: str | None = None  # Only of a model that reads images, and not in format 1.
     commit: str | None = None
     bidirectional: bool = False  # Whether its full-attention layers see the whole prompt.
     prompt: str | None = None
@@ -80,6 +81,8 @@ class Provenance(BaseModel, frozen=True):
     def differences(self, now: "Provenance") -> list[Difference]:
         """How ``now`` differs from this. A name counts only where there are no weights to go by."""
         ignored = {"model"} if self.verified and now.verified else set()
+        if self.processor is None or now.processor is None:
+            ignored.add("processor")
         nested = []
         if self.cascade and now.cascade:
             ignored.add("cascade")

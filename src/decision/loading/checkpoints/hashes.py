@@ -31,6 +31,7 @@ def checkpoint_provenance(checkpoint: Checkpoint, template: str | None, quantiza
         config=digest(list(_as_read({**_settings(checkpoint), **own_settings}).items())),
         tokenizer=files_hash(tokenizer_files),
         template=None if template is None else digest(template),
+        processor=_processor_hash(checkpoint),
         bidirectional=checkpoint.bidirectional,
         quantization=quantization,
     )
@@ -48,6 +49,14 @@ def _settings(checkpoint: Checkpoint) -> Mapping[str, Any]:
     if "vision_config" in checkpoint.config and preprocessor.is_file():
         return {**checkpoint.config, preprocessor.name: read_object(preprocessor, strict=False)}
     return checkpoint.config
+
+
+def _processor_hash(checkpoint: Checkpoint) -> str | None:
+    """Newer folders keep the settings for pixels and sound in one file, which transformers reads first."""
+    if "vision_config" not in checkpoint.config:
+        return None
+    path = checkpoint.folder / "processor_config.json"
+    return digest(list(_as_read(read_object(path, strict=False) if path.is_file() else {}).items()))
 
 
 def files_hash(paths: Iterable[Path]) -> str:
