@@ -39,7 +39,7 @@ def test_a_function_takes_its_commands_flags_with_the_same_defaults(name):
 
 def test_functions_give_what_their_commands_print(cli, monkeypatch):
     use_scorer(monkeypatch, lambda options: KeywordScorer())
-    data = {"questions": str(EXAMPLES / "questions.yaml"), "label": [], "limit": 20}
+    data = {"questions": EXAMPLES / "questions.yaml", "label": [], "limit": 20}
     assert api.evaluate(EXAMPLES / "tickets.csv", out="run", **data).findings.cases == 20
     for result, words in (
         (api.report("run"), ["report", "run"]),

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 
-from decision import Choice, Score, load
+from decision import Choice, Noul, Score, load
 from decision.backends.pytorch.hardware import choose_placement
 from decision.core.requests import Request, make_request
 from decision.core.scores import Temperatures, log_softmax
@@ -15,7 +15,7 @@ from decision.loading.engines import local as local_engine
 from decision.loading.options import ModelOptions
 from decision.runs.folder import read_run
 from decision.support.errors import InputError
-from decision.train.lessons import Example, shuffled
+from decision.train.lessons import Example, as_asked, shuffled
 from decision.train.lora_model import LoraModel
 from tests.support.families import tiny_decider
 from tests.support.models import copy_model, edit_json, tiny_model
@@ -127,6 +127,14 @@ def test_options_are_shuffled_and_the_answer_follows_its_option():
             assert f"{chr(65 + answer)}) o33" in model.tokenizer.raw.decode(ids)
         letters.update(lesson.answers)
     assert len(letters) == 26
+
+
+@pytest.mark.parametrize(("folder", "place_of_yes"), [(tiny_model, 0), (tiny_decider, 1)])
+def test_validation_shows_yes_and_no_in_the_order_that_answering_does(folder, place_of_yes):
+    model, question = local_engine.Plan(ModelOptions(model=str(folder()))).model, Noul(instructions="Late?")
+    lesson = as_asked(model, Example("x", Request("text", {}), question, 0))
+    (asked,) = model.tokenizer.encode(next(model.readout.steps(model.readout.format.render_state("text"), question)))
+    assert (lesson.sequences, lesson.answers) == ([asked.ids], [place_of_yes])
 
 
 def test_a_scores_levels_stay_in_sequence():

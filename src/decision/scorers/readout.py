@@ -45,7 +45,7 @@ class Readout:
         if self.format.isolates_levels and question.type == "score":
             return count
         sizes = group_sizes(count, self.largest_group) if count + question.checks_none > self.max_labels else (count,)
-        return sum(len(self._orders(question, size)) for size in sizes)
+        return sum(len(self.orders(question, size)) for size in sizes)
 
     def steps(self, state: str, question: Question) -> Steps:
         """Read one question. Written as a generator so that the caller can batch the rounds of many."""
@@ -86,7 +86,7 @@ class Readout:
         self, state: str, question: Question, groups: Sequence[Sequence[Option]], *, with_none: bool = False
     ) -> Generator[list[Prompt], list[Floats], list[Floats]]:
         """Each group's log-probabilities, averaged over the orders that it is shown in."""
-        orders = [self._orders(question, len(group)) for group in groups]
+        orders = [self.orders(question, len(group)) for group in groups]
         if with_none:  # It stays last in every order.
             orders = [[[*order, len(order)] for order in its_orders] for its_orders in orders]
             groups = [[*group, NONE_OF_THE_ABOVE] for group in groups]
@@ -106,7 +106,8 @@ class Readout:
             result.append(np.logaddexp.reduce(read) - math.log(len(read)) if both_ways else read.mean(axis=0))
         return result
 
-    def _orders(self, question: Question, count: int) -> list[list[int]]:
+    def orders(self, question: Question, count: int) -> list[list[int]]:
+        """In which ``count`` options are shown. The first is the one that a single reading uses."""
         if self.format.ordering == "both ways":  # Never more prompts than options, which the server's limits count on.
             shifts = 1 if question.type == "score" else max(1, min(self.rotations, count // 2))
             return [way for order in option_orders(question, count, shifts) for way in (order, order[::-1])]

@@ -70,8 +70,10 @@ def shuffled(model: LetterModel, example: Example, most: int, random: np.random.
 
 
 def as_asked(model: LetterModel, example: Example) -> Lesson:
-    """The options in the question's own order. A wide choice shows the right one among a fixed draw of others."""
-    return _lesson(model, example, [_drawn(example, model.readout.max_labels, np.random.default_rng(example.label))])
+    """The options in the order that answering shows. A wide choice has the right one among a fixed draw of others."""
+    shown = _drawn(example, model.readout.max_labels, np.random.default_rng(example.label))
+    order = model.readout.orders(example.question, len(shown))[0]
+    return _lesson(model, example, [[shown[index] for index in order]])
 
 
 def _drawn(example: Example, most: int, random: np.random.Generator) -> list[int]:
