@@ -7,12 +7,16 @@ Until that format is released, its folder may be deleted and written again.
 import contextlib
 import csv
 import json
+import shutil
+import tempfile
 from pathlib import Path
 
 from decision.cli.main import app
 from tests.compatibility.readings import COMMANDS as READINGS
 from tests.compatibility.readings import DATA, LATEST, reading
+from tests.support.encoders import tiny_embedder
 from tests.support.models import copy_model
+from tests.support.training import tickets, write_sheet
 
 FOLDER = Path(__file__).parents[1] / f"tests/compatibility/format-{LATEST}"
 TEAMS = {"billing": "Charges", "technical": None, "sales": "Quotes"}
@@ -51,6 +55,16 @@ def write_inputs():
     write_tickets("shouted.csv", str.upper)
 
 
+def write_tuned():
+    """A fine-tuned encoder with its head. The folder needs neither its base nor its sheet, so they go."""
+    with tempfile.TemporaryDirectory() as scratch:
+        with contextlib.chdir(scratch):
+            shutil.copytree(tiny_embedder(), "encoder")
+            flags = "--model encoder --method finetune --steps 8 --precision float32 --out tuned"
+            assert not app(["train", *write_sheet(tickets(60)), *flags.split()], standalone_mode=False)
+        shutil.move(Path(scratch, "tuned"), "tuned")
+
+
 def main():
     FOLDER.mkdir()  # Fails for a format that has its fixtures, so that none is written again by mistake.
     with contextlib.chdir(FOLDER):
@@ -58,6 +72,7 @@ def main():
         write_inputs()
         for command in COMMANDS:
             assert not app(command.split(), standalone_mode=False), command
+        write_tuned()
         for derived in [*Path().rglob("report.*"), *Path().rglob("*.html")]:
             derived.unlink(missing_ok=True)
         for path in Path().glob("*/training.json"):  # A base's absolute path would name this machine's folders.

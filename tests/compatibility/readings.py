@@ -35,6 +35,7 @@ COMMANDS = {
     "recipe, on a request": f"ask --request request.json {HEADS} --max-error 0.9",
     "heads, as a model": "ask billing --device cpu --precision float32 --model heads --max-error 0.9",
     "lora, as a model": "ask billing --device cpu --precision float32 --model lora",
+    "fine-tuned, as a model": "ask refund --model tuned",
     "near copies of training rows": f"eval shouted.csv --questions questions.json {HEADS}",
 }
 # They differ from one run to the next.
