@@ -1,11 +1,12 @@
 import gc
 import os
 from collections import Counter, defaultdict
+from functools import cache
 from pathlib import Path
 
 import pytest
+import typer.testing
 from hypothesis import settings
-from typer.testing import CliRunner
 
 from decision.backends.remote import service
 from decision.cli.main import app
@@ -82,6 +83,7 @@ def _own_settings(tmp_path_factory):
                 patch.delenv(variable, raising=False)
         patch.setattr(service, "FIRST_WAIT_SECONDS", 0.001)
         patch.setenv("LLAMA_ARG_THREADS", "1")
+        patch.setattr(typer.testing, "_get_command", cache(typer.testing._get_command))  # Every flag of every command.
         yield
 
 
@@ -92,6 +94,6 @@ def cli(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
 
     def run(*arguments, stdin=None):
-        return CliRunner().invoke(app, [str(each) for each in arguments], input=stdin, catch_exceptions=False)
+        return typer.testing.CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
 
     return run

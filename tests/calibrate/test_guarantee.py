@@ -52,6 +52,7 @@ def simulate(model, copies):
 )
 def test_the_error_target_holds_in_95_percent_of_trials(model, copies, least_share, monkeypatch):
     monkeypatch.setattr("decision.calibrate.fitting.ece_noise_floor", lambda *_: None)  # Slow, and only for the report.
+    monkeypatch.setattr("decision.calibrate.fitting.drift_reference", lambda *_: None)  # Slow, and only for monitor.
     broken, share = simulate(model, copies)
     print(f"{model.__name__}, groups of {copies}: broken in {broken / TRIALS:.1%} of trials, {share:.1%} automated")
     assert broken <= binom.ppf(0.95, TRIALS, 0.05)
