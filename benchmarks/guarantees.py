@@ -9,7 +9,7 @@ applied to all of that traffic, by the rules as the docs give them and with none
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from unittest.mock import DEFAULT, patch
+from unittest.mock import patch
 
 import numpy as np
 from scipy.special import softmax
@@ -21,6 +21,7 @@ from decision.core.scores import Scores
 from tests.support.runs import run_from_logits
 
 RARE, TARGET, MAX_ERROR = 0, 0.9, 0.05
+_FOR_REPORTS = ("_quality", "label_warnings", "drift_reference", "option_figures", "set_figures")  # And slow.
 
 
 def rare_of_two(random, texts):
@@ -135,7 +136,7 @@ def simulate(setting, copies, trials, traffic=50_000):
             blank.blocks[0].take(rows), case=np.arange(len(rows)), scores=Scores(logits[rows]), gold=gold[rows]
         )
         run = replace(blank, cases=tuple(blank.cases[at] for at in rows.tolist()), blocks=(block,))
-        with patch.multiple(fitting, _quality=DEFAULT, label_warnings=DEFAULT):  # Slow, and only for the report.
+        with patch.multiple(fitting, **dict.fromkeys(_FOR_REPORTS, lambda *_: ())):
             calibration = fitting.calibrate_run(run, [MAX_ERROR], promises=promises).calibration
         p = softmax(np.asfortranarray(fresh) / calibration.in_force.of(question), axis=1)
         for promise, *figures in judged(setting, calibration, p, fresh_gold, weights):

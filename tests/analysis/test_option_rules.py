@@ -1,6 +1,7 @@
 """Precision, recall, macro F1 and the ordinal metrics, against scikit-learn."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,15 @@ def test_the_rules_measure_what_scikit_learn_does_from_flags_and_from_a_file(cli
 )
 def test_no_rule_passes_without_evidence(cli, flags, settings, code):
     assert gate(cli, *flags, **settings)[0] == code
+
+
+def test_a_rule_about_an_option_skips_the_slices_that_lack_its_question(cli):
+    run = run_from_logits(LOGITS, GOLD, question=TEAM)
+    blocks = (*run.blocks, replace(run.blocks[0], name="other", question=Choice(criteria=list("wxyz"))))
+    write_run(replace(run, info=run.info.model_copy(update={"expected": 600}), blocks=blocks), Path("run"))
+    words = ["gate", "run", "--json", "--min-recall", "team=a:0.1", "--slice"]
+    assert [each["slice"] for each in json.loads(cli(*words, "question").stdout)["rules"]] == ["question=team"]
+    assert cli(*words, "question=other").exit_code == 2
 
 
 def test_macro_f1s_interval_covers_with_a_rare_option_and_copies():

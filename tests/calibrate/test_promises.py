@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from scipy.stats import binom
 
 from benchmarks import guarantees
 from decision import Choice, Decider, InputError, Noul, Score
 from decision.analysis.automation import automated_by
 from decision.analysis.outcomes import outcomes_of
+from decision.analysis.promises import set_figures
 from decision.calibrate.fitting import calibrate_run
 from decision.calibrate.options import OptionEvidence
 from decision.calibrate.promises import Promises
@@ -21,6 +22,7 @@ from decision.core.calibration import Calibration, OptionThreshold, SetThreshold
 from decision.core.requests import make_request
 from decision.core.scores import Scores
 from decision.core.seams import Scored
+from decision.reports.promises import broken_promises
 from decision.runs.folder import write_run
 from decision.runs.run import StoredTemperatures
 from tests.support.runs import calibrated_logits, run_from_logits
@@ -225,11 +227,45 @@ def test_batch_applies_the_promises_and_reads_its_own_output_again(cli, monkeypa
     assert "only for 0.8 and 0.9" in refused.stderr
 
 
+def test_a_set_whose_options_hold_a_semicolon_is_written_so_that_it_can_be_read(cli, monkeypatch):
+    use_scorer(monkeypatch, lambda options: KeywordScorer())
+    question = Choice(criteria=["sales", "a; b", "tech"])
+    write_calibration(Path("c.json"), stored(question, sets={0.9: 0.1}))
+    Path("q.json").write_text(json.dumps({"team": question.to_wire()}))
+    Path("in.csv").write_text("text\nsales\n")
+    for source, out in (("in.csv", "once.csv"), ("once.csv", "twice.csv")):
+        assert cli("batch", source, "--questions", "q.json", "--calibration", "c.json", "--out", out).exit_code == 0
+        (row,) = csv.DictReader(Path(out).read_text(encoding="utf-8-sig").splitlines())
+        assert (json.loads(row["team_answer_set"]), "decision_kept" in row) == (["sales", "a; b", "tech"], False)
+
+
+def test_sets_on_rows_like_the_calibrations_are_seldom_called_broken():
+    logits, gold = calibrated_logits(9000, 3, spread=1.5)
+    fresh, broken, short = run_from_logits(logits[3000:], gold[3000:], question=TEAM), 0, 0
+    for rows in np.split(np.arange(3000), 30):
+        fitted = calibrated(run_from_logits(logits[rows], gold[rows], question=TEAM), coverage=[0.9]).calibration
+        (figures,) = set_figures(fresh, [log_softmax(logits[3000:] / fitted.in_force.of(TEAM), axis=1)], fitted)
+        broken += len(list(broken_promises([], [figures])))
+        short += figures.interval.high < 0.9
+    assert broken <= 2 < short
+
+
+def test_calibrating_again_names_the_promises_that_it_drops(cli):
+    write_run(run_from_logits(*calibrated_logits(60, 3), question=TEAM), Path("run"))
+    words = ["calibrate", "run", "--report", "report.md", "--min-recall"]
+    assert (
+        "no longer" not in cli(*words, "team=fraud:0.9", "--min-precision", "team=tech:0.99", "--coverage", 0.8).stderr
+    )
+    said = " ".join(cli(*words, "team=fraud:0.8").stderr.split())
+    assert "no longer has the promises of --min-precision team=tech:0.99 --coverage 0.8." in said
+
+
 def test_a_tolerance_certifies_scores_that_are_often_one_level_off_and_the_gate_counts_alike(cli):
     gold = np.arange(400) % 4
     write_run(run_from_logits(3 * np.eye(4)[gold ^ (np.arange(400) % 3 == 0)], gold, question=LEVEL), Path("run"))
     words = ["calibrate", "run", "--max-error", 0.05, "--report", "report.md"]
     assert "nothing is certified" in cli(*words).stdout
+    assert "no answer to 'team' can be wrong" in cli(*words, "--tolerance", 3).stderr
     assert "At most 5% off by more than 1 level: automate 100%" in cli(*words, "--tolerance", 1).stdout
     assert cli("gate", "run", "--calibration", "calibration.json", "--max-automated-error", 0).exit_code == 0
 

@@ -85,7 +85,7 @@ def wrong_beyond(outcomes: Outcomes, tolerance: int) -> Mask:
 
 
 def _unopposed(run: Run, probability: Floats | float, threshold: Floats, suspected: Mask) -> Mask:
-    blank = np.array([case.blank for case in run.cases], np.bool_)[joined([b.case for b in run.blocks], np.intp)]
+    blank = run.blank[joined([block.case for block in run.blocks], np.intp)]
     unfamiliar = joined([block.unfamiliar for block in run.blocks], np.bool_)
     failed = joined([block.failed for block in run.blocks], np.bool_)
     found = objections(probability, threshold, blank=blank, unfamiliar=unfamiliar, suspected=suspected)

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import betaincinv
 
 from decision.analysis.automation import automated_by
 from decision.analysis.intervals import Interval, share_interval
 from decision.analysis.outcomes import Outcomes
 from decision.core.answer_sets import in_set
-from decision.core.calibration import Guarantees, OptionThreshold
+from decision.core.calibration import Guarantees, OptionThreshold, SetThreshold
 from decision.core.scores import Floats
 from decision.runs.run import Run
 
@@ -37,6 +38,7 @@ class SetsOfLabel:
 class SetFigures:
     name: str
     coverage: float
+    least_coverage: float  # What this one calibration's may be by chance, since the promise is about their average.
     min_probability: float | None
     labels: int
     covered: float  # The share of the sets that hold the label.
@@ -89,6 +91,7 @@ def set_figures(run: Run, log_p: Sequence[Floats], guarantees: Guarantees) -> It
         yield SetFigures(
             first.name,
             each.coverage,
+            _least_coverage(each),
             each.min_probability,
             len(gold),
             float(covered.mean()),
@@ -96,6 +99,12 @@ def set_figures(run: Run, log_p: Sequence[Floats], guarantees: Guarantees) -> It
             float(sizes.mean()),
             by_option,
         )
+
+
+def _least_coverage(sets: SetThreshold) -> float:
+    """With 95% confidence. The coverage that the k-th highest of n probabilities gives is Beta(k, n + 1 - k)."""
+    size = sets.labels + 1
+    return float(betaincinv(size * sets.coverage, size * (1 - sets.coverage), 0.05)) if sets.labels else sets.coverage
 
 
 def blocks_of(run: Run, fingerprints: Sequence[str]) -> list[int]:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,8 @@ from decision.analysis.option_targets import parse_targets
 from decision.api.result import Result
 from decision.calibrate import fitting, startlux
 from decision.calibrate.labelled import NOTHING_BUT_RANKS
-from decision.calibrate.promises import Promises, check_promises
-from decision.core.calibration import write_calibration
+from decision.calibrate.promises import Promises, check_promises, dropped_flags
+from decision.core.calibration import Calibration, write_calibration
 from decision.core.compound.screening import without_ranks
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
@@ -30,6 +31,7 @@ from decision.runs.run import Run
 from decision.support.errors import InputError, located
 from decision.support.paths import Place, output_path, user_path
 from decision.support.progress import Progress, silent
+from decision.support.storage import read_stored
 from decision.train.settings import HOLDOUT_FOLDER
 
 logger = logging.getLogger(__name__)
@@ -69,6 +71,11 @@ def calibrate(
         raise InputError("--write-config takes one model's temperatures, and this run is of a cascade. Leave it out.")
     result = fitting.calibrate_run(run, levels, soft=soft_labels, promises=Promises.asked_of(run, *asked))
     document = calibration_document(result, run.info)
+    with suppress(InputError):  # There may be no earlier file.
+        if dropped := dropped_flags(read_stored(out, Calibration), result.calibration):
+            logger.warning(
+                "%s no longer has the promises of %s. To keep them, run again with those flags.", out, " ".join(dropped)
+            )
     write_calibration(out, result.calibration)
     write_document(document, report)
     if config:

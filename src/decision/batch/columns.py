@@ -7,6 +7,7 @@ from typing import Any
 from decision.batch.review import Outcome
 from decision.core.answers import Answer, NoulAnswer, ScoreAnswer, options_in_set
 from decision.core.compound.act import ActAnswer
+from decision.core.compound.multi import joined_names
 from decision.datasets.answer_columns import ERROR, ERROR_COLUMN, KEPT, KEPT_COLUMN, SPARE_PREFIX, Part, level_text
 from decision.datasets.rows import cell_json
 from decision.support.errors import DecisionError, InputError, quote
@@ -114,10 +115,15 @@ def _parts(answer: Answer) -> dict[str, object]:
         "confidence": round(confidence, 6),
         "automate": answer.automate,
         "reason": answer.reason,
-        "answer_set": "; ".join(_option_text(answer, each) for each in options_in_set(answer)) or None,
+        "answer_set": _set_text(answer) if answer.answer_set else None,
         "model": answer.model,
         **(_action(answer) if isinstance(answer, ActAnswer) else {}),
     }
+
+
+def _set_text(answer: Answer) -> str:
+    texts = {option: _option_text(answer, option) for option in answer.probabilities}
+    return joined_names([texts[option] for option in options_in_set(answer)], texts.values())
 
 
 def _option_text(answer: Answer, option: str) -> str:

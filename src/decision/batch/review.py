@@ -4,6 +4,7 @@ A person speaks in a label, or in an earlier output that is now the input. There
 Whatever else they typed in our columns moves to ``decision_kept``, so that the fresh answers overwrite nothing.
 """
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -214,8 +215,12 @@ class _Question:
 
 
 def _is_set(labels: Labels, text: str) -> bool:
-    """Whether it lists options, as an answer set does. One that has a semicolon cannot be told from a note."""
-    return all(map(labels.knows, text.split("; "))) or any("; " in word for word in labels.words)
+    """Whether it lists options, as an answer set does."""
+    try:
+        listed = json.loads(text) if text.startswith('["') else []
+    except (ValueError, RecursionError):
+        listed = []
+    return all(isinstance(each, str) and labels.knows(each) for each in listed or text.split("; "))
 
 
 def _is_earlier_answer(answers: Mapping[str, Answer], earlier: Mapping[Part, str], part: Part) -> bool:

@@ -1,5 +1,6 @@
 """What a calibration is asked to promise besides error levels."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -8,6 +9,9 @@ from decision.analysis.option_targets import find_option
 from decision.core.calibration import Guarantees, OptionThreshold
 from decision.runs.run import Run
 from decision.support.errors import InputError, located, quote
+from decision.support.shell import shell_word
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,8 @@ class Promises:
         cls, run: Run, targets: Mapping[str, Mapping[str, float]], coverages: Sequence[float], tolerance: int
     ) -> Self:
         """``targets`` has the shares by ``Q=OPTION``, under ``min_precision`` and ``min_recall``."""
-        if tolerance and not any(block.question.type == "score" for block in run.blocks):
-            raise InputError("--tolerance is for score questions, and this run has none. Leave it out.")
+        if tolerance:
+            _check_tolerance(run, tolerance)
         options: dict[tuple[str, str, str], OptionThreshold] = {}
         for kind, shares in targets.items():
             with located(f"--{kind.replace('_', '-')}"):
@@ -48,6 +52,33 @@ def _refuse_compound(run: Run, subject: str) -> None:
         if subject.partition("=")[0].strip() in (name, *whole.named_parts(name)):
             remedy = "Ask that tag as a noul" if whole.type == "multi" else "Raise the cost of that mistake"
             raise InputError(f"{quote(name)} is of the type {whole.type}, which only --max-error certifies. {remedy}.")
+
+
+def _check_tolerance(run: Run, tolerance: int) -> None:
+    scores = [block for block in run.blocks if block.question.type == "score"]
+    if not scores:
+        raise InputError("--tolerance is for score questions, and this run has none. Leave it out.")
+    if narrow := [block for block in scores if len(block.question.options) <= tolerance + 1]:
+        levels = len(narrow[0].question.options)
+        fault = (
+            f"with --tolerance {tolerance} no answer to {quote(narrow[0].name)} can be wrong: it has {levels} levels"
+        )
+        if len(narrow) == len(scores):
+            raise InputError(f"{fault}. Lower it, or leave it out.")
+        logger.warning("%s. So its threshold promises nothing.", fault)
+
+
+def dropped_flags(earlier: Guarantees, now: Guarantees) -> list[str]:
+    """The flags behind the promises of an earlier calibration that the new one does not make at any level."""
+    kept = {(each.questions, each.option, each.min_recall is None) for each in now.option_thresholds}
+    flags = [
+        f"--min-{'precision' if each.min_precision else 'recall'} "
+        + shell_word(f"{each.name}={each.option}:{each.target}")
+        for each in earlier.option_thresholds
+        if (each.questions, each.option, each.min_recall is None) not in kept
+    ]
+    flags += [f"--coverage {each}" for each in earlier.coverages if not now.coverages]
+    return flags + [f"--tolerance {earlier.tolerance}"] * bool(earlier.tolerance and not now.tolerance)
 
 
 def check_promises(targets: Mapping[str, Mapping[str, float]], coverages: Sequence[float], tolerance: int) -> None:

@@ -16,7 +16,9 @@ def fit_sets(rows: LabelledDecisions, outcomes: Outcomes, coverages: Sequence[fl
         sample = Sample(rows, np.flatnonzero((rows.question == number) & ~outcomes.failed))
         for coverage in coverages:
             least = sample.cut(outcomes.gold_probability, 1 - coverage, _covers)
-            yield SetThreshold(coverage=coverage, questions=(question.fingerprint,), min_probability=least)
+            yield SetThreshold(
+                coverage=coverage, questions=(question.fingerprint,), min_probability=least, labels=sample.independent
+            )
 
 
 def _covers(rows: float, missed: float, rate: float) -> bool:

@@ -65,6 +65,7 @@ class SetThreshold(BaseModel, frozen=True):
     coverage: Share
     questions: tuple[str, ...]  # Fingerprints.
     min_probability: Least  # Of an option that stays in the set.
+    labels: int = Field(default=0, ge=0)  # The independent ones that it rests on.
 
 
 class Guarantees(BaseModel, frozen=True):

@@ -91,14 +91,17 @@ def set_sentences(figures: Sequence[SetFigures]) -> Iterator[Finding]:
             yield Finding(f"{lead}: not calibrated, so each is every option. {remedy}.", "warn")
         else:
             held = f"{percent(each.covered)} of {counted(each.labels, 'label')} are in their set"
-            yield Finding(f"{lead}: {held}, and a set has {each.mean_size:.2f} options on average.")
+            size = f"a set has {each.mean_size:.2f} options on average"
+            luck = f"On new rows, at least {percent(each.least_coverage)} with 95% confidence"
+            yield Finding(f"{lead}: {held}, and {size}. {luck}.")
 
 
 def broken_promises(options: Sequence[OptionFigures], sets: Sequence[SetFigures]) -> Iterator[Finding]:
     """Those whose whole interval falls short."""
     found = [(_lead(each.threshold), each.threshold.target, each.observed, each.interval) for each in options]
     found += [
-        (f"{stated(s.coverage)} coverage for '{excerpt(s.name, 40)}'", s.coverage, s.covered, s.interval) for s in sets
+        (f"{stated(s.coverage)} coverage for '{excerpt(s.name, 40)}'", s.least_coverage, s.covered, s.interval)
+        for s in sets
     ]
     broken = [(lead, value, interval) for lead, target, value, interval in found if interval and interval.high < target]
     for lead, value, interval in broken[:_MOST_SENTENCES]:

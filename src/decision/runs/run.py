@@ -16,7 +16,7 @@ from decision.core.scores import Indices, Temperatures
 from decision.core.state_recipe import OTHER_STATE, StateRecipe
 from decision.datasets.cases import Case
 from decision.datasets.options import Origin
-from decision.runs.blocks import Block
+from decision.runs.blocks import Block, Mask
 from decision.runs.likeness import likeness
 from decision.runs.rankings import Ranking
 from decision.support.values import Json, digest, is_blank
@@ -168,6 +168,11 @@ class Run:
     @cached_property
     def groups(self) -> Indices:
         return groups_of(self.cases)
+
+    @cached_property
+    def blank(self) -> Mask:
+        """[cases]"""
+        return np.array([case.blank for case in self.cases], np.bool_)
 
 
 def groups_of(cases: Sequence[RunCase]) -> Indices:

@@ -87,6 +87,9 @@ class Evidence:
         if (about := KINDS[rule.kind].about) and rule.kind != "min_macro_f1":
             found = (rows.by_slice(self.run, key) for rows in self.wholes(rules) if rows.type == about)
             return list(dict.fromkeys(value for each in found for value in each)) or list(values)
+        if rule.option and "=" not in (rule.slice or ""):  # Of all values, only those that its question has.
+            own = rows_about(self.run, self.outcomes, rule)
+            values = {value: rows for value, rows in values.items() if own[rows].any()} or values
         if rule.is_paired and self.baseline and self._unpaired and key in slice_keys(self.baseline):
             values |= slice_rows(self.baseline, self._unpaired.take(_matter(self._unpaired, rule)), key)
         return list(values)
