@@ -13,6 +13,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
@@ -57,7 +58,7 @@ def accuracy(options):
 
     train, test = (messages(options.data / f"eight-{split}.csv") for split in ("train", "test"))
     tags, embed = sorted({intent for _, intent in train}), SentenceTransformer(ENCODER).encode
-    tested = synthetic(test, 1000, np.random.default_rng(0))
+    tested = synthetic(test, 2000, np.random.default_rng(0))
     flags = lambda rows: np.array([[tag in own for tag in tags] for _, own in rows])  # noqa: E731
     asked, true = embed([text for text, _ in tested]), flags(tested)
     rivals = {
@@ -80,9 +81,18 @@ def accuracy(options):
                 api.train(data, questions=str(folder / "q.json"), model=ENCODER, out=out, holdout=holdout)
                 (whole,) = api.evaluate(held, model=str(out), out=folder / f"run-{holdout}").findings.wholes
                 found[name] = whole.figures["micro_f1"].value
-            share, error = fate(read_run(out / "holdout"), read_run(folder / "run-None"), options.max_error)
-        print(f"seed {seed}:", *(f"{name} {f1:.3f};" for name, f1 in found.items()), end=" ")
-        print(f"{share:.1%} automated, {error:.1%} of them wrong", flush=True)
+            traffic = read_run(folder / "run-0")
+        print(f"seed {seed}:", *(f"{name} {f1:.3f};" for name, f1 in found.items()), flush=True)
+    random = np.random.default_rng(0)
+    draws = (random.choice(len(tested), 500, replace=False) for _ in range(100))
+    samples = (replace(traffic, blocks=tuple(block.take(rows) for block in traffic.blocks)) for rows in draws)
+    tally("the last heads, on 500 of those rows", [fate(each, traffic, options.max_error) for each in samples], options)
+
+
+def tally(name, fates, options):
+    share, error = np.array(fates).T
+    wrong = f"wrong in {(error > options.max_error).sum()} of {len(error)}"
+    print(f"{name}: {wrong}; {share.mean():.1%} automated on average", flush=True)
 
 
 def fate(labelled: Run, traffic: Run, max_error: float) -> tuple[float, float]:
@@ -120,11 +130,7 @@ def certificate(options):
     for kind in kinds:
         traffic = simulated(kind, 10_000, random)
         trials = (fate(simulated(kind, 500, random), traffic, options.max_error) for _ in range(options.repeats))
-        share, error = np.array(list(trials)).T
-        print(
-            f"{kind}: wrong in {(error > options.max_error).sum()} of {len(error)}; {share.mean():.1%} automated",
-            flush=True,
-        )
+        tally(kind, list(trials), options)
 
 
 def seconds(call: Callable[..., object], *arguments: object) -> float:

@@ -145,6 +145,10 @@ def test_rankings_are_measured_gated_and_compared(run, monkeypatch):
     mrr = run("compare", "run", "theirs")["wholes"][0]["figures"]["mrr"]
     assert (mrr["base"], mrr["value"]) == (0.75, 1)
 
+    write(RANK, [QUERIES[0], {**QUERIES[1], "best": "a"}])
+    run("eval", *DATA, "--out", "relabelled")
+    assert "1 only in the base, and 1 only in the run" in run("compare", "run", "relabelled")["warnings"][0]
+
     Path("run/rankings.jsonl").write_text(json.dumps(lines("run/rankings.jsonl")[0]))
     assert "holds 1 of 2" in run("gate", "run", "--min-mrr", "0.1", code=1)["reason"]
 

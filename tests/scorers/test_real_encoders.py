@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers
 
-from decision import Choice, load
+from decision import Choice, Rank, load
 from decision.core.requests import make_request
 
 pytestmark = pytest.mark.real_model
@@ -33,5 +33,7 @@ def test_a_reranker_scores_as_in_transformers():
     tokens = transformers.AutoTokenizer.from_pretrained(name)([query] * 2, passages, padding=True, return_tensors="pt")
     with torch.no_grad():
         expected = transformers.AutoModelForSequenceClassification.from_pretrained(name)(**tokens).logits[:, 0]
-    (scored,) = load(name).score([make_request(query, {"q": Choice(criteria=passages)})])
+    (scored,) = (decider := load(name)).score([make_request(query, {"q": Choice(criteria=passages)})])
     assert scored.scores["q"].logits == pytest.approx(expected.numpy(), abs=1e-4)
+    ranked = decider.decide(query, {"q": Rank(instructions="{candidate}?", candidates=passages)}).answers["q"].ranking
+    assert [each.score for each in ranked] == pytest.approx(expected.sigmoid().tolist(), abs=1e-4)

@@ -87,6 +87,13 @@ class ListScorer(StatedScorer):
         return [yes := float(listed[found[0]][0]) if found else 0.5, 1 - yes]
 
 
+class MixedScorer(ListScorer):
+    """For a rank beside other questions."""
+
+    def _weights(self, text, question):
+        return (ListScorer if "Candidate" in text else StatedScorer)._weights(self, text, question)
+
+
 def described(scorer, **changes):
     """The scorer, with these fields of its ``info`` changed."""
     scorer.info = replace(scorer.info, **changes)

@@ -1,5 +1,6 @@
 """What weakens a run, or a pair of runs, as evidence. ``compare`` and ``gate`` both show these sentences."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from decision.analysis.compare.pairing import Pairs
@@ -16,6 +17,13 @@ def pair_cautions(base: Run, run: Run, pairs: Pairs) -> Iterator[str]:
     if base.size > paired or run.size > paired:
         counts = f"{base.size - paired:,} only in the base, and {run.size - paired:,} only in the run"
         yield f"Unpaired decisions are left out: {counts}."
+    olds, news = (
+        Counter((side.cases[each.case].state_hash, each.name, each.candidates, each.gains) for each in side.rankings)
+        for side in (base, run)
+    )
+    if olds != news:
+        counts = f"{(olds - news).total():,} only in the base, and {(news - olds).total():,} only in the run"
+        yield f"Rankings with another query, other candidates or another label are left out: {counts}."
     if both := int(pairs.both_failed.sum()):
         yield f"{both:,} of {paired:,} paired decisions failed in both runs, and are left out of the agreement."
     if names := pairs.reworded:
