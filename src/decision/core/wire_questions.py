@@ -93,6 +93,8 @@ def parse_questions(value: object, stored: Mapping[str, Question] | None = None)
 
 def with_none_settings(questions: Mapping[str, Question], request: Mapping[str, object]) -> Mapping[str, Question]:
     """A request's ``none_check`` and ``allow_none`` go to each of its choices that does not set its own."""
+    if request.keys().isdisjoint(NONE_FIELDS):  # As with most of a data set's rows.
+        return questions
     if not (asked := {name: value for name, value in _switches(request).items() if value}):
         return questions
     settled = dict(questions)
