@@ -26,11 +26,12 @@ from tests.support.servers import connect, post, post_all, server_process
 
 CLIENTS = 64
 MOST_COST = 0.1
+WORDS = 10  # The shorter a state, the more the log weighs beside the model.
 STATES = tickets()
 
 
-def bodies(count):
-    return [(json.dumps({"state": state}).encode(), {}) for state in islice(STATES, count)]
+def bodies(count, words=None):
+    return [(json.dumps({"state": " ".join(state.split()[:words])}).encode(), {}) for state in islice(STATES, count)]
 
 
 def ids_of(responses):
@@ -51,7 +52,7 @@ def cost(flags, log, rounds):
         for clients, count in ((CLIENTS, 512), (1, 100)):
             seconds = {plain: [], logging: []}
             for number in range(rounds + 1):
-                part = bodies(count)
+                part = bodies(count, WORDS)
                 for url in (plain, logging)[:: -1 if number % 2 else 1]:
                     taken, responses = timed(post_all, url, part, clients)
                     seconds[url] += [taken] * (number > 0)  # The first round warms both.

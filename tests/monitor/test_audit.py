@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from decision.core.calibration import OptionThreshold, Threshold
@@ -151,11 +152,21 @@ def test_a_sample_overwrites_nothing(monitor, sample):
     assert (result.exit_code, read_table("s.csv")) == (2, sample)
 
 
-@pytest.mark.parametrize("name", ["s.xlsx", "s.jsonl", "s.tsv"])
+@pytest.mark.parametrize("name", ["s.jsonl", "s.tsv"])
 def test_every_format_of_sample_is_read_back(monitor, name):
     monitor(write_table("t.csv", [f"={text}" for text in tickets(30)]), "--sample", 7, "--out", name)
     result = monitor("--audit", name)
     assert (result.found["audit"]["waiting"], "has no label yet" in result.stderr) == (7, True)
+
+
+def test_a_workbook_offers_the_options_and_gives_its_labels_back(monitor):
+    monitor(write_table("t.csv", tickets(30)), "--sample", 7, "--out", "s.xlsx")
+    book = openpyxl.load_workbook("s.xlsx")
+    assert [word for (word,) in book["options"].values] == [*TEAMS, "none"]
+    for at, (text, team, _) in enumerate(book.active.iter_rows(min_row=2)):
+        team.value = "none" if at == 6 else text.value.split()[-1]
+    book.save("s.xlsx")
+    assert counts(monitor("--audit", "s.xlsx")) == (0, 7, 1)
 
 
 def test_each_question_is_audited_under_its_own_promise(monitor, scorer):

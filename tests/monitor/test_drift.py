@@ -62,6 +62,8 @@ def test_a_calibration_of_format_1_gets_the_remedy_and_can_still_be_audited(moni
     result = monitor(write_table("t.csv", tickets(60)))
     assert (result.exit_code, "has no drift reference" in result.stderr) == (2, True)
     assert "Run decision calibrate again" in result.stderr
+    calibration_for(scorer, drift_reference={}, why_uncertified="it knows one sheet. Add --new-rows.")
+    assert "no drift reference: it knows one sheet" in monitor("t.csv").stderr
     drawing = monitor("t.csv", "--sample", 5, "--out", "s.csv")
     assert (drawing.exit_code, drawing.found["drawn"], "drift is not tested" in drawing.stderr) == (0, 5, True)
 

@@ -174,6 +174,14 @@ def test_a_candidate_is_monitored_on_the_logged_states(cli, logging, decider):
     assert (result.exit_code, "asked again" in result.stderr, len(decider.scorer.seen)) == (1, True, 120)
 
 
+def test_a_calibration_that_the_server_has_left_behind_is_pointed_out(cli, logging, decider):
+    send(logging().url, tickets(30))
+    with server_thread(Decider(decider.scorer), log=LogSettings(LOG, 30)) as later:
+        send(later.url, strangers(7))
+    result = cli("monitor", LOG, *MODEL)
+    assert (result.exit_code, "its latest 7 decisions are left out" in result.stderr) == (0, True)
+
+
 def test_only_outcomes_of_drawn_rows_are_an_audit(cli, logging):
     client = logging()
     ids = send(client.url, tickets(60))

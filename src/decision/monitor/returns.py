@@ -30,6 +30,8 @@ def read_labels(record: AuditRecord, file: str, stamp: str, first_level: int | N
     names = frozenset(map(fold_name, (CODE_COLUMN, *(name for name, _ in readers))))
     with open_rows(file, Expected(names, names)) as table:
         lines = list(table.records)
+    if not lines:
+        raise InputError(f"{table.name}: it has no rows. Give the file that --sample wrote, with its labels.")
     coded = _with_codes(record, table.name, lines, drawn)
     columns = {column for line in lines for column in line.fields}
     needed = dict.fromkeys(label_name(*answer) for _, row in coded for answer in row.answers.items())

@@ -43,6 +43,7 @@ _LOGGED = """
     WHERE calibration = ? AND likeness IS NOT NULL AND substr(id, -8) <= ? ORDER BY decisions.rowid DESC LIMIT ?
 """
 _COUNT = "SELECT count(*) FROM decisions WHERE calibration = ? AND likeness IS NOT NULL"
+_LATER = "SELECT count(*) FROM decisions WHERE rowid > (SELECT max(rowid) FROM decisions WHERE calibration = ?)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +76,9 @@ def logged_rows(path: Path, calibration: str, state_column: str) -> tuple[list[R
     """All such decisions, or a random part of very many, and how many there are."""
     with reading_log(path) as database:
         (count,) = database.execute(_COUNT, (calibration,)).fetchone()
+        (later,) = database.execute(_LATER, (calibration,)).fetchone()
+    if later:
+        logger.warning("%s: its latest %s decisions are left out, as another calibration's.", path.name, f"{later:,}")
     return _logged(path, calibration, state_column, _MOST_LOGGED / max(count, _MOST_LOGGED), -1), count
 
 

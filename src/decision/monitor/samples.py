@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from decision.core.compound.multi import Multi
+from decision.core.questions import Question
 from decision.datasets.formats.delimited import encode_rows
+from decision.datasets.labels import Labels
 from decision.datasets.rows import cell_json
-from decision.monitor.labels import Labelled, key_of, labelled_questions
+from decision.monitor.labels import Labelled, key_of, labelled_questions, says_none
 from decision.monitor.promises import Promises
 from decision.monitor.record import AuditRecord, DrawnAnswer, DrawnRow, Sample, stamp_of
 from decision.monitor.rows import Row
@@ -93,6 +95,11 @@ def draw(record: AuditRecord, rows: Sequence[Row], count: int, promises: Promise
     return chosen
 
 
+def _choices(name: str, question: Question) -> list[str]:
+    labels = Labels(name, question)
+    return [*map(labels.text, range(len(question.options))), *(["none"] if says_none(labels, "none") else [])]
+
+
 def write_sample(path: Path, suffix: str, chosen: Sequence[tuple[DrawnRow, Row]]) -> None:
     """With a blank column for each question, and nothing of the model's answers."""
     names = dict.fromkeys(label_name(*answer) for drawn, _ in chosen for answer in drawn.answers.items())
@@ -103,7 +110,11 @@ def write_sample(path: Path, suffix: str, chosen: Sequence[tuple[DrawnRow, Row]]
     if suffix == ".xlsx":
         from decision.datasets.formats.workbook_writer import write_workbook
 
-        write_workbook(path, header, table)
+        asked = {name: each for _, row in chosen for name, each in labelled_questions(row.questions).items()}
+        lists = {
+            header.index(name): _choices(name, each) for name in names if not isinstance(each := asked[name], Multi)
+        }
+        write_workbook(path, header, table, lists)
     elif suffix == ".jsonl":
         lines = (json.dumps(cell_json(dict(zip(header, cells, strict=True))), ensure_ascii=False) for cells in table)
         path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="\n")

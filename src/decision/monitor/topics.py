@@ -15,6 +15,7 @@ _MOST_ROWS = 1500  # The latest, of the strange rows and of the others.
 _CHARACTERS = 1000  # Of each state.
 _LEAST_SURE = 0.1  # Of the reference. Without a head no row is unfamiliar, and those below this share stand in.
 _DISTANCE = 0.88  # The mean cosine distance up to which groups are merged.
+_WORD = r"[^\W\d]\w{2,20}+(?!['’]t)|^"  # Not the stub of "didn't". The empty one keeps the list from being empty.
 _FEWEST, _TOPICS, _WORDS, _EXAMPLES = 4, 10, 4, 3
 
 
@@ -72,7 +73,7 @@ def _grouped(texts: list[str], answers: list[str], others: list[str]) -> tuple[T
     pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True).fit_transform(every)
     alike = (pieces[: len(texts)] @ pieces[: len(texts)].T).toarray()
     group = fcluster(linkage(squareform(np.maximum(1 - alike, 0), checks=False), "average"), _DISTANCE, "distance")
-    counter: Any = CountVectorizer(binary=True, token_pattern=r"[^\W\d]\w{2,20}|^")
+    counter: Any = CountVectorizer(binary=True, token_pattern=_WORD)
     has_word, words = counter.fit_transform(every), counter.get_feature_names_out()
     usual = (has_word[len(texts) :].sum(axis=0).A1 + 1) / (len(others) + 1)
     topics = []

@@ -82,6 +82,8 @@ def run_monitor(
     calibration, file = _calibration(model)
     if source is not None and not calibration.drift_reference:
         fault = f"{file.path} has no drift reference: it is from an earlier release or from few rows. {_RECALIBRATE}."
+        if calibration.why_uncertified:
+            fault = f"{file.path} has no drift reference: {calibration.why_uncertified}"
         if not task.is_wanted:
             raise InputError(fault)
         logger.warning("drift is not tested. %s", fault)

@@ -111,7 +111,8 @@ def _drift_findings(found: Monitored) -> Iterator[Finding]:
     if found.drifted:
         yield Finding(_DRIFT_REMEDY)
     elif any(each.tested for each in found.drift):
-        blind = "" if found.audits else " Only an audit shows whether the answers are still right: see --sample."
+        is_audited = any(each.labelled for each in found.audits)
+        blind = "" if is_audited else " Only an audit shows whether the answers are still right: see --sample."
         yield Finding(f"No drift found{latest}.{blind}", "good")
 
 
@@ -167,6 +168,8 @@ def _audit_table(audits: tuple[Audit, ...]) -> Table:
         name = each.question if each.option is None else f"{each.question} = {each.option}"
         return [name, f"{100 * each.limit:g}%", f"{each.wrong:,} of {each.labelled:,}", evidence, f"{each.waiting:,}"]
 
-    caption = "All samples under this calibration. A drawn row counts as right until it has a label."
+    caption = (
+        "All samples under this calibration, and the most evidence so far. A drawn row counts as right until labelled."
+    )
     header = ["Question", "Certified", "Wrong", "Evidence", "No label"]
     return Table(header, [line(each) for each in audits], caption=caption)
