@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from decision.core.compound.multi import Tag
 from decision.core.scores import Floats, Indices
 from decision.core.seams import Layers
 from decision.runs.blocks import Mask
@@ -21,6 +22,7 @@ from decision.support.progress import Report
 from decision.train.labelled import Task
 from decision.train.linear import FOLDS, Sentences, choose_layer, choose_strength, fit_head, out_of_fold
 from decision.train.results import CurvePoint, HeadChoice
+from decision.train.tag_scale import TagScale
 from decision.train.tfidf import Tfidf
 
 logger = logging.getLogger(__name__)
@@ -144,7 +146,9 @@ def fitted_head(read: TaskStates) -> FittedHead:
     strength, logits = choose_strength(*data, sentences=sentences)
     baseline, curve = Tfidf(task), []
     tfidf = baseline.out_of_fold()
-    for share in _CURVE_SHARES:
+    scale = TagScale.fit(logits, task.labels) if isinstance(task.question, Tag) else None
+    logits = scale.logits(logits) if scale else logits
+    for share in () if scale else _CURVE_SHARES:  # A tag's accuracy says too little to be worth a curve.
         count = round(share * len(task.rows) * (1 - 1 / FOLDS))
         if count >= len(task.question.options):
             answers = out_of_fold(*data, strength, share, sentences=sentences).argmax(axis=1)
@@ -156,7 +160,7 @@ def fitted_head(read: TaskStates) -> FittedHead:
     extra = len(sentences.labels) if sentences else 0
     choice = HeadChoice(read.layer, read.layers.depth, read.layer > read.layers.pooled, strength, extra)
     head = fit_head(*data, read.layer, strength, sentences=sentences)
-    return FittedHead(task, head, choice, answers, tfidf, tuple(curve))
+    return FittedHead(task, scale.head(head) if scale else head, choice, answers, tfidf, tuple(curve))
 
 
 def _share_right(task: Task, answers: Indices) -> float:
