@@ -13,8 +13,9 @@ import logging
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle, islice, repeat
 from pathlib import Path
 from statistics import median
 
@@ -58,7 +59,7 @@ def accuracy(options):
 
     train, test = (messages(options.data / f"eight-{split}.csv") for split in ("train", "test"))
     tags, embed = sorted({intent for _, intent in train}), SentenceTransformer(ENCODER).encode
-    tested = synthetic(test, 2000, np.random.default_rng(0))
+    tested = synthetic(test, 1000, np.random.default_rng(0))
     flags = lambda rows: np.array([[tag in own for tag in tags] for _, own in rows])  # noqa: E731
     asked, true = embed([text for text, _ in tested]), flags(tested)
     rivals = {
@@ -84,9 +85,9 @@ def accuracy(options):
             traffic = read_run(folder / "run-0")
         print(f"seed {seed}:", *(f"{name} {f1:.3f};" for name, f1 in found.items()), flush=True)
     random = np.random.default_rng(0)
-    draws = (random.choice(len(tested), 500, replace=False) for _ in range(100))
+    draws = (random.choice(len(tested), 300, replace=False) for _ in range(100))
     samples = (replace(traffic, blocks=tuple(block.take(rows) for block in traffic.blocks)) for rows in draws)
-    tally("the last heads, on 500 of those rows", [fate(each, traffic, options.max_error) for each in samples], options)
+    tally("the last heads, on 300 of those rows", [fate(each, traffic, options.max_error) for each in samples], options)
 
 
 def tally(name, fates, options):
@@ -111,26 +112,25 @@ def simulated(kind: str, rows: int, random: np.random.Generator) -> Run:
     if kind == "errors come together":
         noise *= np.where(random.random((rows, 1)) < 0.2, 2.5, 0.8)
     log_odds = 4.6 * (np.where(true, 2.3, -2.3) + noise) - 1.1
-    if kind == "overconfident, by expected F1":
+    if kind == "overconfident":
         log_odds *= 3
     if kind == "6% of labels wrong, at any confidence":  # So no threshold at all is right.
         true[:, 0] ^= random.random(rows) < 0.06
-    rules = {"objective": "f1"} if "F1" in kind else {}
+    rules = {"threshold": 0.3, "max": 4} if kind == "overconfident" else {}
     return run_of_tags(expit(log_odds).clip(1e-15, 1 - 1e-15), true, Multi(criteria=list("abcdefgh"), **rules))
 
 
-def certificate(options):
-    kinds = (
-        "independent",
-        "errors come together",
-        "overconfident, by expected F1",
-        "6% of labels wrong, at any confidence",
-    )
+def trials(kind, options):
     random = np.random.default_rng(0)
-    for kind in kinds:
-        traffic = simulated(kind, 10_000, random)
-        trials = (fate(simulated(kind, 500, random), traffic, options.max_error) for _ in range(options.repeats))
-        tally(kind, list(trials), options)
+    traffic = simulated(kind, 10_000, random)
+    return [fate(simulated(kind, 500, random), traffic, options.max_error) for _ in range(options.repeats)]
+
+
+def certificate(options):
+    kinds = "independent", "errors come together", "overconfident", "6% of labels wrong, at any confidence"
+    with ProcessPoolExecutor() as pool:
+        for kind, fates in zip(kinds, pool.map(trials, kinds, repeat(options)), strict=True):
+            tally(kind, fates, options)
 
 
 def seconds(call: Callable[..., object], *arguments: object) -> float:

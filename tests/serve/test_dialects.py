@@ -3,6 +3,10 @@
 import basal_client as basal
 import pytest
 
+from decision import load
+from decision.serve.health import PROBE, warm_up
+from decision.support.errors import InputError
+from tests.support.encoders import tiny_classifier, tiny_embedder
 from tests.support.scorers import ListScorer, StatedScorer
 from tests.support.servers import PATIENCE
 
@@ -68,6 +72,14 @@ def test_rerank_gives_indices_by_falling_score(serve, path):
 def test_rerank_names_the_bad_field(client, fields, place):
     response = client.post("/v1/rerank", json={"query": "Help.", "documents": ["a"], **fields})
     assert (response.status_code, response.json()["error"].partition(":")[0]) == (422, place)
+
+
+@pytest.mark.parametrize("model", [tiny_embedder, tiny_classifier, lambda: tiny_classifier(("LABEL_0",))])
+def test_an_untrained_encoder_can_be_served(model):
+    with load(model()) as decider:
+        with pytest.raises(InputError):
+            decider.decide(PROBE.state, PROBE.questions)
+        warm_up(decider)
 
 
 def test_the_other_routes_need_the_key_too(serve):

@@ -15,7 +15,7 @@ from decision.serve.access import access_at
 from decision.serve.app import create_app
 from decision.serve.batcher import Batcher
 from decision.serve.connections import Connection
-from decision.serve.health import PROBE
+from decision.serve.health import warm_up
 from decision.serve.limits import Limits
 from decision.serve.log import DecisionLog, LogSettings
 from decision.serve.metrics import Metrics
@@ -112,8 +112,7 @@ def serve_until_signal(
     log: LogSettings | None = None,
 ) -> None:
     """``ready`` is given the server's URL. SIGTERM or Ctrl-C stops it in good order, and a second stops it at once."""
-    # A first pass may compile kernels for longer than a client would wait. If it fails, /health must not say ok.
-    decider.decide(PROBE.state, decider.questions or PROBE.questions)
+    warm_up(decider)  # If it fails, /health must not say ok.
     server = Server(decider, listener, limits, key, log)
     handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
