@@ -1,7 +1,7 @@
 """``batch`` and ``ask`` on an exported MiniLM, as whole processes, against the two scripts in ``encoder_peers``.
 
     python -m benchmarks.encoders prepare BANKING77 WORK      # train and export, and fit the scripts' head
-    python -m benchmarks.encoders batch BANKING77 WORK --rows 2000 --peers onnx:16 onnx:64 st:32:float32 st:64:bfloat16
+    python -m benchmarks.encoders batch BANKING77 WORK --rows 2000 --runners onnx:16 onnx:64 st:64:bfloat16
     python -m benchmarks.encoders batch BANKING77 WORK        # the race, with the settings that won above
     python -m benchmarks.encoders ask BANKING77 WORK
 
@@ -20,6 +20,8 @@ from pathlib import Path
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 PEERS = Path(__file__).with_name("encoder_peers")
 DECISION = [sys.executable, "-m", "decision"]
+# In turns, since a shared machine's speed drifts.
+RACE = ["int8", "onnx:64", "st:32:float32", "int8", "onnx:64", "st:32:bfloat16", "int8", "onnx:64"]
 
 
 def read(path):
@@ -132,14 +134,13 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--rows", type=int, default=30_000)
-    parser.add_argument("--ours", nargs="*", default=["int8"], choices=["int8", "float32"])
-    parser.add_argument("--peers", nargs="*", default=["onnx:64", "st:32:bfloat16"])
+    parser.add_argument("--runners", nargs="+", default=RACE, help="int8, float32, onnx:BATCH or st:BATCH:DTYPE")
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     if given.step == "prepare":
         prepare(given.data, given.work)
     elif given.step == "batch":
-        batch(given.data, given.work, given.rows, given.ours + given.peers)
+        batch(given.data, given.work, given.rows, given.runners)
     else:
         ask(given.work)
 

@@ -16,7 +16,7 @@ from decision.scorers.option_texts import option_examples
 from decision.support.errors import InputError, ModelError
 from decision.train import auto, tuner
 from decision.train.linear import Sentences, out_of_fold
-from tests.support.encoders import tiny_embedder, tiny_plain_encoder
+from tests.support.encoders import tiny_classifier, tiny_embedder, tiny_plain_encoder
 from tests.support.models import tiny_model
 from tests.support.training import TEAM, tickets, write_sheet
 
@@ -160,6 +160,8 @@ def test_several_questions_tune_one_encoder_and_a_sparse_one_gets_a_head():
 def test_what_cannot_be_fine_tuned_is_refused():
     with pytest.raises(InputError, match="Pass --model auto"):
         train(tickets(60), tiny_model("t5"), **TUNING)
+    with pytest.raises(InputError, match="no embedding for a head"):
+        train(tickets(60), tiny_classifier(("billing", "technical", "sales")))
     with pytest.raises(InputError, match="needs 50 independent labelled rows"):
         train(tickets(30), **TUNING)
     with pytest.raises(InputError, match="diverged"):

@@ -17,7 +17,7 @@ from decision.core.questions import Question
 from decision.core.requests import Request
 from decision.core.seams import Hidden, Layers, Scorer
 from decision.scorers.embeddings import EmbeddingScorer
-from decision.scorers.encoders import state_tokens
+from decision.scorers.encoders import EncoderScorer, state_tokens
 from decision.scorers.familiarity import Float, crowding_of, damped, distances, in_parts
 from decision.scorers.letters import LetterScorer
 from decision.scorers.option_texts import state_text
@@ -127,6 +127,11 @@ class StateReader(ABC):
     def of(scorer: Scorer) -> "StateReader":
         if isinstance(scorer, EmbeddingScorer):
             return _SentenceReader(scorer)
+        if isinstance(scorer, EncoderScorer):
+            raise InputError(
+                f"{scorer.info.name} gives scores, and no embedding for a head to read. Calibrate it as it is, or "
+                "train an embedding model, as with --model auto."
+            )
         if not isinstance(scorer, LetterScorer) or scorer.backend.layers is None:
             raise InputError(
                 f"a head reads the model's hidden states, and {scorer.info.name} offers none on the "
