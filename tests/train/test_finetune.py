@@ -205,6 +205,11 @@ def test_auto_allows_one_standard_error(monkeypatch, accuracy, chosen):
     assert [each.model for each in auto.choose_model([], auto.ModelOptions(), None) if each.chosen] == [chosen]
 
 
+def test_one_row_does_not_decide_for_a_slower_model():
+    accuracy, error = auto._mean_and_error(np.ones(60, np.bool_), np.arange(60))
+    assert 58 / 60 < accuracy - error < 59 / 60
+
+
 def test_auto_says_when_it_has_no_model_and_train_mentions_it(monkeypatch, cli):
     monkeypatch.setattr(auto, "CANDIDATES", ["./missing"])
     with pytest.raises(ModelError, match="none of its candidates"):

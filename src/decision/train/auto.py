@@ -62,6 +62,9 @@ def _tried(options: ModelOptions, tasks: Sequence[Task], stage: Progress) -> Can
 
 
 def _mean_and_error(right: Mask, groups: Indices) -> tuple[float, float]:
-    """The standard error allows for rows of one group going wrong together."""
+    """The standard error allows for rows of one group going wrong together.
+
+    It is at least that of two wrong rows, or a model with none wrong would beat a faster one by a single row.
+    """
     by_group = np.bincount(groups, right - right.mean())
-    return float(right.mean()), float(np.linalg.norm(by_group)) / len(right)
+    return float(right.mean()), max(float(np.linalg.norm(by_group)), 2**0.5) / len(right)
