@@ -259,7 +259,9 @@ def test_a_later_calibration_applies_and_says_that_the_graph_lacks_it(trained, t
 
 
 def test_check_passes_and_training_names_the_source(trained, cli):
-    assert cli("check", trained / "int8").exit_code == 0
+    checked = cli("check", trained / "int8")
+    assert (checked.exit_code, "onnx, cpu, int8" in checked.stdout) == (0, True)
+    assert "decision ask 'I was charged twice.' --model" in checked.stderr
     result = cli("train", trained / "sheet.csv", "--model", trained / "int8", "--out", "new")
     assert "needs the model that it came from" in result.stderr
 

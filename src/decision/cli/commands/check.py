@@ -24,5 +24,7 @@ def check(given: Given) -> None:
         output.show(check_table(result))
     if not result.ok:
         raise typer.Exit(exit_codes.FAILED)
-    question = "'I was charged twice.' --choice 'team=Which team?|billing: Charges,technical: Errors and bugs'"
-    output.next_step(f"decision ask {question}{next_steps.model_flags(given.model)}")
+    question = " --choice 'team=Which team?|billing: Charges,technical: Errors and bugs'"
+    if any(each.name == "own questions" for each in result.checks):  # It may answer no others.
+        question = ""
+    output.next_step(f"decision ask 'I was charged twice.'{question}{next_steps.model_flags(given.model)}")

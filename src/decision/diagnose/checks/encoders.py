@@ -26,12 +26,18 @@ def encoder_checks(planned: local.Plan, model: EncoderModel) -> Iterator[Check]:
     yield Check("config", "pass", model.description)
     with closing(planned.open()) as scorer:
         runtime = scorer.info.runtime
-        yield Check("engine", "pass", f"{runtime.backend}, {runtime.device}, {runtime.precision}")
+        yield engine_check(scorer)
         answers = own_questions_check(scorer) if scorer.info.stored_questions else _choices_check(scorer)
         later = [answers, calibration_check(scorer, planned.options, planned.calibrations)]
     if runtime.backend != "reference" and not model.saved_in_int8:  # The reference cannot read those weights.
         yield _fast_path_check(model, planned.options)
     yield from later
+
+
+def engine_check(scorer: Scorer) -> Check:
+    runtime = scorer.info.runtime
+    precision = scorer.provenance.quantization or runtime.precision
+    return Check("engine", "pass", f"{runtime.backend}, {runtime.device}, {precision}")
 
 
 def own_questions_check(scorer: Scorer) -> Check:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from decision.core.seams import Scorer
 from decision.diagnose.checks.behaviour import behaviour_checks, calibration_check
-from decision.diagnose.checks.encoders import own_questions_check
+from decision.diagnose.checks.encoders import engine_check, own_questions_check
 from decision.diagnose.checks.local import files_check, torch_checks
 from decision.diagnose.checks.results import Check, ModelCheck, failure
 from decision.loading.checkpoints.folder import family_of, open_checkpoint
@@ -59,6 +59,9 @@ def _scorer_checks(options: ModelOptions) -> Iterator[Check]:
 
 
 def _engine_checks(scorer: Scorer) -> Iterator[Check]:
+    if isinstance(scorer, ExportedScorer):
+        yield from (engine_check(scorer), own_questions_check(scorer))
+        return
     runtime = scorer.info.runtime
     yield Check("engine", "pass", ", ".join(filter(None, (runtime.backend, runtime.device, runtime.precision))))
-    yield from [own_questions_check(scorer)] if isinstance(scorer, ExportedScorer) else behaviour_checks(scorer)
+    yield from behaviour_checks(scorer)
