@@ -199,7 +199,11 @@ def _tags(result: TrainingResult, name: str) -> Iterator[Section]:
         f"Each tag's F1 at a probability of 0.5. {_judged_on(result, own[0])} {_ZERO_SHOT * ('Zero-shot' in shown)}"
     )
     table = Table(["Tag", *shown], rows, caption=caption.strip())
-    yield Section(f"Tags: {excerpt(name, 60)}", [*_lacking(result, own[0]), table])
+    micro = {key: each["micro_f1"] or 0.0 for key, each in figures.items() if each}
+    ahead = [titles[key] for key, value in micro.items() if value > micro.get("trained", 1.0)]
+    behind = f"{' and '.join(ahead)} did better on these rows. Label more of them, or try a larger model."
+    findings = [Finding(behind, "warn")] if ahead else []
+    yield Section(f"Tags: {excerpt(name, 60)}", [*findings, *_lacking(result, own[0]), table])
 
 
 def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]:

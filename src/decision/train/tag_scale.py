@@ -34,7 +34,8 @@ class TagScale:
         return cls(float(fitted.coef_[0, 0]), float(fitted.intercept_[0])) if fitted.coef_[0, 0] > 0 else cls()
 
     def logits(self, logits: Floats) -> Floats:
-        return self.slope * logits + np.array([self.offset, -self.offset]) / 2
+        scaled: Floats = self.slope * logits + np.array([self.offset, -self.offset]) / 2
+        return scaled
 
     def head(self, head: Head) -> Head:
         slope, bias = np.float32(self.slope), self.logits(head.bias.astype(np.float64)).astype(np.float32)

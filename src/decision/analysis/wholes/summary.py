@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from decision.analysis.compare.paired import accuracy_change_interval
 from decision.analysis.confusion import OptionCounts
 from decision.analysis.intervals import Interval
 from decision.analysis.wholes.actions import action_rows
@@ -82,8 +83,10 @@ def compare_wholes(base: Run, run: Run) -> tuple[WholeSummary, ...]:
         before, figures = old.figures(old_rows), {}
         for name, after in new.figures(new_rows).items():
             if name in before:
-                changes = after.values - before[name].values
-                interval = bounded_interval(changes, new.group[new_rows], 0.95, -after.span, after.span)
+                changes, groups = after.values - before[name].values, new.group[new_rows]
+                interval = bounded_interval(changes, groups, 0.95, -after.span, after.span)
+                if name == "row_accuracy":  # As for any other accuracy.
+                    interval = Interval(*accuracy_change_interval(changes, groups, 0.95))
                 figures[name] = Estimate(after.value, interval, before[name].value)
         found.append(WholeSummary(new.name, new.type, len(shared), int(new.failed[new_rows].sum()), figures))
     return tuple(found)
