@@ -23,7 +23,7 @@ TEAMS = {"billing": "Charges", "technical": None, "sales": "Quotes"}
 QUESTIONS = {
     "team": {"type": "choice", "instructions": "Which team?", "criteria": TEAMS},
     "refund": {"type": "noul", "instructions": "Money back?"},
-    "urgency": {"type": "score", "instructions": "How urgent?", "criteria": ["low", "high"]},
+    "urgency": {"type": "score", "instructions": "How urgent?", "criteria": ["low", "medium", "high"]},
     "shop": {"type": "choice", "instructions": "Which shop?", "criteria": [f"s{number}" for number in range(28)]},
 }
 COMMANDS = [
