@@ -109,7 +109,7 @@ def _model(family, vocabulary, settings):
 
     if family == "t5":
         sizes = {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4, "decoder_start_token_id": 0}
-        config = hf.T5Config(vocab_size=vocabulary, feed_forward_proj="gated-gelu", **{**sizes, **settings})
+        config = hf.T5Config(vocab_size=vocabulary, **{**sizes, "feed_forward_proj": "gated-gelu", **settings})
         return hf.T5ForConditionalGeneration(config)
     if family == "gpt2":
         sizes = {"n_embd": 32, "n_layer": 2, "n_head": 4, "bos_token_id": 0, "eos_token_id": 0}

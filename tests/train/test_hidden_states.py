@@ -3,6 +3,7 @@ import pytest
 
 from decision import Noul, load
 from decision.backends.local import LocalBackend
+from decision.backends.pytorch.t5.layers import FeedForward
 from decision.core.requests import Request
 from decision.core.seams import Layers
 from decision.scorers.heads import StateReader
@@ -31,15 +32,13 @@ def test_fast_hidden_states_equal_the_references_also_when_stopped_early(family,
         np.testing.assert_allclose(states_of(fast, wanted), states_of(reference, wanted), atol=2e-4)
 
 
-def test_an_early_encoder_layer_runs_nothing_after_it():
-    reader = StateReader.of(load(tiny_model("t5")).scorer)
-    model, ran = reader.scorer.backend.engine.model, []
-    for block in (model.encoder.block[1], model.decoder.block[0]):
-        block.register_forward_pre_hook(lambda module, _: ran.append(module))
+def test_an_early_encoder_layer_runs_nothing_after_it(monkeypatch):
+    reader, ran, call = StateReader.of(load(tiny_model("t5")).scorer), set(), FeedForward.__call__
+    monkeypatch.setattr(FeedForward, "__call__", lambda self, x: ran.add(self) or call(self, x))
     states_of(reader, [1])
-    assert not ran
+    assert len(ran) == 1
     states_of(reader, [3])
-    assert len(set(ran)) == 2
+    assert len(ran) == 4
 
 
 def test_a_prompt_that_is_too_long_fails_alone():

@@ -26,6 +26,7 @@ from decision.backends.pytorch.quantized.survey import survey_layers, unconverte
 from decision.backends.pytorch.quantized.weights import QuantizedWeights, quantization_on
 from decision.backends.pytorch.reference import ReferenceEngine
 from decision.backends.pytorch.seq2seq import Seq2SeqEngine
+from decision.backends.pytorch.t5.engine import T5Engine, t5_start_token
 from decision.backends.pytorch.weights import Weights
 from decision.backends.vision import Vision
 from decision.core.seams import TEXT_ONLY
@@ -76,6 +77,8 @@ class EnginePlan:
                 allow_slow=self.allow_slow,
                 vision=self.vision,
             )
+        if self.fast and (start := self._t5_start) is not None:
+            return T5Engine(self.weights(), self.config, label_ids, start)
         if self.obstacle and "linear_attention" in (getattr(self.config.get_text_config(), "layer_types", None) or ()):
             fused_kernels(self.placement.device, allow_slow=self.allow_slow)  # transformers needs them just as much.
         if self.quantized:
@@ -98,6 +101,10 @@ class EnginePlan:
             vision=self.vision,
             with_tower=load if self._loads_text_part else None,
         )
+
+    @property
+    def _t5_start(self) -> int | None:
+        return t5_start_token(self.checkpoint, self.config, quantized=bool(self.quantized))
 
     @property
     def _loads_text_part(self) -> bool:

@@ -9,6 +9,19 @@ from torch.nn import functional
 
 from decision.backends.pytorch.hardware import has_onednn
 
+_ONEDNN_ACTIVATIONS: dict[str, tuple[str, list[float], str]] = {
+    "relu": ("relu", [], ""),
+    "gelu_pytorch_tanh": ("gelu", [], "tanh"),
+}
+
+
+def activate_(x: Tensor, activation: str) -> Tensor:
+    """In place. The names are transformers': silu, relu or gelu_pytorch_tanh."""
+    if activation == "gelu_pytorch_tanh":
+        activated: Tensor = torch.ops.aten.gelu_(x, approximate="tanh")
+        return activated
+    return functional.silu(x, inplace=True) if activation == "silu" else x.relu_()
+
 
 class Linear(nn.Module, ABC):
     @abstractmethod
@@ -16,6 +29,9 @@ class Linear(nn.Module, ABC):
 
     def plus(self, x: Tensor, other: Tensor) -> Tensor:
         return self.forward(x).add_(other)
+
+    def activated(self, x: Tensor, activation: str) -> Tensor:
+        return activate_(self.forward(x), activation)
 
 
 class PlainLinear(Linear):
@@ -46,6 +62,12 @@ class PackedLinear(Linear):
 
     def plus(self, x: Tensor, other: Tensor) -> Tensor:
         result: Tensor = torch.ops.mkldnn._linear_pointwise.binary(x, other, self.weight, self.bias, "add")
+        return result
+
+    def activated(self, x: Tensor, activation: str) -> Tensor:
+        if activation not in _ONEDNN_ACTIVATIONS:
+            return super().activated(x, activation)
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, *_ONEDNN_ACTIVATIONS[activation])
         return result
 
 

@@ -1,10 +1,9 @@
-"""The fast engine for encoder-decoder models: batches of like lengths.
+"""The fast engine for encoder-decoder models other than T5: transformers, in batches of like lengths.
 
 Their encoders read in both directions, so no prefix can be shared.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
 from typing import Any
 
 import torch
@@ -19,10 +18,6 @@ from decision.backends.pytorch.pretrained import answer_arguments, layers_of, me
 from decision.core.seams import Runtime
 
 _MOST_PADDING = 0.1  # Of a batch's longest sequence.
-
-
-class _DeepEnough(Exception):
-    """Ends a forward pass from inside."""
 
 
 class _Float32Head(nn.Module):
@@ -56,7 +51,8 @@ class Seq2SeqEngine:
     def hidden_states(self, sequences: Sequence[list[int]], layers: Sequence[int]) -> Logits:
         def forward(tokens: Tensor, present: Tensor) -> Tensor:
             if max(layers) <= self.pooled:
-                encoded = self._encode(tokens, present, max(layers))
+                output = self.model.get_encoder()(tokens, attention_mask=present, output_hidden_states=True)
+                encoded = output.hidden_states[1:]
             else:
                 output = self._answer(tokens, present, output_hidden_states=True)
                 encoded, answer = output.encoder_hidden_states[1:], output.decoder_hidden_states[-1][:, -1].float()
@@ -64,26 +60,6 @@ class Seq2SeqEngine:
             return torch.stack(states, dim=1)
 
         return self._in_batches(sequences, forward)
-
-    def _encode(self, tokens: Tensor, present: Tensor, depth: int) -> Sequence[Tensor]:
-        """The encoder's states after each of its first ``depth`` layers, or more of them."""
-        encoder = self.model.get_encoder()
-        blocks = getattr(encoder, "block", None)  # The T5 family's. Other encoders run to their end.
-        if blocks is None or depth == self.pooled:
-            whole: Sequence[Tensor] = encoder(tokens, attention_mask=present, output_hidden_states=True).hidden_states
-            return whole[1:]
-        states: list[Tensor] = []
-
-        def keep(_: nn.Module, __: object, output: tuple[Tensor, ...]) -> None:
-            states.append(output[0])
-            if len(states) == depth:
-                raise _DeepEnough
-
-        with ExitStack() as hooks, suppress(_DeepEnough):
-            for block in blocks:
-                hooks.enter_context(block.register_forward_hook(keep))
-            encoder(tokens, attention_mask=present)
-        return states
 
     def _answer(self, tokens: Tensor, present: Tensor, **more: bool) -> Any:
         arguments = answer_arguments(self.model, len(tokens))

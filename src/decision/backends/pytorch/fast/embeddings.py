@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from decision.backends.pytorch.fast.mlp import activate_
 from decision.backends.pytorch.fast.norms import RmsNorm
 from decision.backends.pytorch.fast.specs import LayerSpec, NormSpec
+from decision.backends.pytorch.linear import activate_
 from decision.backends.pytorch.weights import Weights
 
 

@@ -6,15 +6,8 @@ from torch.nn import functional
 
 from decision.backends.pytorch.fast.norms import RmsNorm
 from decision.backends.pytorch.fast.specs import ExpertSpec, MlpSpec, NormSpec
+from decision.backends.pytorch.linear import activate_
 from decision.backends.pytorch.weights import Weights
-
-
-def activate_(x: Tensor, activation: str) -> Tensor:
-    """In place, by one of the specs' ``ACTIVATIONS``."""
-    if activation == "silu":
-        return functional.silu(x, inplace=True)
-    activated: Tensor = torch.ops.aten.gelu_(x, approximate="tanh")
-    return activated
 
 
 class GatedMlp:

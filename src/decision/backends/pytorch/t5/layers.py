@@ -1,0 +1,131 @@
+"""T5's layers. Each part reads the stream through a norm of its own, and adds its result to the stream."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from decision.backends.pytorch.fast.norms import RmsNorm
+from decision.backends.pytorch.fast.specs import NormSpec
+from decision.backends.pytorch.quantized.weights import QuantizedWeights
+from decision.backends.pytorch.t5.rows import Rows
+from decision.backends.pytorch.weights import Weights
+
+# By a config's ``feed_forward_proj``.
+FEED_FORWARDS = {"relu": "relu", "gated-gelu": "gelu_pytorch_tanh"}
+
+
+def norm_of(weights: Weights, name: str, config: Any) -> RmsNorm:
+    return RmsNorm(weights, name, NormSpec(config.layer_norm_epsilon))
+
+
+class PositionBias:
+    """What the encoder adds to a score: by head, a learned number for the distance from the query to the key."""
+
+    def __init__(self, weights: Weights, name: str, config: Any) -> None:
+        self._farthest = farthest = config.relative_attention_max_distance
+        one_way = config.relative_attention_num_buckets // 2
+        # The nearest distances have a bucket each. The others' buckets widen geometrically.
+        exact, offsets = one_way // 2, torch.arange(-farthest, farthest + 1)
+        wide = (offsets.abs().clamp(min=exact) / exact).log() / math.log(farthest / exact) * (one_way - exact)
+        buckets = offsets.abs().clamp(max=exact).add(wide.long()).clamp(max=one_way - 1) + one_way * (offsets > 0)
+        self._by_offset = weights.tensor(name)[buckets].T  # [heads, offsets]
+
+    def __call__(self, length: int) -> Tensor:
+        """[1, heads, queries, keys]"""
+        offsets = torch.arange(1 - length, length, device=self._by_offset.device)
+        line = self._by_offset[:, offsets.clamp_(-self._farthest, self._farthest) + self._farthest]
+        return line.unfold(1, length, 1).flip(1).contiguous()[None]
+
+
+class FeedForward:
+    def __init__(self, weights: Weights, prefix: str, config: Any) -> None:
+        self._norm = norm_of(weights, f"{prefix}.layer_norm", config)
+        self._activation = FEED_FORWARDS[config.feed_forward_proj]
+        parts = ("wi", "wo") if config.feed_forward_proj == "relu" else ("wi_0", "wi_1", "wo")
+        self._first, *self._gated, self._output = (weights.linear([f"{prefix}.DenseReluDense.{p}"]) for p in parts)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        normed = self._norm(x)
+        inner = self._first.activated(normed, self._activation)
+        return self._output.plus(inner.mul_(self._gated[0].forward(normed)) if self._gated else inner, x)
+
+
+class EncoderLayer:
+    def __init__(self, weights: Weights, prefix: str, config: Any) -> None:
+        self._heads, attention = config.num_heads, f"{prefix}.layer.0.SelfAttention"
+        self._norm = norm_of(weights, f"{prefix}.layer.0.layer_norm", config)
+        self._inputs = weights.linear([f"{attention}.{part}" for part in "qkv"])
+        self._output = weights.linear([f"{attention}.o"])
+        self._feed_forward = FeedForward(weights, f"{prefix}.layer.1", config)
+
+    def __call__(self, x: Tensor, rows: Rows, biases: list[Tensor]) -> Tensor:
+        """``biases`` has what each bucket adds to its scores."""
+        projected = self._inputs.forward(self._norm(x)).unflatten(1, (3, self._heads, -1))
+        mixed = []
+        for bucket, bias in zip(rows.buckets, biases, strict=True):
+            query, keys, values = bucket.of(projected).permute(2, 0, 3, 1, 4)
+            by_head = scaled_dot_product_attention(query, keys, values, bias, scale=1.0)
+            mixed.append(by_head.transpose(1, 2).flatten(2).flatten(0, 1))
+        return self._feed_forward(self._output.plus(torch.cat(mixed), x))
+
+
+class FoldedReading:
+    """One query's attention over the encoder's states, whose keys and values are never made.
+
+    q · (K s) is (Kᵀ q) · s, and a mean of V s is V times the mean of s. So K and V multiply a row for each head, and
+    not one for each token. That spares a seventh of all the model's arithmetic.
+    """
+
+    def __init__(self, weights: Weights, prefix: str, heads: int) -> None:
+        # [heads, head width, width]
+        self._keys, self._values = (
+            torch.unflatten(weights.tensor(f"{prefix}.{part}.weight"), 0, (heads, -1)) for part in "kv"
+        )
+
+    def __call__(self, query: Tensor, states: Tensor, rows: Rows) -> Tensor:
+        """[sequences, heads, head width], in and out."""
+        asks, means = (query.transpose(0, 1) @ self._keys).transpose(0, 1), []  # [sequences, heads, width]
+        for bucket in rows.buckets:
+            own = bucket.of(states)
+            scores = (asks[bucket.sequences] @ own.mT)[:, :, None]
+            means.append(bucket.masked(scores)[:, :, 0].softmax(2) @ own)
+        return (torch.cat(means).transpose(0, 1) @ self._values.mT).transpose(0, 1)
+
+
+class ProjectedReading:
+    """The same attention for 8-bit weights, whose recipes round each state and multiply it."""
+
+    def __init__(self, weights: Weights, prefix: str, heads: int) -> None:
+        self._heads, self._keys_values = heads, weights.linear([f"{prefix}.k", f"{prefix}.v"])
+
+    def __call__(self, query: Tensor, states: Tensor, rows: Rows) -> Tensor:
+        projected, mixed = self._keys_values.forward(states).unflatten(1, (2, self._heads, -1)), []
+        for bucket in rows.buckets:
+            keys, values = bucket.of(projected).permute(2, 0, 3, 1, 4)
+            mask = None if bucket.mask is None else bucket.mask[:, None]
+            mixed.append(scaled_dot_product_attention(query[bucket.sequences, :, None], keys, values, mask, scale=1.0))
+        return torch.cat(mixed)[:, :, 0]
+
+
+class FirstStepLayer:
+    """A decoder layer at its first token. That token sees only itself, so its self-attention gives its own value."""
+
+    def __init__(self, weights: Weights, prefix: str, config: Any) -> None:
+        own, across = f"{prefix}.layer.0.SelfAttention", f"{prefix}.layer.1.EncDecAttention"
+        self._heads = config.num_heads
+        self._norms = [norm_of(weights, f"{prefix}.layer.{index}.layer_norm", config) for index in range(2)]
+        self._value, self._own_output, self._query, self._output = (
+            weights.linear([name]) for name in (f"{own}.v", f"{own}.o", f"{across}.q", f"{across}.o")
+        )
+        reading = ProjectedReading if isinstance(weights, QuantizedWeights) else FoldedReading
+        self._read = reading(weights, across, config.num_heads)
+        self._feed_forward = FeedForward(weights, f"{prefix}.layer.2", config)
+
+    def __call__(self, x: Tensor, states: Tensor, rows: Rows) -> Tensor:
+        """``x`` is [sequences, width], and ``states`` are the encoder's, [rows, width]."""
+        x = self._own_output.plus(self._value.forward(self._norms[0](x)), x)
+        query = self._query.forward(self._norms[1](x)).unflatten(1, (self._heads, -1))
+        return self._feed_forward(self._output.plus(self._read(query, states, rows).flatten(1), x))
