@@ -22,6 +22,7 @@ TOPICS = {
     "latency": "latency.md",
     "batch": "batch.md",
     "serve": "serving.md",
+    "mcp": "serving.md#mcp",
     "monitor": "monitoring.md",
     "gate": "gates.md",
     "compare": "gates.md",

@@ -24,6 +24,7 @@ SHARED = {
     *KINDS,
     "slice",
     "confidence_level",
+    "k",
 }
 
 

@@ -13,7 +13,7 @@ import decision
 from decision.cli.main import app
 from decision.core.answers import Notice, Usage
 from decision.loading.options import ModelOptions
-from decision.serve.dialects import DIALECTS
+from decision.serve.app import DIALECTS
 from decision.serve.log import LogSettings
 from tests.support.scorers import KeywordScorer
 from tests.support.servers import server_thread
@@ -94,7 +94,7 @@ def route_surface():
         document = httpx.get(f"{server.url}/openapi.json", trust_env=False).json()
     for path, methods in document["paths"].items():
         yield from (f"route {method.upper()} {path}" for method in methods)
-    yield from (f"route POST {path}" for path in DIALECTS)
+    yield from (f"route POST {path}" for path in (*DIALECTS, "/mcp"))
     for name, schema in document["components"]["schemas"].items():
         for field in schema.get("properties", ()):
             yield f"wire {name}.{field}{' required' * (field in schema.get('required', ()))}"

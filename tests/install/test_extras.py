@@ -38,6 +38,10 @@ def test_serve(installed, site):
     assert packages == {"fastapi", "prometheus-client", "python-multipart", "starlette", "uvicorn"}
 
 
+def test_mcp(installed, site):
+    assert named(installed("decision", "mcp", exit_code=2).stderr, site) == {"mcp"}
+
+
 def test_ray(installed, site):
     result = installed("decision", "eval", TICKETS, "--model", tiny_model(), "--ray", exit_code=2)
     assert named(result.stderr, site) == {"ray"}

@@ -148,6 +148,8 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_response(client,
     statuses = set()
     cases = operation.as_strategy()
     if method == "POST":
+        # Few of the bodies that the schema allows can be answered, so some questions are ones that can.
+        cases |= cases.map(lambda case: operation.Case(body={"state": case.body["state"], "questions": QUESTIONS}))
         cases |= where_expressible(operation.as_strategy(generation_mode=schemathesis.GenerationMode.NEGATIVE))
 
     @settings(max_examples=60, suppress_health_check=list(HealthCheck))

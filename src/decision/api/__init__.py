@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from decision.api._gate import gate
     from decision.api._label import label
     from decision.api._latency import latency
+    from decision.api._mcp import mcp
     from decision.api._monitor import monitor
     from decision.api._quantize import quantize
     from decision.api._report import report
@@ -32,4 +33,4 @@ else:
 
 
 __all__ = ["ask", "batch", "calibrate", "check", "compare", "evaluate", "export"]
-__all__ += ["gate", "label", "latency", "monitor", "quantize", "report", "serve", "train"]
+__all__ += ["gate", "label", "latency", "mcp", "monitor", "quantize", "report", "serve", "train"]

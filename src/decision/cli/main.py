@@ -21,7 +21,7 @@ from decision.support.errors import DecisionError, InputError
 
 # In the order of a user's journey. Each is the function of that name in the module of that name in ``commands``.
 COMMANDS = ["label", "check", "ask", "eval", "quantize", "train", "calibrate", "export", "latency", "batch", "serve"]
-COMMANDS += ["monitor", "gate", "compare", "report"]
+COMMANDS += ["mcp", "monitor", "gate", "compare", "report"]
 
 app = typer.Typer(
     help="Typed decisions with calibrated probabilities, read from a language model in one forward pass.",

@@ -53,11 +53,19 @@ class Answerer:
     async def answer(self, http: HttpRequest, dialect: Dialect) -> dict[str, Any]:
         started = time.perf_counter()
         body = await receive_body(http, self._limits.body_bytes)
+        with dialect.naming_places():
+            return await _while_connected(http, self.answer_body(body, http.headers, dialect, started))
+
+    async def answer_body(
+        self, body: bytes, headers: Headers, dialect: Dialect, started: float | None = None
+    ) -> dict[str, Any]:
+        """``started`` is when the body began to arrive."""
+        started = started or time.perf_counter()
         if self._accepted >= self._limits.queue:
             raise self._queue_full(f"{self._limits.queue:,} requests. Try again shortly, or raise --max-queue.")
         self._accepted += 1
         try:
-            response, key = await _while_connected(http, self._answer(body, http.headers, dialect))
+            response, key = await self._answer(body, headers, dialect)
         finally:
             self._accepted -= 1
         seconds = time.perf_counter() - started
@@ -91,7 +99,8 @@ class Answerer:
             if not isinstance(model, str):
                 raise InputError(f"expected a model's name, not {quote(model)}.", ("model",))
             if model not in self.model_names:
-                raise Refusal(404, f"{quote(model)} is not served here. {suggest(model, self.model_names)}", ("model",))
+                fault = f"{quote(model)} is not served here. {suggest(model, self.model_names)}"
+                raise Refusal(404, fault, ("model",), code="model_not_found")
         # With no folder, no client's text is ever taken for a path.
         request = parse_request(value, None, parts, stored=self._questions)
         return request, measure(request, self._limits)

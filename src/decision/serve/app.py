@@ -14,18 +14,20 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.responses import Response as HttpResponse
+from starlette.routing import Route
 
 from decision.core.decider import Decider
-from decision.serve import schema
+from decision.serve import openai, schema
 from decision.serve.access import Access
 from decision.serve.answering import Answerer
 from decision.serve.batcher import Batcher
 from decision.serve.bodies import decompress, parse_body, receive_body
-from decision.serve.dialects import DIALECTS, Dialect
+from decision.serve.dialects import Basal, Dialect, Rerank
 from decision.serve.gateway import Gateway
 from decision.serve.health import EngineWatch
 from decision.serve.limits import Limits
 from decision.serve.log import DecisionLog
+from decision.serve.mcp import http as mcp_http
 from decision.serve.metrics import Metrics
 from decision.serve.outcomes import keep_outcomes
 from decision.serve.refusals import KINDS, Refusal
@@ -39,6 +41,12 @@ _BODIES: dict[str, type[BaseModel]] = {
     _SYSTEM_ONE: schema.SystemOneRequest,
     _OUTCOME: schema.Outcome,
     _OUTCOMES: schema.Outcomes,
+}
+DIALECTS: dict[str, type[Dialect]] = {
+    "/v1/basal": Basal,
+    "/v1/rerank": Rerank,
+    "/v2/rerank": Rerank,
+    openai.PATH: openai.Decisions,
 }
 # By path. No other file is ever served.
 _PLAYGROUND = {
@@ -73,6 +81,8 @@ def create_app(
 
     for path, dialect in DIALECTS.items():
         _add_dialect(app, path, dialect, answerer)
+    tools = mcp_http.McpRoute(answerer, decider.questions, limits.body_bytes)
+    app.router.routes.append(Route(mcp_http.PATH, tools, methods=["POST"], include_in_schema=False))
 
     @app.get("/v1/models", responses=_errors(401, 403))
     async def list_models() -> schema.ModelList:
@@ -132,10 +142,12 @@ def _add_outcome_routes(app: FastAPI, log: Path, limits: Limits) -> None:
 
 
 def _model_list(name: str, *aliases: str) -> schema.ModelList:
-    today = datetime.now(UTC).date().isoformat()
+    now = datetime.now(UTC)
+    today, created = now.date().isoformat(), int(now.timestamp())
     descriptions = {name: "The loaded model.", **dict.fromkeys(aliases, f"An alias of {name}.")}
     return schema.ModelList(
-        models=[schema.Model(name=each, description=text, release_date=today) for each, text in descriptions.items()]
+        models=[schema.Model(name=each, description=text, release_date=today) for each, text in descriptions.items()],
+        data=[schema.OpenAIModel(id=each, created=created) for each in dict.fromkeys([*descriptions, openai.ALIAS])],
     )
 
 
@@ -194,4 +206,4 @@ async def _no_route(http: HttpRequest, error: Exception) -> HttpResponse:
     message = f"there is no {quote(http.method + ' ' + http.scope['path'])}. Requests go to POST {_SYSTEM_ONE}."
     if error.status_code == 404 and http.scope["path"].endswith(("/outcome", "/outcomes")):
         message += f" A server with --log takes outcomes at POST {_OUTCOME}."
-    return Refusal(error.status_code, message, headers=error.headers).response()
+    raise Refusal(error.status_code, message, headers=error.headers)  # The gateway knows each path's shape of errors.

@@ -1,14 +1,15 @@
 """Other programs' routes, as translations to and from ``/v1/systemone``. Each request gets a dialect of its own."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from decision.core.answers import NoulAnswer, Response, ScoreAnswer
 from decision.core.compound.parts import read_number
 from decision.core.compound.rank import RankAnswer
 from decision.core.questions import as_text
-from decision.support.errors import InputError, quote, within
+from decision.support.errors import DecisionError, InputError, quote, within
 
 _QUESTION = "documents"  # So that an error names what the client sent.
 
@@ -21,6 +22,18 @@ class Dialect:
 
     def response(self, response: Response) -> dict[str, Any]:
         return response.to_wire()
+
+    def place(self, path: tuple[str | int, ...]) -> tuple[str | int, ...]:
+        """Where a place in the translated request is in the client's own."""
+        return path
+
+    @contextmanager
+    def naming_places(self) -> Iterator[None]:
+        """Give any error from the block its place in the client's own request."""
+        try:
+            yield
+        except DecisionError as error:
+            raise type(error)(error.message, self.place(error.path)) from None
 
 
 class Basal(Dialect):
@@ -73,9 +86,6 @@ class Rerank(Dialect):
                 result["document"] = document if isinstance(document, dict) else {"text": document}
         meta = {"tokens": wire["usage"], "warnings": [warning.message for warning in response.warnings]}
         return {"results": results, "meta": meta}
-
-
-DIALECTS: dict[str, type[Dialect]] = {"/v1/basal": Basal, "/v1/rerank": Rerank, "/v2/rerank": Rerank}
 
 
 def _text(document: object, fields: list[str]) -> str:

@@ -8,11 +8,13 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from decision.serve import openai
 from decision.serve.access import Access
 from decision.serve.metrics import Metrics
 from decision.serve.refusals import refusal_for
 
 _CLIENT_LEFT = 499  # As nginx counts it. Never sent.
+_ID_HEADERS = (b"x-typesafe-request-id", b"x-request-id")  # Where TypeSafe's SDKs look, and OpenAI's.
 _HEADERS = [
     (b"cache-control", b"no-store"),
     (b"content-security-policy", b"default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"),
@@ -39,7 +41,8 @@ class Gateway:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message["headers"], (b"x-typesafe-request-id", request_id.encode()), *_HEADERS]
+                ids = [(name, request_id.encode()) for name in _ID_HEADERS]
+                message["headers"] = [*message["headers"], *ids, *_HEADERS]
             await send(message)
 
         try:
@@ -51,6 +54,8 @@ class Gateway:
         except ClientDisconnect:
             pass
         except Exception as error:
-            await refusal_for(error, request_id).response()(scope, receive, send_with_headers)
+            refusal = refusal_for(error, request_id)
+            response = openai.error_response(refusal) if scope["path"] == openai.PATH else refusal.response()
+            await response(scope, receive, send_with_headers)
         if scope["path"] in self.counted_paths:
             self.metrics.requests.labels(status).inc()

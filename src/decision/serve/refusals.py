@@ -29,12 +29,18 @@ KINDS = {
 
 class Refusal(Exception):
     def __init__(
-        self, status: int, message: str, path: tuple[str | int, ...] = (), headers: Mapping[str, str] | None = None
+        self,
+        status: int,
+        message: str,
+        path: tuple[str | int, ...] = (),
+        headers: Mapping[str, str] | None = None,
+        code: str | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.cause = DecisionError(message, path)
         self.headers = headers
+        self.code = code  # For OpenAI's shape of an error.
 
     def response(self) -> JSONResponse:
         place = ["body", *self.cause.path] if self.cause.path or self.status in (400, 413, 422) else []

@@ -237,8 +237,17 @@ class Model(BaseModel):
     release_date: str = Field(description="The day on which the server loaded the model.")
 
 
+class OpenAIModel(BaseModel):
+    id: str
+    object: Literal["model"] = "model"
+    created: int = Field(description="When the server loaded the model, in Unix seconds.")
+    owned_by: str = "decision"
+
+
 class ModelList(BaseModel):
     models: list[Model]
+    object: Literal["list"] = "list"
+    data: list[OpenAIModel] = Field([], description="The same for OpenAI's SDKs, with the alias that they send.")
 
 
 class Health(BaseModel):

@@ -10,7 +10,10 @@ from decision.support.shell import shell_line
 
 # causal-conv1d compiles against torch, and an isolated build would fetch the newest one instead of the user's.
 _FLAGS = {"cuda": ["--no-build-isolation"]}
-_MODULES = {"serve": {"backports", "fastapi", "prometheus_client", "python_multipart", "starlette", "uvicorn"}}
+_MODULES = {
+    "mcp": {"mcp"},
+    "serve": {"backports", "fastapi", "prometheus_client", "python_multipart", "starlette", "uvicorn"},
+}
 
 
 @contextmanager
