@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from decision.backends.parsed import StoredConfig
 from decision.support.errors import DecisionError, ModelError, first_line
 from decision.support.limits import DEFAULT_CONTEXT_TOKENS
 
@@ -76,6 +77,13 @@ class Checkpoint:
 
         with self.loading("config"):
             return AutoConfig.from_pretrained(self.config_folder, trust_remote_code=self.trust_remote_code)
+
+    def stored_config(self) -> Any:
+        """``parsed_config``, or a stand-in that spares importing transformers. Give that its ``original``."""
+        if self.trust_remote_code:
+            return self.parsed_config()
+        with self.loading("config"):
+            return StoredConfig.of(self.config_folder, self.parsed_config)
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import transformers
-
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import Engine
+from decision.backends.parsed import original
 from decision.backends.pytorch.fast.architecture import unsupported_feature
 from decision.backends.pytorch.fast.engine import FastEngine
 from decision.backends.pytorch.fast.scan import fused_kernels
 from decision.backends.pytorch.hardware import Placement, choose_placement, release_memory, respect_cpu_quota
 from decision.backends.pytorch.linear import replace_linears
-from decision.backends.pytorch.pretrained import auto_class, load_model, with_own_attention
+from decision.backends.pytorch.pretrained import leaves_tower_out, load_model, with_own_attention
 from decision.backends.pytorch.quantized.fp8 import require_torchao
 from decision.backends.pytorch.quantized.model import load_quantized_model, warn_if_mostly_kept
 from decision.backends.pytorch.quantized.recipes import FP8, INT8, RECIPES, Quantization, Recipe, saved_recipe
@@ -92,8 +91,9 @@ class EnginePlan:
         return Seq2SeqEngine(model, self.placement, label_ids)
 
     def _reference(self, model: Any, label_ids: Sequence[int]) -> ReferenceEngine:
-        whole = transformers.AutoModelForImageTextToText
-        load = partial(load_model, self.checkpoint, self.config, self.placement, whole)
+        from transformers import AutoModelForImageTextToText
+
+        load = partial(load_model, self.checkpoint, self.config, self.placement, AutoModelForImageTextToText)
         return ReferenceEngine(
             model,
             self.placement,
@@ -108,10 +108,7 @@ class EnginePlan:
 
     @property
     def _loads_text_part(self) -> bool:
-        """Whether transformers' causal class for a model that reads images leaves its tower out."""
-        if not self.vision or auto_class(self.checkpoint, self.config) is not transformers.AutoModelForCausalLM:
-            return False
-        return transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(self.config)].config_class is not type(self.config)
+        return self.vision is not None and leaves_tower_out(self.checkpoint, self.config)
 
     def image_obstacle(self) -> str | None:
         """Why this engine would not read images."""
@@ -159,9 +156,9 @@ def plan_engine(checkpoint: Checkpoint, config: Any, backend: str, device: str, 
     if quantized == Quantization(FP8, emulated=False):
         require_torchao()
     seen = checkpoint
-    if recipe:  # A saved checkpoint's quantization_config is for other programs. Our own layers read its weights.
+    if recipe and "quantization_config" in checkpoint.config:  # It is for other programs. Our layers read the weights.
         seen = replace(checkpoint, config={k: v for k, v in checkpoint.config.items() if k != "quantization_config"})
-        config = copy.copy(config)
+        config = copy.copy(original(config))
         vars(config).pop("quantization_config", None)
     obstacle = None if config.is_encoder_decoder else unsupported_feature(seen, config)
     if backend == "fast" and obstacle:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-import transformers
 
 from decision.backends.checkpoint import Checkpoint
+from decision.backends.parsed import original
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.weights import Weights
 from decision.core.seams import Layers
@@ -15,13 +15,25 @@ from decision.support.errors import ModelError
 
 
 def auto_class(checkpoint: Checkpoint, config: Any) -> Any:
+    import transformers
+
     if checkpoint.bare:
         return transformers.AutoModel
     if config.is_encoder_decoder:
         return transformers.AutoModelForSeq2SeqLM
-    if type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or "auto_map" in checkpoint.config:
+    if type(original(config)) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or "auto_map" in checkpoint.config:
         return transformers.AutoModelForCausalLM
     return transformers.AutoModelForImageTextToText
+
+
+def leaves_tower_out(checkpoint: Checkpoint, config: Any) -> bool:
+    """Whether the class that loads a model which reads images is that of its text part alone."""
+    import transformers
+
+    if auto_class(checkpoint, config) is not transformers.AutoModelForCausalLM:
+        return False
+    kind = type(original(config))
+    return transformers.MODEL_FOR_CAUSAL_LM_MAPPING[kind].config_class is not kind
 
 
 def require_whole(checkpoint: Checkpoint, report: Mapping[str, Any]) -> None:
@@ -36,6 +48,9 @@ def require_whole(checkpoint: Checkpoint, report: Mapping[str, Any]) -> None:
 
 def load_model(checkpoint: Checkpoint, config: Any, placement: Placement, loader: Any = None) -> Any:
     """The checkpoint as a transformers model, on its device."""
+    import transformers
+
+    config = original(config)
     transformers.logging.disable_progress_bar()
     with checkpoint.loading("weights"):
         source: dict[str, Any] = {"pretrained_model_name_or_path": checkpoint.folder}

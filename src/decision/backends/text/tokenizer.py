@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, Self
 
 from decision.backends.checkpoint import TEKKEN, Checkpoint, Context
+from decision.backends.parsed import original
 from decision.backends.text.control import ControlTokens
 from decision.backends.text.pieces import Pieces
 from decision.backends.text.sharing import encode_sharing
+from decision.backends.text.stored import stored_tokenizer
 from decision.backends.text.template import ChatTemplate
 from decision.backends.vision import Vision
 from decision.core.answers import Notice
@@ -25,8 +27,8 @@ class Tokens:
 
 class PromptTokenizer:
     def __init__(self, tokenizer: Any, context: Context, *, encoder_decoder: bool = False) -> None:
-        """``tokenizer`` is transformers' own."""
-        self.raw = tokenizer
+        """``tokenizer`` is transformers' own, or a stand-in for it."""
+        self.vocabulary = tokenizer
         self.context = context
         self.template = ChatTemplate(tokenizer)
         self.control = ControlTokens(tokenizer)
@@ -43,18 +45,20 @@ class PromptTokenizer:
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, context: Context) -> Self:
-        from transformers import AutoTokenizer
-
         with checkpoint.loading("tokenizer"):
             if checkpoint.tekken_only:
                 return cls(_from_tekken(checkpoint), context)
-            # Where mistral_common is installed, a tekken.json would get its tokenizer, which has no template.
-            settings = {"trust_remote_code": checkpoint.trust_remote_code, "mistral_format": False}
-            raw = AutoTokenizer.from_pretrained(checkpoint.folder, **settings)
+            build = partial(_from_folder, checkpoint)
+            raw = build() if checkpoint.trust_remote_code else stored_tokenizer(checkpoint.folder, build)
             return cls(raw, context, encoder_decoder=bool(checkpoint.config.get("is_encoder_decoder")))
 
+    @property
+    def raw(self) -> Any:
+        """transformers' own tokenizer, which can take seconds to load."""
+        return original(self.vocabulary)
+
     def special_tokens(self) -> Iterator[str]:
-        yield from (each.content for each in self.raw.added_tokens_decoder.values() if each.special)
+        yield from (each.content for each in self.vocabulary.added_tokens_decoder.values() if each.special)
 
     def text(self, prompt: Prompt, spell: Callable[[str], str] = str) -> str:
         messages = [replace(message, content=spell(message.content)) for message in prompt.messages]
@@ -147,7 +151,7 @@ class PromptTokenizer:
         spans = (span for id_, span in zip(encoding.ids, encoding.offsets, strict=True) if id_ == self._unknown)
         pieces = (text[start:end].strip() for start, end in spans)
         # Where the unknown token doubles as an end token, the template may have written it.
-        unreadable = "".join(piece for piece in pieces if self.control.swap(piece) != self.raw.unk_token)
+        unreadable = "".join(piece for piece in pieces if self.control.swap(piece) != self.vocabulary.unk_token)
         return encoding.ids, unreadable
 
     def _count_controls(self, ids: list[int]) -> int:
@@ -162,6 +166,15 @@ class PromptTokenizer:
             f"the prompt has {size}, and the model reads at most {self.context.limit:,} tokens. "
             "Shorten the state, or use a model with a longer context."
         )
+
+
+def _from_folder(checkpoint: Checkpoint) -> Any:
+    from transformers import AutoTokenizer
+
+    # Where mistral_common is installed, a tekken.json would get its tokenizer, which has no template.
+    settings = {"trust_remote_code": checkpoint.trust_remote_code, "mistral_format": False}
+    with checkpoint.loading("tokenizer"):
+        return AutoTokenizer.from_pretrained(checkpoint.folder, **settings)
 
 
 def _from_tekken(checkpoint: Checkpoint) -> Any:

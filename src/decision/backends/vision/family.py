@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from decision.backends.checkpoint import Checkpoint
+from decision.backends.parsed import original
 from decision.core.audio import Clip
 from decision.core.images import Image
 from decision.core.media import Media
@@ -40,8 +41,13 @@ class Sense(ABC, Generic[Item]):
 
     def __init__(self, checkpoint: Checkpoint, config: Any) -> None:
         self.checkpoint = checkpoint
-        self.config = config
+        self._config = config
         self.token_id: int = getattr(config, f"{self.kind}_token_id")
+
+    @property
+    def config(self) -> Any:
+        """transformers' own, which is not loaded until there is an image or a clip."""
+        return original(self._config)
 
     def fits(self, added_tokens: Mapping[str, int]) -> bool:
         """Whether a tokenizer has the markup, under the id that the config gives."""

@@ -93,7 +93,7 @@ class D3Family(BareFamily):
         if list(one_token_codes(tokenizer).items()) != list(zip(settings.codes, settings.token_ids, strict=True)):
             raise ModelError(f"{name}: the codes in its {DECISION_CONFIG} are not its tokenizer's. {OWN_TOKENIZER}")
         _check_readout(checkpoint, config.get_text_config().hidden_size)
-        vision = find_vision(checkpoint, config, tokenizer.raw)
+        vision = find_vision(checkpoint, config, tokenizer.vocabulary)
         if isinstance(vision, QwenVision):
             tokenizer.vision, vision.pixel_range = vision, _PIXELS
         return BareModel(

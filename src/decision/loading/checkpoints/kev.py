@@ -81,7 +81,7 @@ class KevFamily(BareFamily):
         limit = context_of(config).limit
         context = Context(limit, min(limit, _ADAPTER_VALIDATED_TOKENS) if checkpoint.base else limit)
         tokenizer = PromptTokenizer.load(checkpoint.base or checkpoint, context)
-        added = tokenizer.raw.get_added_vocab()
+        added = tokenizer.vocabulary.get_added_vocab()
         if missing := [marker for marker in MARKERS if marker not in added]:
             raise ModelError(f"{checkpoint.name}: its tokenizer lacks kev's marker {missing[0]}. {OWN_TOKENIZER}")
         backbone = f"a LoRA of {checkpoint.base.name}" if checkpoint.base else f"a {config.model_type}"

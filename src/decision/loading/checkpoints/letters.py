@@ -114,7 +114,7 @@ def one_token_codes(tokenizer: PromptTokenizer) -> dict[str, int]:
 
 def language_config(checkpoint: Checkpoint) -> Any:
     """The config as transformers reads it, where the checkpoint's attention is implemented for that architecture."""
-    config = checkpoint.parsed_config()
+    config = checkpoint.stored_config()
     if checkpoint.bidirectional and not is_hybrid(config):
         raise UnsupportedModelError(
             f"{checkpoint.name} has bidirectional prompt attention, which is implemented for Qwen3.5 and not for "
@@ -127,7 +127,7 @@ def letter_model(checkpoint: Checkpoint, trained: TrainedReading, options: Model
     config = language_config(checkpoint)
     context = context_of(config)
     tokenizer = PromptTokenizer.load(checkpoint, context)
-    vision = find_vision(checkpoint, config, tokenizer.raw)
+    vision = find_vision(checkpoint, config, tokenizer.vocabulary)
     if isinstance(vision, SmolVision) and options.prompt == "auto":
         options = replace(options, prompt="smolvlm")
     label_ids, readout = trained.for_tokenizer(checkpoint.name, tokenizer, options)

@@ -19,7 +19,7 @@ class PreparedModel(ABC):
     """A checkpoint with its tokenizer and its way of reading, for this process to run."""
 
     checkpoint: Checkpoint
-    config: Any  # As transformers reads it.
+    config: Any  # As transformers reads it, or a stand-in for that.
     description: str  # For ``decision check``.
     image_obstacle: str | None  # What the folder itself lacks for images, in words that follow its name.
 

@@ -34,7 +34,7 @@ class Plan(ProviderPlan):
             remedy = "After 'vllm:', give the hub id or a local folder of the model that it serves"
             raise InputError(f"{fault}. {remedy}. {error}") from None
         self._trained, self.calibrations = served_reading(self._checkpoint, self.options)
-        self._context = context_of(self._checkpoint.parsed_config())
+        self._context = context_of(self._checkpoint.stored_config())
 
     def connect(self, service: Service) -> Scorer:
         served = self._served

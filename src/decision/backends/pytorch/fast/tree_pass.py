@@ -8,7 +8,6 @@ from itertools import accumulate
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 
@@ -77,7 +76,7 @@ class TreePass:
                 )
                 weights.append(weight)
             else:
-                mask = causal_lower_right(asks.shape[2], keys.shape[2]) if block.mask is None else block.mask
+                mask = _last_rows_of_causal(asks.shape[2], keys.shape[2]) if block.mask is None else block.mask
                 out[:, :, block.rows] = attend(asks, keys, values, mask)
         if group.far:
             out.copy_(self._with_far(layer, group.far, query, out.float(), torch.cat(weights, dim=2), scale))
@@ -145,6 +144,12 @@ class TreePass:
 
     def _states_before(self, node: Node, layer: int) -> States | None:
         return (self._memory(node.parent).states or {})[layer] if node.parent else None
+
+
+def _last_rows_of_causal(queries: int, keys: int) -> Tensor:
+    from torch.nn.attention.bias import causal_lower_right  # It imports torch's compiler, which takes a second.
+
+    return causal_lower_right(queries, keys)
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:

@@ -5,8 +5,8 @@ import math
 from typing import Any
 
 import torch
-import transformers
 
+from decision.backends.parsed import original
 from decision.backends.pytorch.pretrained import require_whole
 from decision.backends.pytorch.quantized.survey import NOT_LINEAR, Survey, survey_layers, unconverted_tensors
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
@@ -16,7 +16,9 @@ logger = logging.getLogger(__name__)
 
 def load_quantized_model(weights: QuantizedWeights, config: Any) -> Any:
     """The converted layers are never all in floating point, so a model that fits only in 8 bits still loads."""
-    checkpoint, placement = weights.checkpoint, weights.placement
+    import transformers
+
+    checkpoint, placement, config = weights.checkpoint, weights.placement, original(config)
     survey = survey_layers(weights, config)
     warn_if_mostly_kept(weights, survey)
     # Copies, because a product's last bits depend on its weights' alignment, and so on their place in the file.

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from decision.backends.parsed import original
 from decision.backends.pytorch.pretrained import auto_class
 from decision.backends.pytorch.quantized.recipes import kept_by_name
 from decision.backends.pytorch.quantized.weights import SCALES_SUFFIX, QuantizedWeights
@@ -40,6 +41,7 @@ def survey_layers(weights: QuantizedWeights, config: Any) -> Survey:
     checkpoint, recipe = weights.checkpoint, weights.recipe
     if checkpoint.encoder:
         return _survey_encoder(weights)
+    config = original(config)
     with torch.device("meta"), checkpoint.loading("config"):
         model = auto_class(checkpoint, config).from_config(config, trust_remote_code=checkpoint.trust_remote_code)
     modules = {_unwrapped(name): (name, module) for name, module in model.named_modules()}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from decision.backends.parsed import original
 from decision.backends.pytorch.fast import specs
 
 _STATIC_ROTARY = ("default", "linear", "llama3", "yarn")  # Most others change with a prompt's length.
@@ -24,7 +25,6 @@ def rotary(text: Any, *, layer_type: str | None = None, partial: bool = False, a
     ``partial`` says that the architecture obeys ``partial_rotary_factor``, and rotates only the first channels.
     """
     import torch
-    from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
     rope = text.rope_parameters[layer_type] if layer_type else text.rope_parameters
     kind, share = rope.get("rope_type"), rope.get("partial_rotary_factor", 1)
@@ -35,7 +35,9 @@ def rotary(text: Any, *, layer_type: str | None = None, partial: bool = False, a
     if kind == "default":
         width = int(_head_width(text) * share)
         return specs.RotarySpec(tuple((1.0 / rope["rope_theta"] ** (torch.arange(0, width, 2) / width)).tolist()))
-    frequencies, scale = ROPE_INIT_FUNCTIONS[kind](text, layer_type=layer_type)
+    from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
+
+    frequencies, scale = ROPE_INIT_FUNCTIONS[kind](original(text), layer_type=layer_type)
     return specs.RotarySpec(tuple(frequencies.tolist()), scale)
 
 
