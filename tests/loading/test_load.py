@@ -13,7 +13,6 @@ from decision import Choice, InputError, ModelError, Noul, load
 from decision.core.calibration import Calibration
 from decision.core.prompts import LETTERS
 from decision.core.requests import make_request
-from decision.loading.checkpoints import hashes
 from tests.support.mixes import largest_gap
 from tests.support.models import copy_model, edit_json, tiny_model
 
@@ -165,7 +164,7 @@ def calibrate(folder, **options):
 
 
 def test_a_calibration_does_not_survive_new_weights_at_the_same_path(folder, monkeypatch):
-    monkeypatch.setattr(hashes, "_SETTLED_SECONDS", -1)  # So that the first hash is remembered.
+    monkeypatch.setattr("decision.support.cache._SETTLED_SECONDS", -1)  # So that the first hash is remembered.
     calibrate(folder)
     assert load(folder).temperatures.of(Noul()) == 2.0
     shutil.copy2(tiny_model(seed=1) / "model.safetensors", folder)

@@ -11,12 +11,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from decision.support.cache import keep, recall
+from decision.support.cache import Shelf
 from decision.support.storage import sha256_of
 from decision.support.values import digest
 
 _LAYOUT = 1  # Of the entries. Raise it when what is kept changes.
 _LIBRARIES = ("transformers", "tokenizers")
+_SHELF = Shelf("parsed", 256 * 2**20)
 
 
 class StandIn:
@@ -41,9 +42,11 @@ def kept(folder: Path, patterns: Iterable[str], make: Callable[[], bytes | None]
         place = ascii([str(folder), str(folder.resolve())])
         return digest([_LAYOUT, _versions(), list(patterns), place, ascii(contents)])
 
-    value = recall(before := key())
-    if value is None and (value := make()) is not None and key() == before:
-        keep(before, value)
+    if (known := _SHELF.recall(before := key())) is not None:
+        return bytes(known)
+    if (value := make()) is not None and key() == before:
+        _SHELF.keep(before, value)
+        _SHELF.tidy()
     return value
 
 

@@ -13,8 +13,8 @@ from decision.core.state_recipe import StateRecipe
 from decision.core.wire_questions import parse_question
 from decision.loading.adapter_folder import Wire
 from decision.loading.checkpoints.files import refuse_pointer
-from decision.loading.checkpoints.hashes import file_hash
 from decision.loading.options import EXPORT_FILE
+from decision.support.cache import file_hash
 from decision.support.errors import InputError, quote
 from decision.support.storage import read_stored
 

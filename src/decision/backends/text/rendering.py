@@ -13,10 +13,6 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 from jinja2.utils import Namespace
 
 
-class Refusal(TemplateError):
-    """The template itself declines these messages."""
-
-
 class _Namespace(Namespace):
     def __setitem__(self, name: str, value: Any) -> None:
         if name.startswith("_"):
@@ -32,7 +28,7 @@ def _namespace(*pairs: Any, **named: Any) -> Namespace:
 
 
 def _refuse(message: str) -> NoReturn:
-    raise Refusal(message)
+    raise TemplateError(message)
 
 
 def _json(value: Any, ensure_ascii: bool = False, indent: Any = None, **layout: Any) -> str:

@@ -15,8 +15,8 @@ from typing import Any
 from tokenizers import Tokenizer
 from tokenizers.models import Unigram
 
-from decision.backends.parsed import StandIn, kept, original
-from decision.backends.text.rendering import Refusal, compiled
+from decision.backends.parsed import StandIn, kept
+from decision.backends.text.rendering import compiled
 from decision.backends.text.template import ChatTemplate
 from decision.core.prompts import Message
 
@@ -52,15 +52,7 @@ class StoredTokenizer(StandIn):
         return self.chat_template
 
     def apply_chat_template(self, turns: list[Any], *, tokenize: bool, chat_template: str, **settings: Any) -> str:
-        try:
-            return compiled(chat_template).render(
-                messages=turns, tools=None, documents=None, **self._special, **settings
-            )
-        except Refusal:
-            raise
-        except Exception:  # It may use something that only transformers offers, such as the tag "generation".
-            apply = original(self).apply_chat_template
-            return str(apply(turns, tokenize=tokenize, chat_template=chat_template, **settings))
+        return compiled(chat_template).render(messages=turns, tools=None, documents=None, **self._special, **settings)
 
 
 def stored_tokenizer(folder: Path, load: Callable[[], Any]) -> Any:
@@ -73,7 +65,8 @@ def stored_tokenizer(folder: Path, load: Callable[[], Any]) -> Any:
 def _faithful_copy(raw: Any) -> bytes | None:
     if not all(any(fnmatchcase(name, each) for each in _FILES) for name in raw.vocab_files_names.values()):
         return None
-    with suppress(Exception):  # A tokenizer that is written in Python, wholly or in part, cannot be copied.
+    # Any part that is written in Python cannot be copied, and a template may use a tag that only transformers has.
+    with suppress(Exception):
         rust = raw.backend_tokenizer
         settings = {
             "unigram": isinstance(rust.model, Unigram),

@@ -1,19 +1,17 @@
 """Content hashes of a checkpoint, for provenance."""
 
-import time
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from decision.backends.checkpoint import TEKKEN, Checkpoint
 from decision.core.provenance import Provenance
-from decision.support.storage import cache_folder, read_object, sha256_of, write_text
+from decision.support.cache import file_hash
+from decision.support.storage import read_object
 from decision.support.values import digest
 
 _OLDER_TOKENIZER_FILES = ("tokenizer.model", "spiece.model", "vocab.json", "vocab.txt", "merges.txt")
 _UNREAD_SETTINGS = {"_name_or_path", "transformers_version", "use_cache", "dtype", "torch_dtype"}
-_SETTLED_SECONDS = 2  # The coarsest common clock for file times. A file this new could change again unseen.
 
 
 def checkpoint_provenance(checkpoint: Checkpoint, template: str | None, quantization: str | None) -> Provenance:
@@ -61,20 +59,3 @@ def _processor_hash(checkpoint: Checkpoint) -> str | None:
 
 def files_hash(paths: Iterable[Path]) -> str:
     return digest([file_hash(path) for path in paths])
-
-
-def file_hash(path: Path) -> str:
-    """SHA-256, remembered for as long as the file's size, times and inode stay the same."""
-    status = path.stat()
-    identity = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-    remembered = cache_folder() / "hashes" / digest(identity)
-    with suppress(OSError, UnicodeDecodeError):
-        if len(known := remembered.read_text(encoding="ascii")) == 64:
-            return known
-    # On Windows, ctime is when the file was made.
-    settled = time.time() - max(status.st_ctime, status.st_mtime) > _SETTLED_SECONDS
-    result = sha256_of(path)
-    if settled:
-        with suppress(OSError):  # A read-only cache only costs time.
-            write_text(remembered, result)
-    return result

@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from decision.loading.checkpoints.hashes import file_hash
+from decision.support.cache import file_hash
 from decision.support.errors import DecisionError, InputError, MissingModelError, ModelError, first_line, quote
 from decision.support.extras import missing_extra
 
