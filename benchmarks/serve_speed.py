@@ -1,6 +1,6 @@
 """What the server costs, against calling the same model from Python.
 
-Run from the project's root, with the dev extra: python -m benchmarks.serve_speed overhead|throughput [--model MODEL]
+Run from the project's root, with the dev extra: python -m benchmarks.serve_speed MEASURE [--model MODEL]
 """
 
 import argparse
@@ -8,7 +8,9 @@ import json
 import random
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 
+from benchmarks import workloads
 from decision import load
 from tests.support.models import SMOL, tiny_model
 from tests.support.servers import connect, post, post_all, server_process
@@ -74,15 +76,52 @@ def throughput(decider, url, count, rounds):
             print(f"requests a second: {rates} ({direct / served:.0%})", flush=True)
 
 
+def beside(decider, url, tokens, rounds):
+    """One client sends short requests, with a pause after each, for as long as a long one takes."""
+    tokenizer, states, rng = decider.scorer.backend.tokenizer, tickets(), random.Random(0)
+    text = workloads.long_state(tokenizer.raw, min(tokens, tokenizer.context.limit - 150))
+    connection, one = connect(url), {"team": QUESTIONS["team"]}
+
+    def long_one(state):
+        seconds, (status, answer) = timed(post, connect(url), json.dumps({"state": state, "questions": one}), {})
+        assert status == 200, answer
+        return seconds, json.loads(answer)
+
+    def short_one():
+        seconds, (status, _) = timed(post, connection, *body(next(states)))
+        assert status == 200
+        return seconds
+
+    usual = statistics.median(short_one() for _ in range(5))
+    for number in range(rounds):
+        state, taken = f"{number}: {text}", []
+        with ThreadPoolExecutor(1) as pool:
+            long = pool.submit(long_one, state)
+            while time.sleep(rng.uniform(0.2, 0.6)) or not long.done():
+                taken.append(short_one())
+        (shared, answer), (alone, expected) = long.result(), timed(decider.decide, state, one)
+        found, theirs = answer["answers"]["team"]["probabilities"], expected.answers["team"].probabilities
+        print(
+            f"{answer['usage']['input_tokens']:,} tokens: {alone:.1f} s alone, {shared:.1f} s beside {len(taken)} "
+            f"short requests, and within {max(abs(found[each] - theirs[each]) for each in theirs):.0e} in probability. "
+            f"Those take {usual * 1000:.0f} ms alone, and at most {max(taken) * 1000:.0f} ms beside it: "
+            f"a wait of {(max(taken) - usual) / alone:.1%} of its time.",
+            flush=True,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["overhead", "throughput"])
-    parser.add_argument("--model", help=f"default: a tiny Llama for overhead, and {SMOL} for throughput")
+    parser.add_argument("measure", choices=["overhead", "throughput", "beside"])
+    parser.add_argument("--model", help=f"default: a tiny Llama for overhead, and otherwise {SMOL}")
     parser.add_argument("--requests", type=int, help="a round; default: 300 for overhead, and 32 for throughput")
+    parser.add_argument("--tokens", type=int, default=8000, help="of the long request, for beside")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     if arguments.measure == "overhead":  # A real model's own spread would hide a millisecond.
         measure, model, count = overhead, arguments.model or str(tiny_model()), 300
+    elif arguments.measure == "beside":
+        measure, model, count = beside, arguments.model or SMOL, arguments.tokens
     else:
         measure, model, count = throughput, arguments.model or SMOL, 32
     with load(model) as decider, server_process("--model", model) as (_, url):

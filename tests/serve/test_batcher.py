@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from decision import Noul, load
 from decision.core.answers import Notice
 from decision.core.decider import Decider
 from decision.core.requests import make_request
@@ -11,6 +12,9 @@ from decision.serve import batcher as batching
 from decision.serve.batcher import MIN_PASS_TOKENS, Batcher
 from decision.serve.metrics import Metrics
 from decision.support.errors import ModelError
+from decision.support.turns import give_way
+from tests.support.mixes import largest_gap
+from tests.support.models import tiny_model
 from tests.support.scorers import KeywordScorer
 
 
@@ -105,6 +109,78 @@ def test_a_stream_of_short_requests_does_not_starve_a_long_one(bench):
     bench.run()
     assert bench.passes.index([("long", 1)]) == 5
     assert long.done()
+
+
+def in_layers(bench, at_each_layer, layers=8):
+    """Make the request "long" take so many layers of 100 seconds each. Any other pass takes as long as one."""
+
+    def during_pass():
+        for layer in range(layers) if bench.passes[-1] == [("long", 1)] else ():
+            at_each_layer(layer)
+            give_way()
+            bench.now += 100
+
+    bench.during_pass = during_pass
+
+
+def test_only_much_shorter_requests_interrupt_a_long_one_and_their_faults_stay_their_own(bench):
+    long, others, answered = bench.submit("long", cost=8000), {}, []
+
+    def clients(layer):
+        answered.append([name for name, future in others.items() if future.done()])
+        if layer == 0:
+            others.update({name: bench.submit(name, cost=cost) for name, cost in [("large", 2001), ("o0", 10)]})
+            others["crash"] = bench.submit("crash")
+
+    in_layers(bench, clients)
+    bench.run()
+    assert answered[1] == answered[-1] == ["o0", "crash"]
+    assert isinstance(others["crash"].exception(), MemoryError)
+    assert [each.result().answers["q0"].choice for each in (long, others["large"], others["o0"])] == ["o0"] * 3
+
+
+def test_interruptions_take_no_more_time_than_the_long_request_has_had(bench):
+    long, finished = bench.submit("long", cost=8000), []
+    long.add_done_callback(lambda _: finished.append(bench.now))
+    bench.seconds_a_pass = 0.0
+
+    def clients(layer):
+        bench.seconds_a_pass = 300.0
+        bench.submit("short", cost=MIN_PASS_TOKENS)
+
+    in_layers(bench, clients, layers=30)
+    bench.run()
+    assert finished == [2 * 30 * 100]
+
+
+@pytest.mark.native_bf16(False)
+@pytest.mark.parametrize("family", ["llama", "qwen3_5_text", "t5"])
+def test_an_interrupted_model_gives_the_same_answers(family, monkeypatch):
+    """The short states start as the long one does, so in one prefix tree they would split its nodes in mid-pass."""
+    questions = {"a": Noul(instructions="Is it late?"), "b": Noul(instructions="Is it lost?")}
+    state = " ".join(str(number) for number in range(400))
+    shorts = [state[:length] for length in (5, 90, 40, 90)]
+    alone = load(tiny_model(family))
+    expected = [alone.decide(each, questions) for each in (state, *shorts)]
+    batcher, answered = Batcher(load(tiny_model(family)), Metrics()), []
+    monkeypatch.setattr(batching, "perf_counter", lambda: 0.0)
+
+    def submit(index):
+        future = batcher.submit(make_request([state, *shorts][index], questions), [4000 if index == 0 else 10] * 2)
+        future.add_done_callback(lambda _: answered.append((index, future.result())))
+
+    def one_arrives(long, interrupt=batcher._interrupt):
+        if len(answered) < len(shorts):
+            submit(len(answered) + 1)
+        interrupt(long)
+
+    monkeypatch.setattr(batcher, "_interrupt", one_arrives)
+    submit(0)
+    batcher.close()
+    batcher.run()
+    assert [index for index, _ in answered] == [1, 2, 3, 4, 0]
+    assert answered[-1][1] == expected[0]
+    assert largest_gap([response for _, response in answered[:-1]], expected[1:]) < 1e-4
 
 
 def test_a_cancelled_request_costs_nothing_more(bench):

@@ -68,7 +68,7 @@ class Decider:
         self.automates = max_error is not None or bool(automation.by_option)
         self._coverage = coverage or max(coverages, default=None)
         self._set_floors = in_any_order(calibration.set_floors(), trained) if calibration else {}
-        self._turn = threading.Lock()
+        self._turn = threading.RLock()  # A server answers short requests from inside a long one's pass.
         self._closed = False
 
     @property

@@ -1,16 +1,21 @@
 """Batching across requests: which of the waiting work the model's next pass takes.
 
-A pass cannot be interrupted, so each is held to a budget of tokens, and a request with more than that is answered a
-part at a time. A clock counts the tokens given to the model, and a part is due when the clock has advanced by its own
-cost. Passes take parts in the order in which they are due. So short work overtakes long work, but only for as long
+Each pass is held to a budget of tokens, and a request with more than that is answered a part at a time.
+A clock counts the tokens given to the model, and a part is due when the clock has advanced by its own cost.
+Passes take parts in the order in which they are due. So short work overtakes long work, but only for as long
 as the long work would take itself.
+
+A part that is over the budget by itself, such as one long prompt, gives way between the model's layers. Much shorter
+work is answered there, again for no longer than the long work has had.
 """
 
+import math
 import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import accumulate
 from time import perf_counter
 
@@ -18,11 +23,13 @@ from decision.core.answers import Response, Usage
 from decision.core.decider import Decider
 from decision.core.requests import Request
 from decision.serve.metrics import Metrics
+from decision.support.turns import giving_way_to
 
 PASS_SECONDS = 0.5  # The budget is what the model has lately done in this time, between the next two.
 MIN_PASS_TOKENS = 1024  # Smaller passes would waste a CPU's matrix products.
 MAX_PASS_TOKENS = 65_536
 MIN_PART_QUESTIONS = 4  # The questions of a part share the work on their state, so a usual request stays whole.
+_SHORT_SHARE = 4  # Work that interrupts a part costs at most one in so many of its tokens.
 _DECAY = 0.8  # How much of the earlier passes the measured speed remembers.
 
 
@@ -42,6 +49,17 @@ class _Job:
 
     def part(self) -> Request:
         return self.request.asking(dict(list(self.request.questions.items())[self.start : self.stop]))
+
+
+@dataclass
+class _Pass:
+    tokens: int
+    started: float
+    lent: float = 0.0  # Seconds, to the passes that interrupted it.
+
+    @property
+    def own_seconds(self) -> float:
+        return perf_counter() - self.started - self.lent
 
 
 class Batcher:
@@ -73,17 +91,27 @@ class Batcher:
     def run(self) -> None:
         """Run passes until ``close`` has been called and nothing is waiting."""
         while jobs := self._next_pass():
-            tokens, started = sum(job.cost for job in jobs), perf_counter()
-            results = self._answer(jobs)
-            self._record(len(jobs), tokens, perf_counter() - started)
-            for job, result in zip(jobs, results, strict=True):
-                with suppress(InvalidStateError):  # The client left during the pass.
-                    self._advance(job, result)
+            running = _Pass(sum(job.cost for job in jobs), perf_counter())
+            with giving_way_to(partial(self._interrupt, running) if running.tokens > self._budget() else None):
+                self._run_pass(jobs, running)
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify()
+
+    def _run_pass(self, jobs: Sequence[_Job], running: _Pass) -> None:
+        results = self._answer(jobs)
+        self._record(len(jobs), running.tokens, running.own_seconds)
+        for job, result in zip(jobs, results, strict=True):
+            with suppress(InvalidStateError):  # The client left during the pass.
+                self._advance(job, result)
+
+    def _interrupt(self, long: _Pass) -> None:
+        if long.lent <= long.own_seconds and (jobs := self._take(long.tokens // _SHORT_SHARE)):
+            short = _Pass(sum(job.cost for job in jobs), perf_counter())
+            self._run_pass(jobs, short)
+            long.lent += short.own_seconds
 
     def _budget(self) -> int:
         speed = self._recent_tokens / self._recent_seconds if self._recent_seconds else 0.0
@@ -112,10 +140,16 @@ class Batcher:
         with self._changed:
             while not (self._waiting or self._closed):
                 self._changed.wait(0.5)  # On Windows, Ctrl-C is not handled until a wait ends.
-            self._waiting.sort(key=lambda job: job.due)
+            return self._take()
+
+    def _take(self, most_cost: float = math.inf) -> list[_Job]:
+        """Of the waiting parts that cost no more than that, those that are due first and fit the budget."""
+        with self._changed:
+            due = sorted((job for job in self._waiting if job.cost <= most_cost), key=lambda job: job.due)
             budget = self._budget()
-            count = max(1, sum(total <= budget for total in accumulate(job.cost for job in self._waiting)))
-            jobs, self._waiting = self._waiting[:count], self._waiting[count:]
+            jobs = due[: max(1, sum(total <= budget for total in accumulate(job.cost for job in due)))]
+            taken = set(jobs)
+            self._waiting = [job for job in self._waiting if job not in taken]
             self._clock += sum(job.cost for job in jobs)
             return jobs
 

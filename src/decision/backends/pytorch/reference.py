@@ -11,6 +11,7 @@ from decision.backends.pytorch.kernels import inference
 from decision.backends.pytorch.pretrained import answer_arguments, layers_of, mean_direction
 from decision.backends.vision import Pictured, Vision
 from decision.core.seams import Runtime
+from decision.support.turns import give_way
 
 
 class ReferenceEngine:
@@ -62,6 +63,7 @@ class ReferenceEngine:
         return logits
 
     def _forward(self, ids: list[int], **more: bool) -> Any:
+        give_way()
         inputs = {"input_ids": torch.tensor([ids])}
         if self._vision and isinstance(ids, Pictured):
             inputs = self._vision.whole_inputs(ids)

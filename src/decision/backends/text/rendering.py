@@ -8,8 +8,9 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, NoReturn
 
-from jinja2 import Template, TemplateError
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2 import Template
+from jinja2.exceptions import SecurityError, TemplateError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 
@@ -43,10 +44,11 @@ def compiled(source: str) -> Template:
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
     sandbox.filters["tojson"] = _json
-    sandbox.globals |= {
+    helpers: dict[str, Any] = {
         "dict": lambda *pairs, **named: dict(*pairs, **named),
         "namespace": _namespace,
         "raise_exception": _refuse,
         "strftime_now": lambda layout: datetime.now().strftime(layout),
     }
+    sandbox.globals.update(helpers)
     return sandbox.from_string(source)

@@ -16,6 +16,7 @@ from decision.backends.pytorch.fast.pictures import PassPictures
 from decision.backends.pytorch.fast.scan import Fused
 from decision.backends.pytorch.fast.specs import Architecture, AttentionSpec, DeltaSpec, LayerSpec, RotarySpec
 from decision.backends.pytorch.weights import Weights
+from decision.support.turns import give_way
 
 _PREFIXES = ("model.", "model.language_model.", "language_model.model.", "model.text_model.", "")
 
@@ -78,6 +79,7 @@ class Decoder:
         x, layer_inputs, rotations = self._inputs(run, pictures)
         found = {}
         for index, layer in enumerate(self._layers[: max(layers)]):
+            give_way()
             x = layer.forward(x, run, rotations)
             if not len(x):
                 return x.new_empty(0, len(layers), x.shape[1], dtype=torch.float32)

@@ -65,6 +65,11 @@ class FastEngine:
         self.trees: defaultdict[int, PrefixTree] = defaultdict(
             partial(PrefixTree, tuning.cache_bytes, tuning.pass_tokens, recurrent=recurrent)
         )
+        # For work that interrupts a pass. It would otherwise split, evict or clear the nodes that the pass is filling.
+        self._side_trees: defaultdict[int, PrefixTree] = defaultdict(
+            partial(PrefixTree, tuning.cache_bytes // 8, tuning.pass_tokens, recurrent=recurrent)
+        )
+        self._in_pass = False
         slow = device.type == "cuda" and recurrent and not fused
         self.runtime = Runtime("fast", device.type, placement.precision, fast_kernels=not slow)
         self.tokens_computed = 0  # On the eager path.
@@ -123,7 +128,9 @@ class FastEngine:
     def _hidden(self, sequences: Sequence[list[int]], layers: Sequence[int]) -> Tensor:
         # First, so that a damaged image leaves the cache as it was.
         sights = [self.tower.look(each) if self.tower and isinstance(each, Pictured) else None for each in sequences]
-        before, tree = self.tokens_computed, None if self._bidirectional else self.trees[max(layers)]
+        interrupts, self._in_pass = self._in_pass, True
+        trees = self._side_trees if interrupts else self.trees
+        before, tree = self.tokens_computed, None if self._bidirectional else trees[max(layers)]
         placement, hidden = self._weights.placement, dict[Node, Tensor]()
         try:
             ends = [self._end_of(sequence, tree) for sequence in sequences]
@@ -145,6 +152,8 @@ class FastEngine:
             if tree:
                 tree.clear()  # Half-built paths would never be released, and after MemoryError the room is needed.
             raise
+        finally:
+            self._in_pass = interrupts
         if self.runtime.device == "cpu" and self.tokens_computed // _TRIM_TOKENS > before // _TRIM_TOKENS:
             trim_heap()
         return torch.stack([hidden[end] for end in ends])

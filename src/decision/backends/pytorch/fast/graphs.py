@@ -11,6 +11,7 @@ from decision.backends.pytorch.fast.fan_pass import Bucket, FanPass, pack
 from decision.backends.pytorch.hardware import Placement
 from decision.backends.pytorch.kernels import fixed_shapes
 from decision.support.errors import first_line
+from decision.support.turns import giving_way_to
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +81,7 @@ class Graphs:
 
     def _record(self, bucket: Bucket, tokens: Tensor, from_tree: Tensor) -> None:
         def forward(packed: Tensor) -> Tensor:
-            with fixed_shapes():
+            with fixed_shapes(), giving_way_to(None):  # Or the graph would record the other work too.
                 return self._fixed(FanPass(bucket, packed, self._placement.dtype))
 
         try:

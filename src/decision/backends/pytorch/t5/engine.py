@@ -17,6 +17,7 @@ from decision.backends.pytorch.weights import Weights
 from decision.core.seams import Runtime
 from decision.support.errors import ModelError
 from decision.support.storage import read_object
+from decision.support.turns import give_way
 
 _BIAS = "encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
 _HEAD_ROWS = 8192  # Of the output matrix, converted to float32 at a time.
@@ -85,6 +86,7 @@ class T5Engine:
         longest = self._bias(rows.buckets[0].length)
         biases = [bucket.masked(longest[:, :, : bucket.length, : bucket.length]) for bucket in rows.buckets]
         for depth, layer in enumerate(self._encoder[: max(layers)], 1):
+            give_way()
             x = layer(x, rows, biases)
             if depth == self.pooled:
                 x = self._encoder_norm(x)
