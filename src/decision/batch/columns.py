@@ -1,18 +1,16 @@
 """What a batch job writes for each row: a wire response, or the row itself with answer columns."""
 
-import logging
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from decision.batch.review import Outcome
 from decision.core.answers import Answer, NoulAnswer, ScoreAnswer, options_in_set
 from decision.core.compound.act import ActAnswer
 from decision.core.compound.multi import joined_names
-from decision.datasets.answer_columns import ERROR, ERROR_COLUMN, KEPT, KEPT_COLUMN, SPARE_PREFIX, Part, level_text
+from decision.datasets.answer_columns import ERROR, ERROR_COLUMN, KEPT, KEPT_COLUMN, Part, level_text
+from decision.datasets.finals import free_stem
 from decision.datasets.rows import cell_json
 from decision.support.errors import DecisionError, InputError, quote
-
-logger = logging.getLogger(__name__)
 
 # The other parts are text.
 KINDS: dict[str, type] = {"probability": float, "confidence": float, "automate": bool, "expected_cost": float}
@@ -57,7 +55,7 @@ class AnswerTable:
             parts += _OF_ACTS * ("act" in types)
             stem, at = question, self.columns.index(ERROR_COLUMN)
             if "final" in parts and Part(question, "final") not in present:
-                stem = _free_stem(question, self._users.union(questions))
+                stem = free_stem(question, self._users.union(questions))
             for part in (Part(question, name) for name in parts):
                 if part in present:
                     at = self.columns.index(present[part])
@@ -88,17 +86,6 @@ class AnswerTable:
         for name, final in (outcome.finals or {}).items():
             values.setdefault(name, {}).update(final=final.text, source=final.source)
         return {column: values.get(question, {}).get(part) for column, (question, part) in self.added.items()}
-
-
-def _free_stem(question: str, taken: Collection[str]) -> str:
-    """A sheet may well have a "lead_source" of its own."""
-    for column in (f"{question}_final", f"{question}_source"):
-        if column in taken:
-            stem = SPARE_PREFIX + question
-            message = "%s is not ours to fill in, so the final answers are in %s, and their sources in %s."
-            logger.warning(message, quote(column), quote(f"{stem}_final"), quote(f"{stem}_source"))
-            return stem
-    return question
 
 
 def _action(answer: ActAnswer) -> dict[str, object]:

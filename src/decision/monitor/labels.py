@@ -9,13 +9,11 @@ from decision.core.compound.parts import wholes_of
 from decision.core.questions import Question
 from decision.datasets.cases import Gold
 from decision.datasets.compound_labels import TagLabels
-from decision.datasets.labels import Labels, fold_name
+from decision.datasets.labels import Labels
 
 NO_OPTION = ""  # The label of a row that no option fits. An option's id is never blank.
 
 Labelled = Question | Multi
-
-_NONE_WORDS = ("none", "none of these", "none of the above")
 
 
 def labelled_questions(questions: Mapping[str, Question]) -> dict[str, Labelled]:
@@ -30,11 +28,6 @@ def labelled_questions(questions: Mapping[str, Question]) -> dict[str, Labelled]
 def key_of(question: Labelled) -> str:
     """That of its reply."""
     return question.fingerprint if isinstance(question, Multi) else question.unordered_fingerprint
-
-
-def says_none(labels: Labels, value: object) -> bool:
-    """Whether a person means that no option fits. An option of that name wins."""
-    return isinstance(value, str) and fold_name(value) in _NONE_WORDS and not labels.knows(value)
 
 
 def tags_in(labels: TagLabels, gold: Gold | None) -> list[str]:

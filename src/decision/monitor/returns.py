@@ -12,7 +12,7 @@ from decision.datasets.labels import Labels, fold, fold_name
 from decision.datasets.names import Expected, find_column
 from decision.datasets.records import open_rows
 from decision.datasets.rows import Record, cell_text
-from decision.monitor.labels import as_reply, says_none
+from decision.monitor.labels import as_reply
 from decision.monitor.record import AuditRecord, DrawnRow
 from decision.monitor.samples import CODE_COLUMN, label_name
 from decision.support.errors import InputError, quote
@@ -83,7 +83,7 @@ def _with_codes(
 
 
 def _label(labels: Labels, line: Record, column: str, tag: str | None) -> str | None:
-    if says_none(labels, cell := line.fields.get(column)):
+    if labels.says_none(cell := line.fields.get(column)):
         return as_reply(labels, None, tag)
     try:
         gold = labels.in_cell(cell, (line.shown or {}).get(column))

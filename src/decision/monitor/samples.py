@@ -11,7 +11,7 @@ from decision.core.questions import Question
 from decision.datasets.formats.delimited import encode_rows
 from decision.datasets.labels import Labels
 from decision.datasets.rows import cell_json
-from decision.monitor.labels import Labelled, key_of, labelled_questions, says_none
+from decision.monitor.labels import Labelled, key_of, labelled_questions
 from decision.monitor.promises import Promises
 from decision.monitor.record import AuditRecord, DrawnAnswer, DrawnRow, Sample, stamp_of
 from decision.monitor.rows import Row
@@ -97,7 +97,7 @@ def draw(record: AuditRecord, rows: Sequence[Row], count: int, promises: Promise
 
 def _choices(name: str, question: Question) -> list[str]:
     labels = Labels(name, question)
-    return [*map(labels.text, range(len(question.options))), *(["none"] if says_none(labels, "none") else [])]
+    return [*map(labels.text, range(len(question.options))), *(["none"] if labels.says_none("none") else [])]
 
 
 def write_sample(path: Path, suffix: str, chosen: Sequence[tuple[DrawnRow, Row]]) -> None:

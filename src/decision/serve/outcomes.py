@@ -15,7 +15,7 @@ from decision.datasets.cases import Gold
 from decision.datasets.compound_labels import TagLabels, labels_of
 from decision.datasets.decision_log import connect_to_write
 from decision.datasets.labels import Labels
-from decision.monitor.labels import Labelled, as_reply, key_of, labelled_questions, says_none, tags_in
+from decision.monitor.labels import Labelled, as_reply, key_of, labelled_questions, tags_in
 from decision.serve import schema
 from decision.serve.log import WAIT_SECONDS
 from decision.serve.refusals import Refusal
@@ -77,7 +77,7 @@ def _labels(outcome: schema.Outcome, questions: Mapping[str, Labelled], served: 
 
 def _gold(labels: Labels, value: object) -> Gold | None:
     """None where no option fits."""
-    if says_none(labels, value):
+    if labels.says_none(value):
         return None
     if labels.question.type == "noul" and isinstance(value, float) and 0 < value < 1:
         value = {"yes": value, "no": 1 - value}
