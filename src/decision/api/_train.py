@@ -1,12 +1,16 @@
 """``decision train``"""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from decision.api.result import Result
+from decision.batch.reviewed import read_reviewed
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
+from decision.datasets.recipe import StoredRecipe
+from decision.loading.adapter_folder import is_trained
 from decision.loading.options import ModelOptions
 from decision.loading.stored_recipe import recipe_to_prefer
 from decision.loading.trained import stored_questions
@@ -23,6 +27,7 @@ def train(
     *,
     out: Place,
     method: str = "head",
+    add: Place | Sequence[Place] | None = None,
     holdout: float | None = None,
     seed: int = 0,
     steps: int | None = None,
@@ -32,19 +37,31 @@ def train(
     progress: Progress = silent,
     **options: Any,
 ) -> Result[TrainingResult]:
-    """Make a model accurate on your questions, from a few hundred labelled rows."""
+    """Make a model accurate on your questions, from a few hundred labelled rows. ``add`` names reviewed files."""
     settings = TrainingSettings(method, holdout, seed, steps, learning_rate, keep_text=not no_text, overwrite=overwrite)
     data_options, model, out = DataOptions.take(options), ModelOptions.of(options), output_path(out)
     if (source := os.fspath(data)).startswith("hf:") and source.count(":") == 1:
         source += ":train"  # Other commands prefer the test split.
-    dataset = read_dataset(
-        source, replace(data_options, recipe=recipe_to_prefer(model), stored_questions=stored_questions(model))
+    files = [add] if isinstance(add, str | os.PathLike) else add or ()
+    if files and model.model is None and model.adapter is None and is_trained(out):
+        model = replace(model, model=str(out))
+    data_options = replace(data_options, recipe=recipe_to_prefer(model), stored_questions=stored_questions(model))
+    dataset = read_dataset(source, data_options)
+    # A reviewed file is another table, so only what says how to understand its rows carries over.
+    of_added = DataOptions(
+        questions=data_options.questions,
+        stored_questions=data_options.stored_questions,
+        labels=data_options.labels,
+        first_level=data_options.first_level,
+        group_column=data_options.group_column,
+        recipe=dataset.state_recipe and StoredRecipe(dataset.state_recipe, dataset.name, "refuse"),
     )
+    added = [case for file in files for case in read_reviewed(os.fspath(file), of_added)]
     dataset.refuse_ranks("decision train")
 
     from decision.train.workflow import train_adapter  # It imports scikit-learn, so after the quick refusals.
 
-    result = train_adapter(dataset, model, settings, out, progress)
+    result = train_adapter(dataset, model, settings, out, progress, added)
     document, as_json = training_document(result), training_json(result)
     write_document(document, *reports_in(out), as_json=as_json)
     return Result(result, as_json, document, (out,))

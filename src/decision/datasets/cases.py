@@ -28,6 +28,7 @@ class Case:
     group: str | None = None  # Cases of one group stay together in every split and resample.
     slices: Mapping[str, str] = field(default_factory=dict)  # Such as family, tier or a table's column.
     model_labelled: tuple[str, ...] = ()  # The questions whose label is a model's answer, and so certifies nothing.
+    fits_none: tuple[str, ...] = ()  # The questions of which a person said that no option fits. They have no gold.
 
     def as_trained(self, trained: Mapping[str, Question]) -> "Case":
         """With the options, and so the labels, in the order of the ``trained`` questions, by unordered fingerprint."""

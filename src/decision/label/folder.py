@@ -5,7 +5,7 @@ speak for new rows.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,7 +18,6 @@ from decision.core.compound.parts import parts_of
 from decision.core.decider import Decider
 from decision.core.provenance import Provenance
 from decision.core.questions import Question
-from decision.core.requests import Request
 from decision.datasets.cases import Case, Gold
 from decision.evaluate.job import evaluate_cases
 from decision.label.answers import UNLABELLED, Answers
@@ -34,10 +33,10 @@ from decision.loading.plan import ModelPlan
 from decision.loading.trained import base_record
 from decision.runs.run import Run, Source
 from decision.scorers.heads import Head, StateReader
-from decision.support.errors import DecisionError, or_raise
+from decision.support.errors import DecisionError
 from decision.support.progress import Progress
 from decision.support.storage import sha256_of
-from decision.train.heads import TaskStates, read_tasks
+from decision.train.heads import TaskStates, knowing_none, read_tasks
 from decision.train.labelled import FEWEST_ROWS, LabelledCases, tasks_of
 from decision.train.linear import SENTENCE_STRENGTH, choose_strength, fit_head
 from decision.train.place import drop_old_results
@@ -76,17 +75,13 @@ class ModelFolder:
             for text in taught
         ]  # fmt: skip
         rows = LabelledCases(cases, now.ledger.seed, self.sheet.recipe)
-        fit_none = {
-            name: [self.sheet.case(text).request for text in np.flatnonzero(lessons[name] == each.none).tolist()]
-            for name, each in asked.items()
-        }
         engine = local.plan_in_torch(self.options, "training")
         with ModelPlan(engine.options, engine, None, (engine.options,)).load() as decider:
             with self.progress("Training the folder's model") as report:
                 reader = StateReader.of(decider.scorer)
                 read = read_tasks(reader, tasks_of(rows), report)
                 heads = [
-                    (each.task.name, each.task.question, _head(each, reader, fit_none.get(each.task.name, ())))
+                    (each.task.name, each.task.question, knowing_none(_head(each), each.task, reader, rows))
                     for each in read
                 ]
             self._clear()
@@ -106,7 +101,8 @@ class ModelFolder:
     def _case(self, text: int, questions: Mapping[str, Question], golds: Mapping[Answers, Gold | None]) -> Case:
         case = self.sheet.case(text)
         parts = {name: part for each, gold in golds.items() if gold for name, part in each.labels.by_part(gold).items()}
-        return replace(case, request=case.request.asking(questions), gold=parts, slices={})
+        none = tuple(each.name for each, gold in golds.items() if gold is None)
+        return replace(case, request=case.request.asking(questions), gold=parts, slices={}, fits_none=none)
 
     def _clear(self) -> None:
         """A calibration that the user has made since is moved, with a warning."""
@@ -173,9 +169,6 @@ class ModelFolder:
         return (label != UNLABELLED and answers.gold(label)) or answers.other_than(response.answers[answers.name])
 
 
-def _head(read: TaskStates, reader: StateReader, fit_none: Sequence[Request]) -> Head:
-    """Rows that are like those which ``fit_none`` are unfamiliar to it."""
+def _head(read: TaskStates) -> Head:
     strength = SENTENCE_STRENGTH if read.sentences else choose_strength(*read.data)[0]
-    head = fit_head(*read.data, read.layer, strength, sentences=read.sentences)
-    found = reader.read([(request, read.task.question, read.layer) for request in fit_none])
-    return head.with_none_rows(np.concatenate([read.states[:0], *(or_raise(each).states for each in found)]))
+    return fit_head(*read.data, read.layer, strength, sentences=read.sentences)

@@ -17,7 +17,7 @@ from decision.label.vectors import VectorStore
 from decision.loading.options import ModelOptions
 from decision.support.errors import MissingModelError, ModelError
 from decision.support.progress import Progress
-from decision.train.settings import CANDIDATES, fastest_of_the_best
+from decision.train.candidates import CANDIDATES, fastest_of_the_best, mean_and_error
 
 logger = logging.getLogger(__name__)
 
@@ -58,13 +58,9 @@ class Models:
         for name in CANDIDATES:
             if Trial(model=name) in self.ledger.trials:
                 continue
+            store = VectorStore(self.folder, replace(self.given, model=name), self.progress)
             try:
-                yield (
-                    name,
-                    VectorStore(self.folder, replace(self.given, model=name), self.progress).features(
-                        self.sheet, texts
-                    ),
-                )
+                yield name, store.features(self.sheet, texts)
             except (ModelError, MissingModelError) as error:
                 logger.warning("--model auto skips a candidate: %s", error)
                 self.ledger.trials.append(Trial(model=name))
@@ -86,8 +82,8 @@ class Models:
                 targets = answers.targets(np.append(labels, of_examples))
                 left_out = Learner.fit(taught, targets, np.full(len(taught), RIDGE)).left_out[: len(labels)]
                 right += (answers.best(left_out) == labels).tolist()
-            error = float(np.std(right) / np.sqrt(len(right)))
-            trials.append(Trial(model=name, accuracy=float(np.mean(right)), standard_error=error))
+            accuracy, error = mean_and_error(np.array(right), np.arange(len(right)))
+            trials.append(Trial(model=name, accuracy=accuracy, standard_error=error))
         if trials:
             found = [(each.accuracy or 0, each.standard_error or 0) for each in trials]
             self.ledger.trials += trials

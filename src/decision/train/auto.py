@@ -15,11 +15,11 @@ from decision.runs.blocks import Mask
 from decision.scorers.heads import StateReader
 from decision.support.errors import MissingModelError, ModelError
 from decision.support.progress import Progress
+from decision.train.candidates import CANDIDATES, fastest_of_the_best, mean_and_error
 from decision.train.heads import read_tasks
 from decision.train.labelled import Task
 from decision.train.linear import SENTENCE_STRENGTH, out_of_fold
 from decision.train.results import Candidate
-from decision.train.settings import CANDIDATES, fastest_of_the_best
 
 logger = logging.getLogger(__name__)
 
@@ -57,14 +57,5 @@ def _tried(options: ModelOptions, tasks: Sequence[Task], stage: Progress) -> Can
         right.append(logits.argmax(axis=1) == each.task.labels)
         groups.append(each.task.rows.groups + sum(map(len, groups)))
     states = len({state for task in tasks for state in task.rows.state_hashes})
-    accuracy, error_size = _mean_and_error(np.concatenate(right), np.concatenate(groups))
+    accuracy, error_size = mean_and_error(np.concatenate(right), np.concatenate(groups))
     return Candidate(options.name, accuracy, error_size, sum(map(len, right)), states / seconds)
-
-
-def _mean_and_error(right: Mask, groups: Indices) -> tuple[float, float]:
-    """The standard error allows for rows of one group going wrong together.
-
-    It is at least that of two wrong rows, or a model with none wrong would beat a faster one by a single row.
-    """
-    by_group = np.bincount(groups, right - right.mean())
-    return float(right.mean()), max(float(np.linalg.norm(by_group)), 2**0.5) / len(right)

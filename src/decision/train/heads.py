@@ -19,7 +19,7 @@ from decision.scorers.heads import Head, StateReader, Vectors
 from decision.scorers.option_texts import option_examples
 from decision.support.errors import DecisionError, InputError, or_raise, quote, within
 from decision.support.progress import Report
-from decision.train.labelled import Task
+from decision.train.labelled import LabelledCases, Task
 from decision.train.linear import FOLDS, Sentences, choose_layer, choose_strength, fit_head, out_of_fold
 from decision.train.results import CurvePoint, HeadChoice
 from decision.train.tag_scale import TagScale
@@ -161,6 +161,13 @@ def fitted_head(read: TaskStates) -> FittedHead:
     choice = HeadChoice(read.layer, read.layers.depth, read.layer > read.layers.pooled, strength, extra)
     head = fit_head(*data, read.layer, strength, sentences=sentences)
     return FittedHead(task, scale.head(head) if scale else head, choice, answers, tfidf, tuple(curve))
+
+
+def knowing_none(head: Head, task: Task, reader: StateReader, rows: LabelledCases) -> Head:
+    """The head, to which a state is also unfamiliar if it is like one of the ``rows`` that fit no option."""
+    wanted = [(case.request, task.question, head.layer) for case in rows.cases if task.name in case.fits_none]
+    found = [each.states for each in reader.read(wanted) if not isinstance(each, DecisionError)]
+    return head.with_none_rows(np.concatenate(found)) if found else head
 
 
 def _share_right(task: Task, answers: Indices) -> float:

@@ -1,28 +1,14 @@
 """What ``train`` is asked to do, and where it writes."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from decision.support.errors import InputError, quote, suggest
 
 METHODS = ("head", "finetune", "lora")
 AUTO = "auto"  # As the model.
-# Fastest first. The order is fixed, since a timing would let the same command choose differently on a busy machine.
-CANDIDATES = (
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "sentence-transformers/all-MiniLM-L12-v2",
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    "sentence-transformers/all-mpnet-base-v2",
-)
 CHECKPOINT_FILE = "checkpoint.safetensors"
 HOLDOUT_FOLDER = "holdout"
-
-
-def fastest_of_the_best(tried: Sequence[tuple[float, float]]) -> int:
-    """From the candidates' accuracies and standard errors, the first within a standard error of the best."""
-    best, error = max(tried, key=lambda each: each[0])
-    return next(at for at, (accuracy, _) in enumerate(tried) if accuracy >= best - error)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """``train`` from end to end: split the rows, train, write the adapter, and measure it."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,7 @@ from decision.analysis.wholes.tag_sets import with_whole_sets
 from decision.core.compound.multi import Multi, Tag
 from decision.core.compound.parts import wholes_of
 from decision.core.decider import Decider
+from decision.datasets.cases import Case
 from decision.datasets.dataset import Dataset
 from decision.loading.adapter_folder import open_adapter, write_heads
 from decision.loading.adapters import adapted_scorer
@@ -25,10 +27,10 @@ from decision.scorers.heads import StateReader
 from decision.support.errors import InputError, quote
 from decision.support.progress import Progress, resumable, silent
 from decision.support.storage import claimed
-from decision.train import labelled
+from decision.train import additions, labelled
 from decision.train.auto import choose_model
 from decision.train.finetune import fine_tune
-from decision.train.heads import fitted_head, read_tasks
+from decision.train.heads import fitted_head, knowing_none, read_tasks
 from decision.train.job import Job
 from decision.train.judging import accuracy_in, judge_head, judge_task
 from decision.train.labelled import FEWEST_ROWS, LabelledCases, Task, tasks_of
@@ -42,21 +44,26 @@ _VALIDATION_SHARE, _MOST_VALIDATION_ROWS = 0.1, 50
 
 
 def train_adapter(
-    dataset: Dataset, options: ModelOptions, settings: TrainingSettings, out: Path, stage: Progress = silent
+    dataset: Dataset,
+    options: ModelOptions,
+    settings: TrainingSettings,
+    out: Path,
+    stage: Progress = silent,
+    added: Sequence[Case] = (),
 ) -> TrainingResult:
     """Write an adapter into ``out``, and its answers on any held-out rows as a run inside that."""
-    require_usable(out, settings)
+    require_usable(out, replace(settings, overwrite=settings.overwrite or bool(added)))
     rows = labelled.labelled_rows(dataset, settings.seed)
     rows = rows if settings.method == "lora" else labelled.in_one_order(rows)
-    share = settings.holdout
-    if share is None:
-        share = labelled.default_holdout([task for task in tasks_of(rows) if task.trainable])
-    holdout, training = rows.split(max(1, round(share * rows.independent)) if share else 0)
+    holdout, training = (added and additions.as_split_before(rows, out, dataset.name)) or _split(rows, settings)
+    if added:
+        training = additions.with_additions(training, holdout, added)
+        additions.require_extension(training, out, settings)
     if training.independent < FEWEST_ROWS:
-        found = f"{training.independent} independent labelled rows{' after the holdout' if share else ''}"
+        found = f"{training.independent} independent labelled rows{' after the holdout' if holdout else ''}"
         raise InputError(f"{dataset.name} has {found}, and training needs {FEWEST_ROWS}. Label more rows.")
     tasks = [] if settings.method == "lora" else _head_tasks(training, dataset.name)
-    if trained := options.adapter or trained_folder(options):
+    if (trained := options.adapter or trained_folder(options)) and not added:
         logger.info("Training starts from the untrained model, not from %s.", trained)
     options, candidates = as_untrained(first_alone(options)), tuple[Candidate, ...]()
     if _wants_auto(options, settings.method):
@@ -69,9 +76,11 @@ def train_adapter(
     )
     # Adapters run in PyTorch, so they are trained there too.
     job = Job(source, rows, training, holdout, local.plan_in_torch(options, "training"), settings, out, stage)
-    job.untrained.require_images_of(dataset.cases)
+    job.untrained.require_images_of([*dataset.cases, *added])
     job = _for_encoder(job, tasks)
     _warn_of_unseen_options(job, tasks)
+    if settings.method != "head" and any(case.fits_none for case in training.cases):
+        logger.warning("The label none teaches only --method head, so those labels are not used.")
     with claimed(out):
         result = {"head": _train_heads, "finetune": fine_tune, "lora": _train_lora}[settings.method](job, tasks)
         (out / CHECKPOINT_FILE).unlink(missing_ok=True)
@@ -79,6 +88,14 @@ def train_adapter(
     tags = {name: list(each.named_parts(name)) for name, each in asked.items() if isinstance(each, Multi)}
     wholes = summarise_wholes(with_whole_sets(result.holdout)) if result.holdout else ()
     return replace(result, candidates=candidates, tags=tags, wholes=wholes)
+
+
+def _split(rows: LabelledCases, settings: TrainingSettings) -> tuple[LabelledCases, LabelledCases]:
+    """The holdout, and the training rows."""
+    share = settings.holdout
+    if share is None:
+        share = labelled.default_holdout([task for task in tasks_of(rows) if task.trainable])
+    return rows.split(max(1, round(share * rows.independent)) if share else 0)
 
 
 def _wants_auto(options: ModelOptions, method: str) -> bool:
@@ -143,7 +160,10 @@ def _train_heads(job: Job, tasks: list[Task]) -> TrainingResult:
         with job.stage("Reading rows") as report:
             read = read_tasks(reader, tasks, report)
         fitted = [fitted_head(each) for each in read]
-        heads = [(each.task.name, each.task.question, each.head) for each in fitted]
+        heads = [
+            (each.task.name, each.task.question, knowing_none(each.head, each.task, reader, job.training))
+            for each in fitted
+        ]
         write_heads(job.out, heads, job.describe(provenance), job.training.as_training_rows())
         drop_old_results(job.out, job.settings.method)
         # Loaded back from the folder, so that the run is of exactly what --adapter will give.

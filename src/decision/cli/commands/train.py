@@ -17,6 +17,7 @@ from decision.cli.flags.parameters import JSON, argument, flag, switch
     argument("data", str, "DATA", "A labelled file, -, or hf:OWNER/NAME."),
     flag("out", Path, "DIR", "The trained folder, which every command takes as --model.", ...),
     flag("method", str, "head|finetune|lora", "Heads alone, with a small encoder tuned for them, or LoRA.", "head"),
+    flag("add", list[str], "REVIEWED", "Corrected rows to train on as well. The holdout stays as it was. Repeatable."),
     flag("holdout", float, "SHARE", "Rows kept out for calibrate. Default: what certifying 5% error needs."),
     flag("seed", int, "N", "Of every split and shuffle.", 0, min=0, max=2**32 - 1),
     flag("steps", int, "N", "For finetune and lora. Default: up to five passes, and two.", min=1),
@@ -39,7 +40,7 @@ def train(given: Given) -> None:
     holdout, out = result.findings.holdout, given["out"]
     output.show_result(result, given.json)
     output.note(f"Wrote the model to {out}. The full report is {out / 'report.html'}")
-    if given.model.model is None and given.model.adapter is None:
+    if given.model.model is None and given.model.adapter is None and not given["add"]:
         output.note("--model auto tries small encoders, which are much faster and often more accurate.")
     if holdout:
         output.next_step(next_steps.spelled(["calibrate", out / HOLDOUT_FOLDER]), "to learn what can be automated")
