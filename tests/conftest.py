@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 from collections import Counter, defaultdict
 from functools import cache
 from pathlib import Path
@@ -97,3 +98,14 @@ def cli(tmp_path, monkeypatch):
         return typer.testing.CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    expect.set_options(timeout=120_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])

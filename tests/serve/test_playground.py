@@ -1,10 +1,9 @@
 import os
-import shutil
 import subprocess
 import sys
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from decision.core.scores import Temperatures
 from decision.scorers.cascade import CascadeScorer, Member
@@ -13,15 +12,6 @@ from tests.support.scorers import ColourScorer, KeywordScorer, described
 from tests.support.servers import PATIENCE
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on PATH")
-    expect.set_options(timeout=PATIENCE * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture

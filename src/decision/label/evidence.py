@@ -21,6 +21,7 @@ RISK = 0.05  # The chance that the model's rows are wrong more often than promis
 
 _BETS = np.array([0.35, 0.5, 0.65, 0.85])  # Each has an equal stake. The best one is about 1 - error / promised error.
 _FIRST_SHARE = 0.8
+_LUCK = np.array([0.5, 1.0, 1.0])  # The share of the forecast errors that the draws turn up. Equally likely.
 _PLANS, _SIZES = 48, 48  # Tried in a forecast: so many sizes of the review, and of the audit.
 
 
@@ -74,28 +75,45 @@ def worth_of_review(risks: Floats, copies: Indices, max_error: float) -> Floats:
     return (risks - max_error / 2) * copies
 
 
-def forecast(risks: Floats, copies: Indices, evidence: Evidence, max_error: float, risk: float) -> Forecast:
-    """For a pool of texts, each with its chance of being wrong."""
+def forecast(
+    risks: Floats, copies: Indices, evidence: Evidence, max_error: float, risk: float, mends: float
+) -> Forecast:
+    """For a pool of texts, each with its chance of being wrong.
+
+    While the model learns, a label also ``mends`` other rows, in proportion to that chance, and so costs less.
+    An audit that never passes costs no more than a review of its rows. So a long shot is still worth taking.
+    """
     order, size = np.argsort(-worth_of_review(risks, copies, max_error), kind="stable"), len(risks)
     if size < 2:
         return Forecast(order, 0)
     rising = np.geomspace(1, size, _PLANS).astype(np.intp)
     taken = np.unique(np.concatenate([rising - 1, np.linspace(0, size - 1, _PLANS).astype(np.intp)]))  # [plans]
-    errors_before, rows_before = (np.append(0, np.cumsum(each[order])) for each in (risks * copies, copies))
+    by_text = risks * copies, copies, 1 / (1 + mends * risks)
+    errors_before, rows_before, price = (np.append(0, np.cumsum(each[order])) for each in by_text)
     rows, texts = rows_before[-1] - rows_before[taken], (size - taken)[:, None]
-    error = ((errors_before[-1] - errors_before[taken]) / rows)[:, None]
+    error = _LUCK[:, None, None] * ((errors_before[-1] - errors_before[taken]) / rows)[:, None]  # [lucks, plans, 1]
     wealth = evidence.gains(_too_many(rows, max_error) + errors_before[taken]).sum(axis=1)  # [plans, bets]
 
     draws = np.floor(np.append(0, np.geomspace(4, size, _SIZES)))[None]  # [1, sizes]
-    drawn = np.clip(draws / texts, 1e-9, 1 - 1e-9)
+    drawn = np.clip(_rows_drawn(draws / texts, copies), 1e-9, 1 - 1e-9)
     # The promise is about the rows that are left, so a bet on an early draw has less in its favour than max_error.
-    share = error + (max_error - error) * -(1 - drawn) * np.log1p(-drawn) / drawn  # [plans, sizes]
+    share = error + (max_error - error) * -(1 - drawn) * np.log1p(-drawn) / drawn  # [lucks, plans, sizes]
     on_wrong, on_right = (np.log1p(_BETS * (share[..., None] - wrong)) for wrong in (1, 0))
     later = wealth[:, None] + draws[..., None] * (error[..., None] * on_wrong + (1 - error[..., None]) * on_right)
-    enough = (np.exp(np.minimum(later, 50)).mean(axis=2) >= 1 / risk) & (draws < texts) & (error < max_error)
-    cost = np.where(enough, taken[:, None] + draws, math.inf)
-    plan, count = np.unravel_index(cost.argmin(), cost.shape)
-    return Forecast(order[: taken[plan]], int(draws[0, count])) if cost.min() < size else Forecast(order, 0)
+    enough = (np.exp(np.minimum(later, 50)).mean(axis=-1) >= 1 / risk) & (draws < texts) & (error < max_error)
+    if not (possible := enough.any(axis=(0, 2))).any():
+        return Forecast(order, 0)
+    needed = np.where(enough, draws, texts).min(axis=2).mean(axis=0)  # [plans]
+    plan = np.where(possible, price[taken] + needed, math.inf).argmin()
+    return Forecast(order[: taken[plan]], math.ceil(needed[plan]))
+
+
+def _rows_drawn(texts_drawn: Floats, copies: Indices) -> Floats:
+    """Both are shares. Texts with many copies are drawn first, and take them along."""
+    sizes, counts = np.unique(copies, return_counts=True)
+    drawn = -np.expm1(-np.append(0, np.geomspace(1e-4, 20, 40))[:, None] * sizes)  # [times, sizes]
+    found: Floats = np.interp(texts_drawn, drawn @ counts / len(copies), drawn @ (counts * sizes) / copies.sum())
+    return found
 
 
 def _too_many(rows: Indices, max_error: float) -> Floats:

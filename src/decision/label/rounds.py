@@ -21,10 +21,12 @@ from decision.label.texts import Texts
 from decision.runs.blocks import Mask
 
 _FIRST_AN_OPTION, _FEWEST_FIRST, _MOST_FIRST = 3, 60, 300
-_GROWTH, _SMALLEST_ROUND = 0.25, 40  # A round of teaching, as a share of the labels so far.
+_GROWTH, _SMALLEST_ROUND = 0.35, 40  # A round of teaching, as a share of the labels so far.
+_SHEET_SHARE = 0.015  # Early rounds of a large sheet grow faster, until they have this share of it.
 _RANDOM_SHARE = 0.1  # Of such a round. Only these rows show how often the model is wrong when it is sure.
 _CHOICE = 3  # Uncertain rows to choose from, for each that is asked.
 _AUDIT_SHARE, _SMALLEST_AUDIT = 0.7, 30  # A round of the audit, as a share of the draws that are forecast.
+_LARGEST_AUDIT = 9  # Divided by the promised error. Draws beyond those that pass the audit are wasted.
 _WORTH_A_NEW_AUDIT = 0.7  # It must be forecast to cost less than this share of going on.
 _TEACHER_SHARE, _MOST_BY_TEACHER = 0.25, 3000
 _TEACHER_CHECKS = 50
@@ -44,7 +46,9 @@ class Planner:
     def next_round(self, now: Standing) -> tuple[Round | None, Standing]:
         """None when the sheet is finished; and how things stand then. It changes the audit, and notes an estimate."""
         if not now.auditor:
-            found = self._first(now, ~now.unlabelled) or self._check_of_teacher(now) or self.lesson(now)
+            found = (
+                self._first(now, ~now.unlabelled | now.by_teacher) or self._check_of_teacher(now) or self.lesson(now)
+            )
             if found or (found := self._of_reserve(now)):
                 return self._noted(found, now)
             now = self._frozen(now)
@@ -56,18 +60,20 @@ class Planner:
     def for_teacher(self, now: Standing) -> Round | None:
         """None when the teacher has taught enough."""
         asked = self.texts.mask([ask.text for each in self.ledger.rounds if each.by_teacher for ask in each.asks])
-        if now.auditor or asked.sum() >= min(_TEACHER_SHARE * len(self.texts), _MOST_BY_TEACHER):
+        room = min(max(int(_TEACHER_SHARE * len(self.texts)), _FEWEST_FIRST), _MOST_BY_TEACHER) - int(asked.sum())
+        if now.auditor or room <= 0:
             return None
         found = self._first(now, asked | ~now.unlabelled) or self.lesson(now, asked)
-        return found and found.model_copy(update={"by_teacher": True, "stage": "teach"})
+        return found and found.model_copy(update={"by_teacher": True, "stage": "teach", "asks": found.asks[:room]})
 
     def lesson(self, now: Standing, taken: Mask | None = None) -> Round | None:
         """A round of uncertain rows, unless too few are left to teach with. Those ``taken`` count as labelled."""
         taken = np.zeros(len(self.texts), np.bool_) if taken is None else taken
         free = self._teachable(now) & now.unlabelled & ~taken
-        worth = np.sum([each.worth * each.uncertain for each in now.afresh.values()], axis=0)
-        uncertain = np.flatnonzero(free & any_of(each.uncertain for each in now.afresh.values()))
-        size = round(self.pace * max(_SMALLEST_ROUND, _GROWTH * (taken | ~now.unlabelled).sum()))
+        worth = np.sum([each.worth * each.uncertain for each in now.while_teaching.values()], axis=0)
+        uncertain = np.flatnonzero(free & any_of(each.uncertain for each in now.while_teaching.values()))
+        so_far = (taken | ~now.unlabelled).sum()
+        size = round(self.pace * max(_SMALLEST_ROUND, _GROWTH * so_far, min(so_far, _SHEET_SHARE * len(self.texts))))
         if len(uncertain) < min(size, _SMALLEST_ROUND + size / 4) and not (now.outdated & ~now.left_blank).any():
             return None
         random = self._random()
@@ -91,7 +97,7 @@ class Planner:
 
     def _check_of_teacher(self, now: Standing) -> Round | None:
         """Until a person has seen some of its labels, nothing says how far to trust them."""
-        taught = any_of(each.teacher != UNLABELLED for each in now.known.values())
+        taught = now.by_teacher
         if (taught & (~now.unlabelled | now.left_blank)).sum() >= _TEACHER_CHECKS / 2:
             return None
         drawn = self._random().permutation(np.flatnonzero(taught & now.unlabelled & ~now.left_blank))
@@ -129,9 +135,14 @@ class Planner:
             size = round(self.pace * max(_SMALLEST_ROUND, _GROWTH * (~now.unlabelled).sum(), len(waiting) / 3))
             worth = np.sum([outlooks[name].worth[waiting] for name in names], axis=0)
             return self._round(now, "review", uncertain=waiting[np.argsort(-worth, kind="stable")[:size]])
-        count = round(self.pace * max(_SMALLEST_AUDIT, _AUDIT_SHARE * needed)) if needed or not awaited.any() else 0
+        size = np.clip(
+            _AUDIT_SHARE * needed, _SMALLEST_AUDIT, max(_SMALLEST_AUDIT, _LARGEST_AUDIT / self.ledger.max_error)
+        )
+        count = round(self.pace * size) if needed or not awaited.any() else 0
         drawn = auditor.draw(count, names, self._random()) if count else again[:0]
-        return self._round(now, "audit", again=again, random=drawn, uncertain=waiting)
+        owed = np.flatnonzero(now.for_the_person(outlooks) & ~now.left_blank)
+        rest = owed if len(owed) < _SMALLEST_AUDIT else waiting  # A few are not worth a round of their own.
+        return self._round(now, "audit", again=again, random=drawn, uncertain=rest)
 
     def _review(self, now: Standing) -> Round | None:
         owed = now.for_the_person(now.outlooks)

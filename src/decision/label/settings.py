@@ -7,7 +7,7 @@ from pathlib import Path
 
 from decision.label.answers import UNLABELLED
 from decision.label.handouts import HANDOUT_FOLDER
-from decision.label.ledger import Ledger
+from decision.label.ledger import DEFAULT_MAX_ERROR, Ledger
 from decision.label.returns import FINISHED
 from decision.label.sheet import Sheet
 from decision.label.texts import reserve_share
@@ -64,7 +64,8 @@ def require_usable(out: Path, sheet: Path, *, is_new: bool) -> None:
 def fit_to_sheet(ledger: Ledger | None, sheet: Sheet, settings: LabelSettings, out: Path) -> Ledger:
     """A new ledger, or this one with the settings and the questions as they are now."""
     texts = sheet.texts
-    ledger = ledger or Ledger(seed=settings.seed or 0, reserve=reserve_share(len(texts)), state_recipe=sheet.recipe)
+    reserve = reserve_share(len(texts), settings.max_error or DEFAULT_MAX_ERROR)
+    ledger = ledger or Ledger(seed=settings.seed or 0, reserve=reserve, state_recipe=sheet.recipe)
     asked = {ask.text for each in ledger.rounds for ask in each.asks}
     if asked and asked.isdisjoint(texts.index):
         raise InputError(f"{out} holds the labelling of another sheet: none of its rows is here. Name another --out.")

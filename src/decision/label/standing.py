@@ -7,14 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from decision.core.scores import Floats, Indices
+from decision.label.answers import UNLABELLED
 from decision.label.audit import Auditor, is_of
 from decision.label.belief import Belief, Features, Known
 from decision.label.evidence import Evidence, forecast, risk_of, worth_of_review
 from decision.label.ledger import GIVEN_UP, Ask, Ledger
-from decision.label.texts import Texts
+from decision.label.texts import Texts, sample_size
 from decision.runs.blocks import Mask
 
-_SAMPLED_ERRORS = 30  # The reserve's sample is so large that this many wrong rows would be the promised share.
+_REACH = 2.0  # A label on a wrong row mends so many others, for each unlabelled text that there is to a labelled one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Standing:
         self.known = {name: Known.of(each, texts, ledger) for name, each in texts.questions.items()}
         self.unlabelled = any_of(~each.labelled for each in self.known.values())  # For some question.
         self.outdated = any_of(each.outdated for each in self.known.values())
+        self.by_teacher = any_of(each.teacher != UNLABELLED for each in self.known.values())
         self.reserved: Mask = texts.lot < ledger.reserve
         self.left_blank = texts.mask(list(ledger.blanks)) | texts.blank
         self.given_up = texts.mask([text for text, how in ledger.blanks.items() if how == GIVEN_UP])
@@ -60,11 +62,19 @@ class Standing:
     @cached_property
     def afresh(self) -> dict[str, Outlook]:
         """By question, for an audit that has yet to begin, of the model as it is now."""
+        return self._afresh(0)
+
+    @cached_property
+    def while_teaching(self) -> dict[str, Outlook]:
+        """The same, but with the texts as ``uncertain`` that are worth a label while the model still learns."""
+        return self._afresh(_REACH * self.unlabelled.sum() / max(1, (~self.unlabelled | self.by_teacher).sum()))
+
+    def _afresh(self, mends: float) -> dict[str, Outlook]:
         ledger, found = self.ledger, {}
         risk = risk_of(ledger.audits_spent + bool(ledger.audit and ledger.audit.draws))
         for name, belief in self.beliefs.items():
-            pool = ~self.known[name].labelled & self.features.readable & ~self.texts.frequent
-            found[name] = self._outlook(pool, belief.risks(belief.latest), Evidence.none(), risk)
+            pool = ~self.known[name].labelled & self.features.readable & ~self.texts.frequent & ~self.left_blank
+            found[name] = self._outlook(pool, belief.risks(belief.latest), Evidence.none(), risk, mends)
         return found
 
     @cached_property
@@ -88,7 +98,7 @@ class Standing:
     def sample(self) -> Mask:
         """[texts]: those of the reserve that certify the model for new rows."""
         reserve = np.flatnonzero(self.reserved & self.features.readable)
-        lots = np.sort(self.texts.lot[reserve])[: round(_SAMPLED_ERRORS / self.ledger.max_error)]
+        lots = np.sort(self.texts.lot[reserve])[: sample_size(self.ledger.max_error)]
         found: Mask = self.features.readable & (self.texts.lot <= lots.max(initial=-1))
         return found
 
@@ -124,9 +134,9 @@ class Standing:
         keys, rows = self.texts.keys, self.texts.row
         return [Ask(text=keys[at], row=int(rows[at]) + 1, why="doubtful", guesses=each) for at, each in found.items()]
 
-    def _outlook(self, pool: Mask, risks: Floats, evidence: Evidence, risk: float) -> Outlook:
+    def _outlook(self, pool: Mask, risks: Floats, evidence: Evidence, risk: float, mends: float = 0) -> Outlook:
         members, copies, max_error = np.flatnonzero(pool), self.texts.copies, self.ledger.max_error
-        found = forecast(risks[members], copies[members], evidence, max_error, risk)
+        found = forecast(risks[members], copies[members], evidence, max_error, risk, mends)
         uncertain = self.marked(members[found.uncertain])
         return Outlook(pool & ~uncertain, uncertain, worth_of_review(risks, copies, max_error), found.draws)
 

@@ -12,16 +12,28 @@ from decision.runs.blocks import Mask
 from decision.support.values import digest
 
 _RESERVE_SHARE, _LARGEST_RESERVE = 0.2, 2000
+_SAMPLED_ERRORS = 30  # The sample is so large that this many wrong rows would be the promised share.
 _FREQUENT_SHARE, _FREQUENT_COPIES = 0.005, 5
 
 
-def reserve_share(texts: int) -> float:
-    return min(_RESERVE_SHARE, _LARGEST_RESERVE / texts)
+def sample_size(max_error: float) -> int:
+    """The texts on which a model is certified for new rows."""
+    return min(round(_SAMPLED_ERRORS / max_error), _LARGEST_RESERVE)
+
+
+def reserve_share(texts: int, max_error: float) -> float:
+    """No more than that sample, since every uncertain text in the reserve is a label that teaches nothing."""
+    return min(_RESERVE_SHARE, sample_size(max_error) / texts)
 
 
 def frequent(copies: Indices) -> Mask:
-    """One wrong answer to such a text would use up much of the error, so a person labels it in any case."""
-    found: Mask = copies >= max(_FREQUENT_COPIES, _FREQUENT_SHARE * copies.sum())
+    """One wrong answer to such a text would use up much of the error, so a person labels it in any case.
+
+    Its share is of the rows that are left once the more frequent texts are taken out.
+    """
+    found = np.zeros(len(copies), np.bool_)
+    while (more := ~found & (copies >= max(_FREQUENT_COPIES, _FREQUENT_SHARE * copies[~found].sum()))).any():
+        found |= more
     return found
 
 

@@ -22,7 +22,7 @@ from decision.label.returns import Returns
 from decision.label.rounds import Planner
 from decision.label.settings import LabelSettings, fit_to_sheet, require_usable
 from decision.label.sheet import Sheet, read_sheet
-from decision.label.standing import Standing, any_of
+from decision.label.standing import Standing
 from decision.label.status import Status, question_status, rows_unanswered
 from decision.label.teacher import Teacher
 from decision.runs.folder import REPORT_FILES
@@ -196,7 +196,7 @@ class Labelling:
             rows=len(self.sheet.records),
             labelled=int(copies[~now.unlabelled].sum()),
             touched=len(ledger.touched()),
-            model_labelled=int(any_of(each.teacher != UNLABELLED for each in now.known.values()).sum()),
+            model_labelled=int(now.by_teacher.sum()),
             estimate=ledger.estimates[-1],
             questions=tuple(question_status(now, name, done=asked is None) for name in now.known),
             asked=len(turns.pending(asked, now)) if asked else 0,
