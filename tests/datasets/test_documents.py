@@ -90,3 +90,24 @@ def test_a_question_has_one_fingerprint_in_a_questions_file_and_in_a_request(tmp
     assert request.state == {"total": 0.5}
     assert request.questions["odds"].criteria == ["0", level]
     assert request.questions["odds"].fingerprint == read_questions(path)["odds"].fingerprint
+
+
+@pytest.mark.parametrize("padding", ["", "#" * 70_000], ids=["short", "long enough for libyaml"])
+def test_yaml_between_braces_reads_as_it_was_meant_or_says_why_not(tmp_path, caplog, padding):
+    def read(text):
+        return read_questions(save(tmp_path / "q.yaml", f"{text}\n{padding}"))["a"]
+
+    question = read("a: {instructions: Is it fraud? Say so, criteria: {yes?: Is it?, not at all: }}")
+    assert (question.instructions, question.criteria) == ("Is it fraud? Say so", {"yes?": "Is it?", "not at all": None})
+    assert not caplog.text
+    for text, message in {
+        "{instructions: Is it fraud?}": "has no name",
+        "a: {instructions: Is it fraud?}": "give it the type 'noul'",
+        "a: {type: noul, instructions: Is it fraud, really?}": "line 1: a comma cuts 'really\\?' off 'Is it fraud'",
+        "a: {criteria: {billing: Charges, refunds and fees, sales: Quotes}}": "cuts 'refunds and fees' off",
+        "a: {type: rank, instructions: Does {candidate} fit?}": "bracket in quotes",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            read(text)
+    assert read("a: {criteria: {billing: Charges, other}}").option_ids == ("billing", "other")
+    assert "a comma cuts 'other' off 'Charges'" in caplog.text

@@ -1,7 +1,10 @@
 """One JSON or YAML document, such as a questions file."""
 
+import io
+import logging
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,8 @@ from decision.datasets.text import Span, Text, open_bytes, source_name, too_larg
 from decision.support.errors import InputError, LimitError, located, quote
 from decision.support.limits import MAX_NESTING, MAX_RECORD_BYTES, MAX_YAML_VALUES
 from decision.support.values import parse_json
+
+logger = logging.getLogger(__name__)
 
 _HAND_WRITTEN = 1 << 16  # Characters.
 _WORDS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
@@ -26,14 +31,25 @@ def read_document(source: str | Path) -> Any:
 
     A request's ``questions`` are read as ``read_questions`` reads them, so that both give one fingerprint.
     """
-    return _read(source, typed=True)
+    return _parse(read_text(source), source_name(source), typed=True)
 
 
 def read_questions(source: str | Path) -> dict[str, Question]:
     """Named questions: the wire format's ``questions`` object, by itself or inside a request."""
+    return _questions(read_text(source), source_name(source))
+
+
+def questions_in(content: bytes, name: str) -> dict[str, Question]:
+    """What ``read_questions`` gives for a file of this content and name."""
+    return _questions(_text_of(io.BufferedReader(io.BytesIO(content)), name), name)
+
+
+def _questions(content: str, name: str) -> dict[str, Question]:
     # A question holds only text, so the YAML options 1.10 and true stay as they were written.
-    document = _read(source, typed=False)
-    with located(source_name(source)):
+    document = _parse(content, name, typed=False)
+    with located(name):
+        if isinstance(document, dict) and isinstance(document.get("instructions"), str):
+            raise InputError("the question has no name. Put it under one, as in 'fraud: {type: noul, ...}'.")
         if isinstance(document, dict) and _holds_questions(document.get("questions")):
             return dict(with_none_settings(parse_questions(document["questions"]), document))
         return parse_questions(document)
@@ -46,19 +62,21 @@ def _holds_questions(value: object) -> bool:
 
 def read_text(source: str | Path) -> str:
     """All the text of a file or of ``-``, in any ordinary encoding and up to the size limit."""
-    name = source_name(source)
     with open_bytes(source) as stream:
-        text, span = Text(stream, name), Span(1)
-        for piece in text.pieces():
-            span.add(piece)
-            if span.size > MAX_RECORD_BYTES:
-                break
+        return _text_of(stream, source_name(source))
+
+
+def _text_of(stream: io.BufferedReader, name: str) -> str:
+    text, span = Text(stream, name), Span(1)
+    for piece in text.pieces():
+        span.add(piece)
+        if span.size > MAX_RECORD_BYTES:
+            break
     with located(name):
         return text.finish(span)
 
 
-def _read(source: str | Path, *, typed: bool) -> Any:
-    name, content = source_name(source), read_text(source)
+def _parse(content: str, name: str, *, typed: bool) -> Any:
     with located(name):
         if not content.strip():
             raise InputError("the file is empty.")
@@ -68,19 +86,37 @@ def _read(source: str | Path, *, typed: bool) -> Any:
         return _parse_yaml(content, typed)
 
 
+class _Loader(yaml.BaseLoader):
+    """Between brackets PyYAML ends unquoted text at a question mark. YAML does not, nor does libyaml."""
+
+    _in_text = False
+
+    def scan_plain(self) -> Any:
+        self._in_text = True
+        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        self._in_text = False
+        return token
+
+    def peek(self, index: int = 0) -> Any:
+        found = super().peek(index)  # type: ignore[no-untyped-call]
+        return "a" if self._in_text and found == "?" else found  # Only where the text ends is decided by peeking.
+
+
 def _parse_yaml(content: str, typed: bool) -> Any:
     try:
         # libyaml is ten times faster, but refuses {a:, b:}, which people write by hand.
         is_large = len(content) > _HAND_WRITTEN
         if is_large:
             _check_size(yaml.parse(content, yaml.CBaseLoader))
-        root = yaml.compose(content, yaml.CBaseLoader if is_large else yaml.BaseLoader)
-        return None if root is None else _Builder(typed).build(root, 0)
+        root = yaml.compose(content, yaml.CBaseLoader if is_large else _Loader)
+        return None if root is None else _Builder(content, typed).build(root, 0)
     except yaml.MarkedYAMLError as error:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         mark = error.problem_mark
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise InputError(f"not valid YAML: {cause}{where}.") from None
+        unquoted = any(words in cause for words in ("a flow mapping", "a flow sequence", "mapping values"))
+        remedy = " Close every bracket, and put text with a colon or a bracket in quotes." * unquoted
+        raise InputError(f"not valid YAML: {cause}{where}.{remedy}") from None
     except yaml.YAMLError as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}.") from None
     except RecursionError:
@@ -110,7 +146,8 @@ class _Builder:
     "b:", and merges [*a, *b] with b's keys first.
     """
 
-    def __init__(self, typed: bool) -> None:
+    def __init__(self, content: str, typed: bool) -> None:
+        self._content = content
         self._typed = typed
         self._values = 0
         self._characters = 0
@@ -146,6 +183,8 @@ class _Builder:
     def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
+        if node.flow_style:
+            self._check_commas(node)
         for key_node, value_node in node.value:
             line = f"line {key_node.start_mark.line + 1}"
             if not isinstance(key_node, yaml.ScalarNode):
@@ -163,3 +202,16 @@ class _Builder:
             else:
                 own[key] = value
         return merged | own
+
+    def _check_commas(self, node: yaml.MappingNode) -> None:
+        """Between braces a comma ends unquoted text, and the rest of the sentence becomes a key with no value."""
+        for (name, text), (key, value) in pairwise(node.value):
+            if not all(isinstance(each, yaml.ScalarNode) and not each.style for each in (name, text, key, value)):
+                continue
+            if not text.value or value.value or ":" in self._content[key.end_mark.index : value.start_mark.index]:
+                continue
+            fault = f"line {key.start_mark.line + 1}: a comma cuts {quote(key.value)} off {quote(text.value)}."
+            remedy = "Put the whole text in quotes, or if that is a key of its own, write a colon after it."
+            if " " in key.value or name.value in ("instructions", "question"):
+                raise InputError(f"{fault} {remedy}")
+            logger.warning("%s %s", fault, remedy)  # One word may well be an option with no description.

@@ -3,7 +3,6 @@
 import asyncio
 from datetime import UTC, datetime
 from importlib.metadata import version
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +29,7 @@ from decision.serve.log import DecisionLog
 from decision.serve.mcp import http as mcp_http
 from decision.serve.metrics import Metrics
 from decision.serve.outcomes import keep_outcomes
+from decision.serve.playground.routes import FILES, add_playground
 from decision.serve.refusals import KINDS, Refusal
 from decision.serve.watch import LogWatch
 from decision.support.errors import quote
@@ -47,14 +47,6 @@ DIALECTS: dict[str, type[Dialect]] = {
     "/v1/rerank": Rerank,
     "/v2/rerank": Rerank,
     openai.PATH: openai.Decisions,
-}
-# By path. No other file is ever served.
-_PLAYGROUND = {
-    "/": ("index.html", "text/html"),
-    "/playground/style.css": ("style.css", "text/css"),
-    "/playground/icon.svg": ("icon.svg", "image/svg+xml"),
-    "/playground/page.js": ("page.js", "text/javascript"),
-    "/playground/request.js": ("request.js", "text/javascript"),
 }
 
 
@@ -108,10 +100,9 @@ def create_app(
 
     document = _completed(app.openapi(), access, has_questions=bool(decider.questions))
     app.openapi = lambda: document  # type: ignore[method-assign]
-    for path, (name, media_type) in _PLAYGROUND.items():
-        _add_file(app, path, name, media_type)
+    add_playground(app, decider, limits)
     app.add_exception_handler(HTTPException, _no_route)
-    open_paths = {"/health", "/openapi.json", *_PLAYGROUND}
+    open_paths = {"/health", "/openapi.json", *FILES}
     app.add_middleware(
         Gateway, access=access, metrics=metrics, open_paths=open_paths, counted_paths={_SYSTEM_ONE, *DIALECTS}
     )
@@ -190,15 +181,6 @@ def _add_dialect(app: FastAPI, path: str, dialect: type[Dialect], answerer: Answ
         return JSONResponse(await answerer.answer(http, dialect()))
 
     app.add_route(path, answer, ["POST"], include_in_schema=False)  # Their own programs describe them.
-
-
-def _add_file(app: FastAPI, path: str, name: str, media_type: str) -> None:
-    content = (files("decision.serve") / "playground" / name).read_bytes()
-
-    async def get_file(http: HttpRequest) -> HttpResponse:
-        return HttpResponse(content, media_type=media_type)
-
-    app.add_route(path, get_file, include_in_schema=False)
 
 
 async def _no_route(http: HttpRequest, error: Exception) -> HttpResponse:

@@ -1,44 +1,16 @@
 // From what the form holds to the request's JSON, and to code that sends it.
-//
-// The JSON is written as text. A JavaScript object would move an option named "2" ahead of the others, which changes
-// the prompt, and would round the large numbers in a state.
 
-const text = JSON.stringify;
-const indent = (block) => block.replaceAll("\n", "\n  ");
-const object = (entries) => `{\n  ${indent(entries.map(([key, json]) => `${text(key)}: ${json}`).join(",\n"))}\n}`;
-const lines = (block) => block.split("\n").map((line) => line.trim()).filter(Boolean);
+import { attempt, objectOf, write } from "./json.js";
+import { questionsJson } from "./questions.js";
 
 export function isJson(state) {
-  try {
-    const value = JSON.parse(state);
-    return typeof value === "object" && value !== null;
-  } catch {
-    return false;
-  }
+  const [value] = attempt(state);
+  return value instanceof Map || Array.isArray(value);
 }
 
-// "billing: Charges and refunds" is an option and its description. "10:30" is an option.
-export function options(criteria) {
-  return lines(criteria).map((line) => {
-    const [, name, description] = line.match(/^(.+?)\s*:(?:\s+(.*))?$/s) ?? [line, line];
-    return [name, description ?? null];
-  });
-}
-
-function question({ type, instructions, criteria }) {
-  const entries = [["type", text(type)]];
-  if (instructions.trim()) entries.push(["instructions", text(instructions.trim())]);
-  if (type === "score") entries.push(["criteria", `[${lines(criteria).map((line) => text(line)).join(", ")}]`]);
-  if (type === "choice" || type === "multi") entries.push(["criteria", object(options(criteria).map(([name, about]) => [name, text(about)]))]);
-  return object(entries);
-}
-
-const stateJson = ({ state }) => (isJson(state) ? state.trim() : text(state));
-const questionsJson = ({ questions }) => object(questions.map((each) => [each.name, question(each)]));
-
-export function body(form) {
-  const images = form.images.length ? [["images", text(form.images.map(({ uri }) => uri))]] : [];
-  return object([["state", stateJson(form)], ["questions", questionsJson(form)], ...images]);
+export function body({ state, questions, images }) {
+  const members = [["state", isJson(state) ? state.trim() : write(state)], ["questions", questionsJson(questions)]];
+  return objectOf(images.length ? [...members, ["images", write(images.map(({ uri }) => uri))]] : members);
 }
 
 const shell = (word) => `'${word.replaceAll("'", "'\\''")}'`;
@@ -54,24 +26,28 @@ export function curl(form, base, needsKey) {
 }
 
 function pythonLiteral(json) {
-  const words = { true: "True", false: "False", null: "None" };
+  const words = new Map([["true", "True"], ["false", "False"], ["null", "None"]]);
   // Strings are written again, because Python reads the escapes \/ and \ud83d\ude00 differently.
-  const literal = json.replace(/"(?:[^"\\]|\\.)*"|true|false|null/g, (token) => words[token] ?? text(JSON.parse(token)));
-  return literal.replace(/\n( *)/g, "\n    $1$1");
+  const literal = json.replace(/"(?:[^"\\]|\\.)*"|true|false|null/g, (token) => words.get(token) ?? write(attempt(token)[0] ?? token));
+  return literal.replace(/\n( *)/g, "\n$1$1");
 }
 
+// With httpx, because TypeSafe's SDK drops the answers of a multi, a rank and an act.
 export function python(form, base, needsKey) {
-  const key = needsKey ? 'os.environ["DECISION_API_KEY"]' : '"unused"';
   const modules = [form.images.length && "import base64\n", needsKey && "import os\n"].filter(Boolean).join("");
-  const files = form.images.map(({ name }) => `base64.b64encode(open(${text(name)}, "rb").read()).decode()`);
-  const images = files.length ? `\n    extra_body={"images": [${files.join(", ")}]},` : "";
-  return `${modules && `${modules}\n`}from typesafe_sdk import TypeSafeClient  # pip install typesafe-sdk
+  const files = form.images.map(({ name }) => `base64.b64encode(open(${write(name)}, "rb").read()).decode()`);
+  const images = files.length ? `\nrequest["images"] = [${files.join(", ")}]` : "";
+  const key = needsKey ? '\n    headers={"Authorization": "Bearer " + os.environ["DECISION_API_KEY"]},' : "";
+  return `${modules && `${modules}\n`}import httpx  # pip install httpx
 
-client = TypeSafeClient(base_url=${text(base)}, api_key=${key})
-response = client.system_one(
-    state=${pythonLiteral(stateJson(form))},
-    questions=${pythonLiteral(questionsJson(form))},${images}
+request = ${pythonLiteral(body({ ...form, images: [] }))}${images}
+response = httpx.post(
+    ${write(`${base}/v1/systemone`)},
+    json=request,${key}
+    timeout=None,  # A large model on a CPU can take minutes.
 )
-for name, answer in response.answers.items():
+if response.is_error:
+    raise SystemExit(response.text)
+for name, answer in response.json()["answers"].items():
     print(name, answer)`;
 }
