@@ -10,6 +10,8 @@ from decision.calibrate.fitting import calibrate_run
 from decision.calibrate.thresholds import certify, more_labels
 from decision.core.requests import make_request
 from decision.datasets.cases import Case
+from decision.reports.calibration import calibration_document
+from decision.reports.render.markdown import to_markdown
 from decision.runs.run import RunCase, groups_of
 from tests.support.runs import run_from_logits
 
@@ -170,3 +172,14 @@ def test_copies_with_different_labels_count_alike_in_any_order():
 def test_near_copies_are_one_group(one, other, alike):
     cases = [RunCase.of(Case("id", "", make_request(state, {"q": {"type": "noul"}}))) for state in (one, other)]
     assert (len(set(groups_of(cases))) == 1) == alike
+
+
+def test_where_no_temperature_is_fitted_the_report_shows_the_probabilities_as_they_stay():
+    """The fold that holds the copies is judged under a temperature that was chosen without them, and is never kept."""
+    logits = np.vstack([np.column_stack([np.linspace(1, 3, 100), np.zeros(100)]), np.tile([3.0, 0], (50, 1))])
+    run = run_from_logits(logits, [0] * 100 + [1] * 50, groups=[*map(str, range(100)), *["copy"] * 50])
+    result = calibrate_run(run)
+    assert result.calibration.temperatures == {"choice": 1}
+    assert result.after.metrics.nll > 5 * result.before.metrics.nll
+    report = to_markdown(calibration_document(result, run.info))
+    assert ("stay as they were" in report, f"{result.after.metrics.nll:.3f}" in report) == (True, False)

@@ -21,7 +21,8 @@ PROMISED = {
     },
     f"quantize model --int8 --data {DATA} --limit 2": {
         "": f"format recipe emulated hardware passed failed {AGREEMENT} answered_alike agreement_interval "
-        "clear_agreement speedup saved comparison",
+        "clear_agreement speedup saved comparison verdict verdict_reason verdict_rule",
+        "accuracy_drop.": "limit labelled decisions drop interval question enough",
         "agreement_by_margin.0.": "low high agreement",
         "batching_noise.before.": AGREEMENT,
         "batching_noise.after.": AGREEMENT,

@@ -1,5 +1,6 @@
 import json
 import weakref
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ from decision.backends.pytorch.hardware import has_onednn
 from decision.backends.pytorch.quantized import fp8
 from decision.core.decider import Decider
 from decision.jobs import scoring
+from decision.quantize import study
+from decision.quantize.verdict import judge_loss
 from decision.runs.folder import read_run
 from decision.support.paths import example_path
 from tests.support.models import tiny_model
@@ -134,6 +137,7 @@ def test_a_baseline_stands_in_for_the_base_only_if_it_is_the_same_model_and_data
         (["--fp8", "--int8"], "choose one of"),
         (["--int8", "--min-agreement", "98"], "from 0 to 1"),
         (["--int8", "--min-agreement", "nan"], "from 0 to 1"),
+        (["--int8", "--max-accuracy-drop", "2"], "from 0 to 1"),
         (["--int8", "--questions", "questions.yaml"], "need --data"),
         (["--int8", "--out", "mine"], "left alone"),
         (["--int8", "--runs", "mine"], "left alone"),
@@ -149,3 +153,23 @@ def test_bad_usage_is_refused_before_anything_is_written(quantize, flags, messag
     result = quantize(*flags)
     assert (result.exit_code, message in result.stderr) == (2, True)
     assert [path.as_posix() for path in Path().rglob("*")] == ["mine", "mine/notes.txt"]
+
+
+def test_the_verdict_comes_first_and_decides_the_exit_code_only_with_a_limit(quantize):
+    result = quantize("--int8")
+    assert result.exit_code == 0
+    assert result.stdout.split("\n\n")[1].startswith("! Too few rows to tell: accuracy")
+    assert "| Metric | float32 | int8 | Change |" in Path("runs/quantize-int8/report.md").read_text()
+    for limit, code, verdict in [(0.01, 3, "too_few_rows"), (0.9, 0, "safe")]:
+        result = quantize("--int8", "--max-accuracy-drop", limit, "--out", "saved", "--json")
+        found = json.loads(result.stdout)
+        assert (result.exit_code, found["verdict"]) == (code, verdict)
+        assert found["passed"] == Path("saved").exists() == (code == 0)
+
+
+def test_a_model_that_is_not_safe_is_not_recommended(quantize, monkeypatch):
+    data = write_cases(["a"])
+    monkeypatch.setattr(study, "judge_loss", lambda *given: replace(judge_loss(*given), verdict="not_safe"))
+    result = quantize("--fp8", "--data", data)
+    assert (result.exit_code, "is not safe" in result.stderr, "Use it" in result.stderr) == (0, True, False)
+    assert quantize("--fp8", "--data", data, "--max-accuracy-drop", 0.01).exit_code == 1

@@ -33,6 +33,7 @@ def quantize(
     data: Place | None = None,
     out: Place | None = None,
     min_agreement: float | None = None,
+    max_accuracy_drop: float | None = None,
     runs: Place | None = None,
     baseline: Place | None = None,
     limit: int | None = None,
@@ -47,6 +48,8 @@ def quantize(
         raise InputError("choose one of --fp8 (for a GPU), --int8 (for a CPU) and --fp8-weight (for memory alone).")
     if min_agreement is not None and not 0 <= min_agreement <= 1:
         raise InputError(f"--min-agreement takes a share from 0 to 1, such as 0.98, not {min_agreement}.")
+    if max_accuracy_drop is not None and not 0 <= max_accuracy_drop <= 1:
+        raise InputError(f"--max-accuracy-drop takes a share from 0 to 1, such as 0.01, not {max_accuracy_drop}.")
     runs, out = output_path(runs, "--runs") if runs else None, output_path(out) if out else None
     if data is None:
         if data_options != DataOptions():
@@ -62,6 +65,6 @@ def quantize(
     from decision.quantize.study import StudySettings, run_study  # It imports torch, so after the quick refusals.
 
     earlier = Path(baseline) if baseline else None
-    settings = StudySettings(recipes[0], runs, earlier, out, min_agreement, limit, bundled=data is None)
+    settings = StudySettings(recipes[0], runs, earlier, out, min_agreement, limit, data is None, max_accuracy_drop)
     study = run_study(as_base_and_adapter(model_options), selection, settings, progress, write_study_reports)
     return Result(study, study_json(study), study_document(study, cases=_CASES_SHOWN), (study.folder,))

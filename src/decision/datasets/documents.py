@@ -93,12 +93,12 @@ class _Loader(yaml.BaseLoader):
 
     def scan_plain(self) -> Any:
         self._in_text = True
-        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        token = super().scan_plain()
         self._in_text = False
         return token
 
     def peek(self, index: int = 0) -> Any:
-        found = super().peek(index)  # type: ignore[no-untyped-call]
+        found = super().peek(index)
         return "a" if self._in_text and found == "?" else found  # Only where the text ends is decided by peeking.
 
 

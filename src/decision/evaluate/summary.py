@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Literal
 
 import numpy as np
 
@@ -113,12 +114,14 @@ class Summary:
     option_thresholds: tuple[OptionFigures, ...]  # These and the next are of the calibration in force.
     answer_sets: tuple[SetFigures, ...]
     wholes: tuple[WholeSummary, ...]  # Of the multi, rank and act questions that have labels.
+    texts: Literal["quoted", "left_out", "not_kept"]  # Whether states are quoted, or else why not.
 
 
 @collector_paused()
 def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Summary:
     """``slices`` adds to those that are found by themselves. Without ``text``, no state or instruction is quoted."""
-    text = text and any(case.state is not None for case in run.cases)
+    kept = any(case.state is not None for case in run.cases)
+    text = text and kept
     run = with_whole_sets(run)
     log_p = run_log_probabilities(run)
     outcomes = outcomes_of(run, log_p)
@@ -160,6 +163,7 @@ def summarise(run: Run, *, slices: Sequence[str] = (), text: bool = True) -> Sum
         option_thresholds=tuple(option_figures(run, outcomes, log_p, in_force)),
         answer_sets=tuple(set_figures(run, log_p, in_force)),
         wholes=summarise_wholes(run, slices),
+        texts="quoted" if text else "left_out" if kept else "not_kept",
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from decision.analysis.compare.comparison import Agreement, Comparison
+from decision.quantize.verdict import Loss, Verdict
 from decision.runs.run import RunInfo
 
 
@@ -53,6 +54,8 @@ class Study:
     failed_in_both: int
     layers: Layers
     min_agreement: float | None
+    max_accuracy_drop: float | None  # As given. Only then does the verdict decide whether the study passes.
+    loss: Loss
     saved: Path | None = None
 
     @property
@@ -61,8 +64,17 @@ class Study:
         return (self.comparison.paired - self.comparison.flips - self.failed_in_both) / self.comparison.paired
 
     @property
-    def passed(self) -> bool:
+    def agrees_enough(self) -> bool:
         return self.failed == self.failed_in_both and self.answered_alike >= (self.min_agreement or 0)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.loss.verdict if self.agrees_enough else "not_safe"
+
+    @property
+    def passed(self) -> bool:
+        """Whether it meets the limits that were given."""
+        return self.agrees_enough if self.max_accuracy_drop is None else self.verdict == "safe"
 
     @property
     def speedup(self) -> float | None:

@@ -24,6 +24,7 @@ from decision.quantize.findings import MarginBand, Measured, Study
 from decision.quantize.saving import save_verified
 from decision.quantize.sides import Side, plan_sides
 from decision.quantize.trials import Trial, run_trial
+from decision.quantize.verdict import judge_loss
 from decision.runs.folder import read_run, write_run
 from decision.runs.run import Run, RunInfo
 from decision.support.errors import InputError, ModelError, quote
@@ -47,12 +48,13 @@ class StudySettings:
     min_agreement: float | None = None
     limit: int | None = None  # Of the cases that the baseline has.
     bundled: bool = False  # The cases are the bundled examples, and not the user's.
+    max_accuracy_drop: float | None = None
 
 
 def run_study(
     options: ModelOptions, selection: Selection, settings: StudySettings, progress: Progress, keep: _Keep
 ) -> Study:
-    """Keep both runs, and save the quantised checkpoint if that is asked for and it agrees well enough."""
+    """Keep both runs, and save the quantised checkpoint if that is asked for and the study passes."""
     options = first_alone(options)  # A second model would take over the very answers that flip.
     folder = _check_places(settings, options)
     with claimed(folder), claimed(settings.out) if settings.out else nullcontext():
@@ -106,6 +108,8 @@ def _study(
         failed_in_both=int((pairs.before.failed & pairs.after.failed).sum()),
         layers=conversion.layers,
         min_agreement=settings.min_agreement,
+        max_accuracy_drop=settings.max_accuracy_drop,
+        loss=judge_loss(pairs, settings.max_accuracy_drop),
     )
     keep(study)
     if settings.out is None or not study.passed:

@@ -49,6 +49,7 @@ def calibration_json(result: Calibrated) -> dict[str, Any]:
         "format": 1,
         **stored,
         **quality,
+        "temperatures_changed": _has_changed(result),
         "certificates": certificates,
         "option_certificates": list(map(option_json, result.options)),
         "sets": list(map(asdict, result.set_figures)),
@@ -58,7 +59,7 @@ def calibration_json(result: Calibrated) -> dict[str, Any]:
 
 def calibration_document(result: Calibrated, info: RunInfo) -> Document:
     ranked = sorted(result.certificates, key=lambda each: (each.min_probability is None, -each.max_error))
-    charts = [reliability_chart({"before": result.before.reliability, "after": result.after.reliability})]
+    charts = [reliability_chart({name: quality.reliability for name, quality in _qualities(result).items()})]
     doubts: list[Part] = [Finding(warning, "warn") for warning in result.warnings]
     least = [each.min_probability for each in ranked] + [each.threshold.min_probability for each in result.options]
     has_tags = any(each.of == "tag" for each in ranked)
@@ -71,7 +72,7 @@ def calibration_document(result: Calibrated, info: RunInfo) -> Document:
         *_uncounted(result),
         *_effect(result),
         *([Section("Check the labels", doubts, detail=True)] if doubts else []),  # The terminal has them as warnings.
-        Section("Before and after", [_quality_table(result), Charts(charts)]),
+        Section("Before and after" if _has_changed(result) else "Quality", [_quality_table(result), Charts(charts)]),
         Section("Temperatures", [_temperature_table(result)]),
         Section("Thresholds", [_threshold_table(result)], detail=len(ranked) <= _MOST_SENTENCES and not has_tags),
         *promise_sections(result.option_figures, result.set_figures, detail=True),
@@ -129,9 +130,18 @@ def _uncounted(result: Calibrated) -> Iterator[Finding]:
         )
 
 
+def _has_changed(result: Calibrated) -> bool:
+    return any(each.before != each.after for each in result.temperatures)
+
+
+def _qualities(result: Calibrated) -> dict[str, Quality]:
+    """Where nothing changes, "after" tells only of temperatures that some folds chose, and that were not kept."""
+    return {"before": result.before, "after": result.after} if _has_changed(result) else {"value": result.before}
+
+
 def _effect(result: Calibrated) -> Iterator[Finding]:
-    before, after = result.before, result.after
-    if all(each.before == each.after for each in result.temperatures):
+    before, after = result.before, result.after if _has_changed(result) else result.before
+    if not _has_changed(result):
         yield Finding("No other temperature did better on held-out rows, so the probabilities stay as they were.")
     else:
         loss = f"{decimal(before.metrics.nll)} to {decimal(after.metrics.nll)}"
@@ -141,7 +151,10 @@ def _effect(result: Calibrated) -> Iterator[Finding]:
             text += " They bring no clear gain, and the thresholds hold all the same."
         yield Finding(text)
     if after.noise_floor and after.metrics.ece is not None and after.metrics.ece > max(after.noise_floor.p95, 0.02):
-        yield Finding("The remaining ECE is more than noise explains. The thresholds do not depend on it.")
+        yield Finding(
+            f"An ECE of {decimal(after.metrics.ece)} remains, more than noise explains, so do not take the "
+            "probabilities at face value. The thresholds do not depend on it."
+        )
     if failed := after.metrics.failed:
         yield Finding(f"{counted(failed, 'decision')} failed, and could be neither fitted nor automated.", "warn")
 
@@ -158,9 +171,10 @@ def _quality_table(result: Calibrated) -> Table:
             "Accuracy": percent(metrics.accuracy),
         }
 
-    before, after = column(result.before), column(result.after)
+    columns = {name.capitalize(): column(quality) for name, quality in _qualities(result).items()}
+    rows = [[metric, *(each[metric] for each in columns.values())] for metric in column(result.before)]
     caption = f"After is out of fold: each of {FOLDS} folds is judged under temperatures chosen on the others."
-    return Table(["Metric", "Before", "After"], [[name, before[name], after[name]] for name in before], caption=caption)
+    return Table(["Metric", *columns], rows, caption=caption * _has_changed(result))
 
 
 def _temperature_table(result: Calibrated) -> Table:

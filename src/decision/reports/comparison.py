@@ -14,10 +14,16 @@ from decision.analysis.compare.comparison import (
 )
 from decision.reports.escalation import escalation_section
 from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range, stated
-from decision.reports.render import Cell, Document, Figure, Figures, Finding, Part, Section, Table, Tone
+from decision.reports.provenance import NO_TEXTS_KEPT
+from decision.reports.render import Cell, Document, Figure, Figures, Finding, Paragraph, Part, Section, Table, Tone
 from decision.reports.render.text import excerpt
 from decision.reports.wholes import whole_findings, whole_sections
 from decision.runs.run import RunInfo
+
+_TERMS = (
+    "The margin is an answer's lead in probability over the runner-up, before the change. KL (Kullback-Leibler "
+    "divergence) is how far the probabilities moved: 0 is not at all, and 0.01 is about a move from 50% to 57%."
+)
 
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
@@ -44,7 +50,8 @@ def _model(info: RunInfo) -> str:
     return made.model + f" in {recipe}" * bool(recipe) + " with an adapter" * bool(made.adapter)
 
 
-def comparison_parts(comparison: Comparison, *, cases: int) -> list[Part]:
+def comparison_parts(comparison: Comparison, *, cases: int, names: tuple[str, str] = ("Base", "Run")) -> list[Part]:
+    """``names`` head the two sides' columns."""
     parts: list[Part] = []
     if labelled := comparison.labelled:
         accuracy = labelled.accuracy
@@ -56,13 +63,13 @@ def comparison_parts(comparison: Comparison, *, cases: int) -> list[Part]:
             ["ECE", decimal(labelled.base.ece), decimal(labelled.run.ece), UNDEFINED, UNDEFINED],
         ]
         caption = "Accuracy changes are in points. A failed decision is wrong, and is left out of the other rows."
-        table = Table(["Metric", "Base", "Run", "Change", "95% interval"], rows, caption=caption)
+        table = Table(["Metric", *names, "Change", "95% interval"], rows, caption=caption)
         parts.append(Section("Quality", [table]))
-    parts += whole_sections(comparison.wholes)
+    parts += whole_sections(comparison.wholes, names)
     if comparison.paired:
-        parts.append(Section("Agreement", [Figures(list(_agreement_figures(comparison)))]))
+        parts.append(Section("Agreement", [Paragraph(_TERMS), Figures(list(_agreement_figures(comparison)))]))
     if comparison.changed and cases:
-        parts.append(Section("Changed answers", [_changed_table(comparison, cases)]))
+        parts.append(Section("Changed answers", [_changed_table(comparison, cases, names)]))
     return parts
 
 
@@ -109,31 +116,30 @@ def _agreement_figures(comparison: Comparison) -> Iterator[Figure]:
     yield figure(f"At a margin of {CLEAR_MARGIN} or more", comparison.clear_agreement)
     if len(comparison.agreement_by_type) > 1:
         yield from (figure(f"On {kind} questions", each) for kind, each in comparison.agreement_by_type.items())
-    yield Figure("Mean KL", decimal(comparison.mean_kl, 4), "from the base to the run")
+    yield Figure("Mean KL", decimal(comparison.mean_kl, 4))
     yield Figure("Largest probability change", decimal(comparison.max_probability_change))
     for each in comparison.crossings:
         line = f"probability {PLAIN_THRESHOLD}" if each.max_error is None else f"the {stated(each.max_error)} threshold"
         yield Figure(f"Crossed {line}", f"{each.entered + each.left:,}", f"{each.entered:,} up, {each.left:,} down")
 
 
-def _changed_table(comparison: Comparison, count: int) -> Table:
+def _changed_table(comparison: Comparison, count: int, names: tuple[str, str]) -> Table:
     def answer(case: ChangedCase, option: str | None, probability: float | None) -> Cell:
         tone: Tone = "plain" if case.label is None else "good" if option == case.label else "bad"
-        return Cell("failed" if option is None else f"{excerpt(option, 40)} {percent(probability, 0)}", tone)
+        return Cell("failed" if option is None else f"{excerpt(option, 60)} {percent(probability, 0)}", tone)
 
     shown = comparison.changed[:count]
     columns: dict[str, list[str | Cell]] = {
         "Id": [excerpt(case.id, 40) for case in shown],
         "Question": [excerpt(case.question, 40) for case in shown],
-        "Base": [answer(case, case.base_answer, case.base_probability) for case in shown],
-        "Run": [answer(case, case.answer, case.probability) for case in shown],
-        "Label": [excerpt(case.label or "", 40) for case in shown],
+        names[0]: [answer(case, case.base_answer, case.base_probability) for case in shown],
+        names[1]: [answer(case, case.answer, case.probability) for case in shown],
+        "Label": [excerpt(case.label or "", 60) for case in shown],
         "State": ["" if case.state is None else excerpt(case.state, 120) for case in shown],
     }
     columns = {name: cells for name, cells in columns.items() if any(cells)}
     asked = {case.question for case in comparison.changed}
     about = f"All are answers to {columns.pop('Question')[0]!r}. " if len(asked) == 1 and "Question" in columns else ""
     caption = f"The first {count:,} of {comparison.flips:,}; --json lists all." if comparison.flips > count else ""
-    return Table(
-        list(columns), list(zip(*columns.values(), strict=True)), "l" * len(columns), (about + caption).strip()
-    )
+    caption = " ".join(filter(None, (about.strip(), caption, "" if "State" in columns else NO_TEXTS_KEPT)))
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), "l" * len(columns), caption)

@@ -3,6 +3,8 @@
 from decision.core.provenance import Provenance
 from decision.runs.run import RunInfo, Source
 
+NO_TEXTS_KEPT = "No texts are shown, because the run keeps none, as with --no-text. Look the rows up by their ids."
+
 
 def model_facts(provenance: Provenance) -> list[tuple[str, str]]:
     runtime = provenance.backend, provenance.device, provenance.precision

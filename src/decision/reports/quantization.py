@@ -9,11 +9,11 @@ from decision.quantize.findings import Measured, Study
 from decision.reports.comparison import comparison_json, comparison_parts
 from decision.reports.numbers import UNDEFINED, counted, decimal, percent, percent_range
 from decision.reports.provenance import run_facts
+from decision.reports.quantization_verdict import reason, rule, verdict_findings
 from decision.reports.render import Bar, Cell, Document, Facts, Finding, Paragraph, Part, Section, Table
 from decision.reports.render.files import reports_in, write_document
 
 _CASES_IN_FILE = 200
-_FEW_DECISIONS = 100
 
 
 def study_json(study: Study) -> dict[str, Any]:
@@ -24,6 +24,10 @@ def study_json(study: Study) -> dict[str, Any]:
 
     return {
         "format": 1,
+        "verdict": study.verdict,
+        "verdict_reason": reason(study),
+        "verdict_rule": rule(study),
+        "accuracy_drop": {key: value for key, value in asdict(study.loss).items() if key != "verdict"},
         "recipe": study.recipe,
         "emulated": study.emulated,
         "hardware": study.hardware,
@@ -55,8 +59,9 @@ def study_document(study: Study, *, cases: int) -> Document:
     own = "under the checkpoint's own temperatures" if info.temperatures.by_type else "uncalibrated"
     calibration = "under the given calibration" if study.calibrated else own
     parts: list[Part] = [
+        *verdict_findings(study),
         *_findings(study),
-        *comparison_parts(study.comparison, cases=cases),
+        *comparison_parts(study.comparison, cases=cases, names=(base.provenance.precision or "Base", study.recipe)),
         Section("By margin", [_margin_table(study)], detail=True),
         Section("Noise floor", [_noise_table(study)]),
         Section("Size and speed", [_cost_table(study)]),
@@ -68,12 +73,6 @@ def study_document(study: Study, *, cases: int) -> Document:
 
 def write_study_reports(study: Study) -> None:
     write_document(study_document(study, cases=_CASES_IN_FILE), *reports_in(study.folder), as_json=study_json(study))
-
-
-def shortfall(study: Study) -> str:
-    if one_sided := study.failed - study.failed_in_both:
-        return f"{counted(one_sided, 'decision')} failed in only one of the precisions."
-    return f"{percent(study.answered_alike)} of the answers agree, and --min-agreement is {study.min_agreement}."
 
 
 def _headline(comparison: Comparison) -> dict[str, float | None]:
@@ -90,17 +89,17 @@ def _findings(study: Study) -> Iterator[Finding]:
     comparison, clear = study.comparison, study.comparison.clear_agreement
     clear_flips = round(clear.n * (1 - (clear.share or 0)))
     changed = f"{comparison.flips:,} of {counted(comparison.paired, 'answer')} changed"
-    where = f"{clear_flips:,} of the {clear.n:,} with a margin of {CLEAR_MARGIN} or more"
-    yield Finding(f"{changed}, and {where}.", "warn" if clear_flips else "good" if clear.n else "plain")
-    if not study.passed:
-        yield Finding(shortfall(study), "bad")
+    if (labelled := comparison.labelled) and comparison.flips:
+        changed += f": {labelled.right_to_wrong:,} from right to wrong, and {labelled.wrong_to_right:,} the other way"
+    base = study.base.info.provenance.precision or "the base"
+    margin = f"where {base}'s margin, its answer's lead in probability over the runner-up, is {CLEAR_MARGIN} or more"
+    yield Finding(f"{changed}. Of the {clear.n:,} {margin}, {clear_flips:,} changed.")
     if study.failed:
         both = f"{study.failed_in_both:,} of them in both precisions"
         yield Finding(f"{counted(study.failed, 'decision')} failed, {both}. The runs hold the causes.", "bad")
     if study.base_answers == 1 and comparison.paired > 1:
-        yield Finding("The base always picks the same letter, so agreement shows little. Go by the KL.", "warn")
-    if comparison.paired < _FEW_DECISIONS:
-        yield Finding("So few decisions leave agreement uncertain. Mind its interval.", "warn")
+        remedy = "Go by the KL, which measures how far the probabilities moved."
+        yield Finding(f"The model always picks the same letter, so agreement shows little. {remedy}", "warn")
     if study.emulated:
         yield Finding(f"This hardware has no {study.recipe} kernels. Their arithmetic was emulated, and not timed.")
     elif study.speedup:
@@ -114,7 +113,7 @@ def _margin_table(study: Study) -> Table:
         found = band.agreement
         share = Cell(percent(found.share), bar=None if found.share is None else Bar(found.share, found.interval))
         rows.append([f"{band.low:g} to {band.high:g}", f"{found.n:,}", share, percent_range(found.interval)])
-    caption = "The margin is the base's lead over its runner-up, in probability."
+    caption = "Answers with a small margin are close to a tie, so rounding changes them first."
     return Table(["Margin", "Decisions", "Same answer", "95% interval"], rows, caption=caption)
 
 
@@ -130,7 +129,7 @@ def _noise_table(study: Study) -> Table:
         row(f"{study.recipe} against {base}", study.comparison),
     ]
     caption = "The first row is what changes without any quantisation."
-    return Table(["Compared", "Decisions", "Flips", "Mean KL", "Largest change"], rows, caption=caption)
+    return Table(["Compared", "Decisions", "Changed", "Mean KL", "Largest change"], rows, caption=caption)
 
 
 def _cost_table(study: Study) -> Table:

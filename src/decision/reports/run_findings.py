@@ -107,8 +107,16 @@ def _automation(summary: Summary) -> Iterator[Finding]:
             "chosen on these rows, so it flatters the model: decision calibrate certifies one."
         )
     elif large:
-        least = percent(min(point.error for point in large))
-        yield Finding(f"No threshold keeps errors within {risk}: even the most confident answers are {least} wrong.")
+        best = min(large, key=lambda point: point.error)
+        text = (
+            f"No threshold that automates {_FEWEST_AUTOMATED} or more answers was found to keep errors within {risk}. "
+            f"The best takes the {round(best.coverage * n):,} most confident, and {percent(best.error)} are wrong."
+        )
+        # The chart shows these too, and must not seem to say the opposite.
+        if few := [point for point in summary.risk_coverage if point.error <= _LOW_RISK]:
+            top = round(few[-1].coverage * n)
+            text += f" The top {f'{top} are all' if top > 1 else 'one is'} right, but so few can be luck."
+        yield Finding(text)
 
 
 def _steady_order(summary: Summary) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from decision.evaluate.suite_metrics import JevBenchMetrics
 from decision.evaluate.summary import QuestionDetail, Slice, Summary
 from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range, percent, percent_range
+from decision.reports.provenance import NO_TEXTS_KEPT
 from decision.reports.render import Bar, Beside, Cell, Facts, Matrix, Paragraph, Part, Section, Table
 from decision.reports.render.text import excerpt
 from decision.reports.run_findings import listed, question_title
@@ -14,8 +15,9 @@ from decision.support.errors import quote
 _SLICES_SHOWN = 50
 _QUESTIONS_OPEN = 4
 _CONFUSIONS_SHOWN = 12
-_SMALL_MATRIX = 16
-_LARGEST_MATRIX = 100
+_LARGEST_MATRIX = 16  # Columns. More are not readable on a phone.
+_MOST_CONFUSED = 12
+_WHY_NO_TEXTS = {"quoted": "", "left_out": "The texts are left out, as --no-text asks.", "not_kept": NO_TEXTS_KEPT}
 
 
 def _share(share: float | None, interval: tuple[float, float] | None = None) -> Cell:
@@ -126,7 +128,7 @@ def _question(question: QuestionDetail) -> Iterator[Part]:
     if question.never_chosen:
         yield Paragraph(f"Never chosen: {listed(question.never_chosen, 40)}.")
     is_multi = question.type == "multi"  # Its options are tags, and its confusions are between whole sets.
-    if len(question.options) <= _SMALL_MATRIX and not is_multi:
+    if len(question.options) <= _LARGEST_MATRIX and not is_multi:
         yield Beside([*_matrix(question, [each.option for each in question.options]), _option_table(question)])
         return
     if mistakes := [each for each in question.confusions if each.label != each.answer]:
@@ -139,17 +141,29 @@ def _question(question: QuestionDetail) -> Iterator[Part]:
         ]
         yield Section("Most frequent confusions", [Table(["Label", "Answered as", "Times"], rows, "llr")])
     if not is_multi:
-        yield from _matrix(question, [each.option for each in question.options if each.labelled or each.chosen])
+        yield from _matrix(question, _most_confused(question))
     yield Section("Every tag" if is_multi else "Every option", [_option_table(question)], folded=True)
 
 
+def _most_confused(question: QuestionDetail) -> list[str]:
+    """The options of the most frequent mistakes, each pair side by side."""
+    options: dict[str, None] = {}
+    for each in question.confusions:
+        if each.label != each.answer and len(options.keys() | {each.label, each.answer}) <= _MOST_CONFUSED:
+            options |= dict.fromkeys((each.label, each.answer))
+    return list(options)
+
+
 def _matrix(question: QuestionDetail, options: Sequence[str]) -> Iterator[Matrix]:
-    if question.confusions and len(options) <= _LARGEST_MATRIX:
-        cells = {(each.label, each.answer): each.count for each in question.confusions}
-        counts = [[cells.get((label, answer), 0) for answer in options] for label in options]
-        caption = "Blue is right and orange wrong. A darker cell holds more of its row: point at it for the count."
-        names = [_option(option, question.legend) for option in options]
-        yield Matrix(names, counts, caption if len(options) > _SMALL_MATRIX else "")
+    if not (question.confusions and options):
+        return
+    is_part, cells = len(options) < len(question.options), Counter[tuple[str, str | None]]()
+    for each in question.confusions:
+        cells[each.label, each.answer if each.answer in options else None] += each.count
+    counts = [[cells[label, answer] for answer in (*options, *[None] * is_part)] for label in options]
+    caption = f"The {len(options)} of {len(question.options):,} options that are confused most. " * is_part
+    caption += "Blue is right and orange wrong. A darker cell holds more of its row."
+    yield Matrix([_option(option, question.legend) for option in options], counts, caption, "(any other)" * is_part)
 
 
 def _option_table(question: QuestionDetail) -> Table:
@@ -185,8 +199,9 @@ def error_sections(summary: Summary) -> Iterator[Section]:
         }
         shown = {title: cells for title, cells in columns.items() if cells}
         table = Table(list(shown), list(zip(*shown.values(), strict=True)), "r".rjust(len(shown), "l"))
+        why = [Paragraph(reason)] if (reason := _WHY_NO_TEXTS[summary.texts]) else []
         note = Paragraph("Read these first: they show wrong labels and unclear options as well as the model's faults.")
-        yield Section("Most confident errors", [note, table], detail=True)
+        yield Section("Most confident errors", [note, *why, table], detail=True)
     if summary.failures:
         rows = [[excerpt(each.error), quote(each.first_id), f"{each.decisions:,}"] for each in summary.failures]
         yield Section("Failures", [Table(["Cause", "First case", "Decisions"], rows, "llr")], detail=True)

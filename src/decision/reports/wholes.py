@@ -44,9 +44,10 @@ def whole_findings(wholes: Sequence[WholeSummary]) -> Iterator[Finding]:
             yield Finding(text)
 
 
-def whole_sections(wholes: Sequence[WholeSummary]) -> Iterator[Section]:
+def whole_sections(wholes: Sequence[WholeSummary], names: Sequence[str] = ()) -> Iterator[Section]:
+    """``names`` are those of the two sides, where the wholes are compared."""
     for whole in wholes:
-        tables = [_figure_table(whole), *([_tag_table(whole)] if whole.tags else [])]
+        tables = [_figure_table(whole, names), *([_tag_table(whole)] if whole.tags else [])]
         tables += [_slice_table(whole, key) for key in whole.slices]
         yield Section(f"{_TITLES[whole.type]}: {excerpt(whole.name, 60)}", tables)
 
@@ -88,14 +89,14 @@ def _said(whole: WholeSummary, figure: str, estimate: Estimate) -> str:
     return f"{_name(figure)} from {_shown(whole, figure, estimate.base)} to {value} (a change of {interval})"
 
 
-def _figure_table(whole: WholeSummary) -> Table:
+def _figure_table(whole: WholeSummary, names: Sequence[str]) -> Table:
     rows = []
     for figure, each in whole.figures.items():
         values = [_shown(whole, figure, each.value)]
         if each.base is not None:
             values = [_shown(whole, figure, each.base), *values, _change(whole, figure, each.value - each.base)]
         rows.append([_title(figure), *values, _range(whole, figure, each)])
-    middle = ["Value"] if len(rows[0]) == 3 else ["Base", "Run", "Change"]
+    middle = ["Value"] if len(rows[0]) == 3 else [*names, "Change"]
     return Table(["Metric", *middle, "95% interval"], rows, caption=_CAPTIONS[whole.type])
 
 

@@ -30,11 +30,11 @@ def tango_interval(gains: float, losses: float, total: float, level: float) -> t
 
 def accuracy_change_interval(changes: Floats, groups: Indices, level: float) -> tuple[float, float]:
     """Tango's interval for the mean of ``changes`` [rows], each -1, 0 or 1, on the groups' effective sample size."""
-    shrink = _design_effect(changes, groups)
+    shrink = design_effect(changes, groups)
     return tango_interval((changes > 0).sum() / shrink, (changes < 0).sum() / shrink, len(changes) / shrink, level)
 
 
-def _design_effect(values: Floats, groups: Indices) -> float:
+def design_effect(values: Floats, groups: Indices) -> float:
     """How many rows are worth one independent row. Where nothing varies, a group is taken to move as one."""
     centred = values - values.mean()
     if spread := float(centred @ centred):

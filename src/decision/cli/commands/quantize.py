@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     flag("data", str, "DATA", "Cases, labelled or not. Default: bundled examples."),
     flag("out", Path, "DIR", "Save the quantised model in this new folder."),
     flag("min_agreement", float, "SHARE", "Fail, and save nothing, if fewer answers stay the same."),
+    flag("max_accuracy_drop", float, "X", "Fail, and save nothing, unless at most this is lost: 0.02 is 2 points."),
     flag("runs", Path, "DIR", "A new folder for both runs and the report. Default: in runs/."),
     flag("baseline", Path, "RUN", "Reuse this run of the model on the same data as the base."),
     LIMIT,
@@ -39,20 +40,24 @@ def quantize(given: Given) -> None:
     """Count the answers that FP8 or int8 changes, and save the quantised model.
 
     --precision is that of the base, with which the quantised model is compared.
+    With --max-accuracy-drop it exits with 1 when that is not safe, and with 3 when the rows are too few to tell.
     """
     from decision.cli import next_steps, output
-    from decision.reports.quantization import shortfall
+    from decision.reports.quantization_verdict import verdict_sentence
 
     result = api.quantize(**given.keywords, progress=output.progress)
     study, out = result.findings, given["out"]
     output.show_result(result, given.json)
     output.note(f"The full report is {study.folder / 'report.html'}")
     if not study.passed:
-        output.error(f"{shortfall(study)}{f' Nothing was saved in {out}.' if out else ''}")
-        raise typer.Exit(exit_codes.FAILED)
+        output.error(f"{verdict_sentence(study)}{f' Nothing was saved in {out}.' if out else ''}")
+        raise typer.Exit(exit_codes.FAILED if study.verdict == "not_safe" else exit_codes.INCONCLUSIVE)
+    if study.verdict == "not_safe":
+        saved = " The model was saved all the same." if study.saved else ""
+        output.warn(f"{study.recipe} is not safe on these rows.{saved} To fail on that, pass --max-accuracy-drop.")
     if study.saved:
         output.note(f"Saved and verified. Use it with --model {shell_word(str(study.saved))}")
-    else:
+    elif study.verdict != "not_safe":
         output.note(f"Use it with --precision {study.recipe}, or save it with --out DIR.")
     words, model, purpose = _following(study, given)
     output.next_step(next_steps.spelled(words, model), purpose)

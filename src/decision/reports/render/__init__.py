@@ -103,6 +103,7 @@ class Matrix:
     labels: Sequence[str]
     counts: Sequence[Sequence[int]]
     caption: str = ""
+    rest: str = ""  # The name of one more column, for the answers that have none of their own.
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from decision.reports.render import SIGNATURE, Chart, Document
+from decision.reports.render import SIGNATURE, Chart, Document, Table
 from decision.reports.render.text import printable
+
+# In pixels. A table is laid out a row at a time where it has less room than the first of these that it fits in.
+_TABLE_WIDTHS = (280, 350, 480, 640, 820, 1000)
+_CHARACTER, _CELL_PADDING = 8, 14
+_UNBROKEN, _NARROWEST_PROSE = 28, 20  # Characters: shorter text is not wrapped, and longer text keeps this many.
 
 
 def to_html(document: Document) -> str:
@@ -28,15 +33,32 @@ def _page() -> Template:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters["kind"] = lambda part: type(part).__name__
+    environment.globals |= {"table_widths": _TABLE_WIDTHS, "unbroken": _UNBROKEN}
+    environment.filters["room"] = _room
     environment.filters["svg"] = lambda chart: Markup(to_svg(chart))  # matplotlib escapes the text in it.
     return environment.get_template("page.html")
+
+
+def _room(table: Table) -> int:
+    """About the width that keeps its figures and names whole. The page has no script with which to measure that."""
+
+    def characters(text: str) -> int:
+        return len(text) if len(text) < _UNBROKEN else max(_NARROWEST_PROSE, *map(len, text.split(" ")))
+
+    cells = table.cells
+    columns = (
+        max([*map(len, title.split(" ")), *(characters(row[at].text) for row in cells)])
+        for at, title in enumerate(table.header)
+    )
+    needed = sum(_CHARACTER * each + _CELL_PADDING for each in columns) - _CELL_PADDING
+    return next((width for width in _TABLE_WIDTHS if needed <= width), _TABLE_WIDTHS[-1])
 
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # Text stays text, in the page's font.
     "svg.hashsalt": "decision",  # The same chart gives the same bytes.
     "text.parse_math": False,
-    "font.size": 9,
+    "font.size": 10,
     "text.color": "#3d4652",
     "axes.labelcolor": "#3d4652",
     "axes.edgecolor": "#c5ccd6",
