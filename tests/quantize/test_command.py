@@ -70,7 +70,9 @@ def test_one_model_is_in_memory_at_a_time(quantize, monkeypatch):
 def test_the_noise_floor_comes_from_a_real_batch_however_slow_the_model(quantize, monkeypatch):
     sizes, score = [], Decider.score
     monkeypatch.setattr(scoring, "_WINDOW_SECONDS", 0)
-    monkeypatch.setattr(Decider, "score", lambda self, requests: sizes.append(len(requests)) or score(self, requests))
+    monkeypatch.setattr(
+        Decider, "score", lambda self, asked, **how: sizes.append(len(asked)) or score(self, asked, **how)
+    )
     assert quantize("--int8").exit_code == 0
     assert sizes[:5] == [1, 1, 1, 1, 4]
 

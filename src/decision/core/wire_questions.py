@@ -33,7 +33,9 @@ def parse_question(value: object) -> Question:
     fields: dict[str, Any] = {"criteria": None, **_given(value, ("instructions", "criteria", "coverage"))}
     if value.get("type") is None and fields["criteria"] is None:
         remedy = "List them, or for a yes or no give it the type 'noul'."
-        raise InputError(f"with no type this is a choice, and a choice needs one or more options. {remedy}", ("criteria",))
+        raise InputError(
+            f"with no type this is a choice, and a choice needs one or more options. {remedy}", ("criteria",)
+        )
     fields["coverage"] = _number(fields.get("coverage"))
     none = _switches(value)  # As in StartLux's server, the other types accept these and have no use for them.
     return Choice(**fields, **none) if kind == "choice" else _TYPES[kind](**fields)
