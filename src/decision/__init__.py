@@ -1,6 +1,6 @@
 """Typed decisions with calibrated probabilities, read from a language model in one forward pass.
 
-The names in ``__all__`` are the public API. Every submodule is internal.
+The names in ``__all__`` are the public API. Every submodule but ``api`` is internal.
 """
 
 from importlib import import_module
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from decision.support.errors import DecisionError, InputError, ModelError
 
 if TYPE_CHECKING:
+    from decision import api
     from decision.core.answers import Answer, ChoiceAnswer, NoulAnswer, Response, ScoreAnswer
     from decision.core.compound.act import Act, ActAnswer
     from decision.core.compound.multi import Multi, MultiAnswer
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Answer", "ChoiceAnswer", "NoulAnswer", "Response", "ScoreAnswer"]
 __all__ += ["Choice", "Decider", "DecisionError", "InputError", "ModelError", "Noul", "Question", "Score", "load"]
-__all__ += ["Act", "ActAnswer", "Multi", "MultiAnswer", "Rank", "RankAnswer"]
+__all__ += ["Act", "ActAnswer", "Multi", "MultiAnswer", "Rank", "RankAnswer", "api"]
 
 # Imported on first use, so that the command line starts without NumPy or pydantic.
 _HOMES = {
@@ -35,6 +36,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "api":
+            return import_module(f"{__name__}.api")
         for home, names in _HOMES.items():
             if name in names:
                 return getattr(import_module(f"{__name__}.{home}"), name)

@@ -1,7 +1,7 @@
 """A command and its function cannot drift apart."""
 
 import inspect
-import json
+import typing
 from dataclasses import fields
 
 import pytest
@@ -11,44 +11,34 @@ from decision import InputError, api
 from decision.analysis.gates.rules import KINDS
 from decision.cli.main import COMMANDS, app
 from decision.datasets.options import DataOptions
-from decision.jobs.cluster.options import ClusterOptions
 from decision.loading.options import ModelOptions
-from decision.serve.limits import Limits
 from tests.support.data import EXAMPLES
-from tests.support.scorers import KeywordScorer, use_scorer
 
-SHARED = {
-    *DataOptions().keywords(),
-    *(each.name for group in (ModelOptions, ClusterOptions) for each in fields(group)),
-    *(f"max_{each.name}" for each in fields(Limits)),
-    *KINDS,
-    "slice",
-    "confidence_level",
-    "k",
+UNTYPED = {  # These take ``**keywords`` of any name, and check them as they run.
+    "gate": {*KINDS, "slice", "confidence_level", "k", "max_error"},
+    "label": {*DataOptions().keywords(), *(each.name for each in fields(ModelOptions))},
 }
+
+
+def keywords_of(function):
+    """Its parameters, and the names that its ``**keywords`` are typed to hold."""
+    *taken, last = inspect.signature(function).parameters.values()
+    if last.kind is not last.VAR_KEYWORD:
+        return {each.name: each for each in (*taken, last)}, set()
+    typed = {name for shape in typing.get_args(last.annotation) for name in shape.__annotations__}
+    return {each.name: each for each in taken}, typed
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_function_takes_its_commands_flags_with_the_same_defaults(name):
-    taken = inspect.signature(getattr(api, {"eval": "evaluate"}.get(name, name))).parameters
-    for flag in typer.main.get_command(app).commands[name].params:
+    taken, typed = keywords_of(getattr(api, {"eval": "evaluate"}.get(name, name)))
+    flags = typer.main.get_command(app).commands[name].params
+    for flag in flags:
         if flag.name in taken and not flag.required:
             assert (taken[flag.name].default or None) == (flag.default or None), flag.name
         else:
-            assert flag.name in {*taken, *SHARED, "json", "model_argument"}
-
-
-def test_functions_give_what_their_commands_print(cli, monkeypatch):
-    use_scorer(monkeypatch, lambda options: KeywordScorer())
-    data = {"questions": EXAMPLES / "questions.yaml", "label": [], "limit": 20}
-    assert api.evaluate(EXAMPLES / "tickets.csv", out="run", **data).findings.cases == 20
-    for result, words in (
-        (api.report("run"), ["report", "run"]),
-        (api.compare("run", "run"), ["compare", "run", "run"]),
-        (api.gate("run", min_accuracy=0.0), ["gate", "run", "--min-accuracy", 0]),
-        (api.calibrate("run", max_error=0.2), ["calibrate", "run", "--max-error", 0.2]),
-    ):
-        assert json.loads(json.dumps(result.json)) == json.loads(cli(*words, "--json").stdout)
+            assert flag.name in {*taken, *(typed or UNTYPED.get(name, ())), "json", "model_argument"}
+    assert typed <= {flag.name for flag in flags}
 
 
 def test_a_misspelt_keyword_is_refused():

@@ -58,6 +58,8 @@ def python_surface():
                 yield f"python {name}.{member}"
             if inspect.isfunction(found) and not member.startswith("_"):
                 yield from parameters(f"{name}.{member}", found)
+    for name in decision.api.__all__:  # Their keywords are their commands' flags.
+        yield f"python api.{name}"
     for option in dataclasses.fields(ModelOptions):
         yield f"option {option.name} = {option.default!r}"
         yield from (f"option {option.name} may be {choice}" for choice in option.metadata["choices"])

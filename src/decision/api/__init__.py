@@ -31,6 +31,9 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}._{name}"), name)
 
+    def __dir__() -> list[str]:
+        return list(__all__)
+
 
 __all__ = ["ask", "batch", "calibrate", "check", "compare", "evaluate", "export"]
 __all__ += ["gate", "label", "latency", "mcp", "monitor", "quantize", "report", "serve", "train"]

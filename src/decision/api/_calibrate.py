@@ -1,14 +1,15 @@
 """``decision calibrate``"""
 
 import logging
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from decision.analysis.option_targets import parse_targets
+from decision.api.bars import bars
+from decision.api.keywords import Data, LabelledKeywords
 from decision.api.result import Result
 from decision.calibrate import fitting, startlux
 from decision.calibrate.labelled import NOTHING_BUT_RANKS
@@ -16,6 +17,7 @@ from decision.calibrate.promises import Promises, check_promises, dropped_flags
 from decision.core.calibration import Calibration, write_calibration
 from decision.core.compound.screening import without_ranks
 from decision.datasets.dataset import read_dataset
+from decision.datasets.in_memory import InMemory, data_source
 from decision.datasets.options import DataOptions
 from decision.evaluate.evaluation import Destination, evaluate_model
 from decision.evaluate.selection import select_cases
@@ -30,7 +32,7 @@ from decision.runs.folder import is_run, read_info, read_run
 from decision.runs.run import Run
 from decision.support.errors import InputError, located
 from decision.support.paths import Place, output_path, user_path
-from decision.support.progress import Progress, silent
+from decision.support.progress import Progress
 from decision.support.storage import read_stored
 from decision.train.settings import HOLDOUT_FOLDER
 
@@ -38,7 +40,7 @@ logger = logging.getLogger(__name__)
 
 
 def calibrate(
-    source: Place,
+    source: Data,
     *,
     out: Place | None = None,
     max_error: float | Sequence[float] | None = None,
@@ -49,10 +51,11 @@ def calibrate(
     soft_labels: bool = False,
     report: Place | None = None,
     write_config: Place | None = None,
-    progress: Progress = silent,
-    **options: Any,
+    progress: Progress = bars,
+    **keywords: Unpack[LabelledKeywords],
 ) -> Result[fitting.Calibrated]:
     """Fit temperatures and certify thresholds, on a run or on labelled data. It writes the file and its report."""
+    options: dict[str, Any] = dict(keywords)
     data_options, model = DataOptions.take(options), ModelOptions.of(options)
     levels = [max_error] if isinstance(max_error, float | int) else max_error or fitting.DEFAULT_MAX_ERRORS
     fitting.check_levels(levels)
@@ -62,11 +65,14 @@ def calibrate(
             targets[kind] = parse_targets(() if given is None else given)
     asked = targets, [coverage] if isinstance(coverage, float | int) else coverage or (), tolerance
     check_promises(*asked)
-    adapter = adapter_around(Path(source)) or _answering_folder(Path(source), model)
+    rows = data_source(source)
+    path = Path(rows) if isinstance(rows, str) else None
+    stored = path if path and is_run(path) else None
+    adapter = (path and adapter_around(path)) or _answering_folder(stored, model)
     out = fitting.calibration_place(output_path(out or adapter or Path()))
     report = report_path(out, Path(report) if report else None)
     config = startlux.find_config(Path(write_config)) if write_config else None
-    run = _find_run(source, data_options, model, progress)
+    run = _stored_run(stored, model) if stored else _new_run(rows, data_options, model, options.get("model"), progress)
     if config and run.info.provenance.cascade:
         raise InputError("--write-config takes one model's temperatures, and this run is of a cascade. Leave it out.")
     result = fitting.calibrate_run(run, levels, soft=soft_labels, promises=Promises.asked_of(run, *asked))
@@ -95,9 +101,9 @@ def adapter_around(source: Path) -> Path | None:
     return source.parent if source.name == HOLDOUT_FOLDER and (source.parent / TRAINING_FILE).is_file() else None
 
 
-def _answering_folder(source: Path, model: ModelOptions) -> Path | None:
+def _answering_folder(run: Path | None, model: ModelOptions) -> Path | None:
     """The trained folder that is the model of this run or data, read as it is by default. It holds its calibration."""
-    made = read_info(source).provenance if is_run(source) else None
+    made = read_info(run).provenance if run else None
     name = made.model if made else model.model
     if not (name and is_trained(folder := user_path(name))) or (made.cascade if made else model.cascade_to):
         return None
@@ -109,18 +115,23 @@ def _answering_folder(source: Path, model: ModelOptions) -> Path | None:
     return folder if adapter.identity == made.adapter and read_alike else None
 
 
-def _find_run(source: Place, data_options: DataOptions, model: ModelOptions, progress: Progress) -> Run:
-    if is_run(Path(source)):
-        run = read_run(Path(source))
-        if model.model not in (None, its_model := run.info.provenance.model):
-            logger.warning("%s is a run of %s, so the model %s is not used.", source, its_model, model.model)
-        return run
+def _stored_run(folder: Path, model: ModelOptions) -> Run:
+    run = read_run(folder)
+    if model.model not in (None, its_model := run.info.provenance.model):
+        logger.warning("%s is a run of %s, so the model %s is not used.", folder, its_model, model.model)
+    return run
+
+
+def _new_run(
+    source: str | InMemory, data_options: DataOptions, model: ModelOptions, given_model: object, progress: Progress
+) -> Run:
     data_options = replace(data_options, recipe=recipe_to_calibrate_by(model), stored_questions=stored_questions(model))
-    selection, destination = select_cases(read_dataset(os.fspath(source), data_options)), Destination()
+    selection, destination = select_cases(read_dataset(source, data_options)), Destination()
     if not any(without_ranks(case.request).questions for case in selection.cases):
         raise InputError(NOTHING_BUT_RANKS)
     destination.check(selection.source)
     # The calibration that this one replaces may no longer fit the model, which must not stand in the way.
-    run, folder = evaluate_model(plan(replace(model, calibration="none")), selection, destination, progress=progress)
+    planned = plan(replace(model, calibration="none")).lent_by(given_model)
+    run, folder = evaluate_model(planned, selection, destination, progress=progress)
     logger.info("The run is kept in %s. Calibrating from there needs no model.", folder)
     return run

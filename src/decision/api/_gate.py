@@ -12,7 +12,7 @@ from decision.api.result import Result
 from decision.reports.gate import gate_document, gate_json, gate_junit
 from decision.reports.render.files import check_report_path
 from decision.runs.folder import read_run
-from decision.support.paths import Place
+from decision.support.paths import Place, expanded
 from decision.support.storage import write_text
 
 
@@ -31,9 +31,9 @@ def gate(
     wanted = read_rules(Path(rules)).overridden_by(parse_rules(limits)) if rules else parse_rules(limits)
     if junit:
         check_report_path(Path(junit), [".xml"])
-    judged = read_run_under(run, calibration, allow_incomplete=True)
+    judged = read_run_under(expanded(run), calibration, allow_incomplete=True)
     latencies = (read_latency(Path(path)) if path else None for path in (latency, baseline_latency))
-    result = gate_run(Evidence(judged, read_run(Path(baseline)) if baseline else None, *latencies), wanted)
+    result = gate_run(Evidence(judged, read_run(Path(expanded(baseline))) if baseline else None, *latencies), wanted)
     if junit:
         write_text(Path(junit), gate_junit(result))
     return Result(result, gate_json(result), gate_document(result, judged.info), (Path(junit),) if junit else ())

@@ -1,13 +1,15 @@
 """``decision quantize``"""
 
 import logging
-import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from decision.api.bars import bars
+from decision.api.keywords import Data, Model, QuantizeKeywords
 from decision.api.result import Result
 from decision.datasets.dataset import read_dataset
+from decision.datasets.in_memory import data_source
 from decision.datasets.options import DataOptions
 from decision.evaluate.selection import select_cases
 from decision.loading.options import ModelOptions
@@ -17,7 +19,7 @@ from decision.quantize.findings import Study
 from decision.reports.quantization import study_document, study_json, write_study_reports
 from decision.support.errors import InputError
 from decision.support.paths import Place, example_path, output_path
-from decision.support.progress import Progress, silent
+from decision.support.progress import Progress
 
 logger = logging.getLogger(__name__)
 
@@ -25,12 +27,12 @@ _CASES_SHOWN = 5
 
 
 def quantize(
-    model: Place | None = None,
+    model: Model | None = None,
     *,
     fp8: bool = False,
     fp8_weight: bool = False,
     int8: bool = False,
-    data: Place | None = None,
+    data: Data | None = None,
     out: Place | None = None,
     min_agreement: float | None = None,
     max_accuracy_drop: float | None = None,
@@ -38,10 +40,11 @@ def quantize(
     baseline: Place | None = None,
     limit: int | None = None,
     no_text: bool = False,
-    progress: Progress = silent,
-    **options: Any,
+    progress: Progress = bars,
+    **keywords: Unpack[QuantizeKeywords],
 ) -> Result[Study]:
     """Count the answers that FP8 or int8 changes, and save the quantised model."""
+    options: dict[str, Any] = dict(keywords)
     data_options, model_options = DataOptions.take(options), ModelOptions.of({"model": model, **options})
     recipes = [recipe for recipe, chosen in {"fp8": fp8, "fp8-weight": fp8_weight, "int8": int8}.items() if chosen]
     if len(recipes) != 1:
@@ -58,7 +61,7 @@ def quantize(
     data_options = replace(
         data_options, recipe=recipe_to_answer_by(model_options), stored_questions=stored_questions(model_options)
     )
-    dataset = read_dataset(os.fspath(example_path("tickets.jsonl") if data is None else data), data_options)
+    dataset = read_dataset(data_source(example_path("tickets.jsonl") if data is None else data), data_options)
     dataset.refuse_ranks("decision quantize")
     selection = select_cases(dataset, unlabelled=True, keep_text=not no_text)
 

@@ -3,11 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
+from decision.api.bars import bars
+from decision.api.keywords import Data, LabelledKeywords
 from decision.api.result import Result
 from decision.batch.reviewed import read_reviewed
 from decision.datasets.dataset import read_dataset
+from decision.datasets.in_memory import data_source
 from decision.datasets.options import DataOptions
 from decision.datasets.recipe import StoredRecipe
 from decision.loading.adapter_folder import is_trained
@@ -17,13 +20,13 @@ from decision.loading.trained import stored_questions
 from decision.reports.render.files import reports_in, write_document
 from decision.reports.training import training_document, training_json
 from decision.support.paths import Place, output_path
-from decision.support.progress import Progress, silent
+from decision.support.progress import Progress
 from decision.train.results import TrainingResult
 from decision.train.settings import TrainingSettings
 
 
 def train(
-    data: Place,
+    data: Data,
     *,
     out: Place,
     method: str = "head",
@@ -34,13 +37,14 @@ def train(
     learning_rate: float | None = None,
     no_text: bool = False,
     overwrite: bool = False,
-    progress: Progress = silent,
-    **options: Any,
+    progress: Progress = bars,
+    **keywords: Unpack[LabelledKeywords],
 ) -> Result[TrainingResult]:
-    """Make a model accurate on your questions, from a few hundred labelled rows. ``add`` names reviewed files."""
+    """Make a model accurate on your questions, from a few hundred labelled rows. ``add`` holds reviewed ones."""
+    options: dict[str, Any] = dict(keywords)
     settings = TrainingSettings(method, holdout, seed, steps, learning_rate, keep_text=not no_text, overwrite=overwrite)
     data_options, model, out = DataOptions.take(options), ModelOptions.of(options), output_path(out)
-    if (source := os.fspath(data)).startswith("hf:") and source.count(":") == 1:
+    if isinstance(source := data_source(data), str) and source.startswith("hf:") and source.count(":") == 1:
         source += ":train"  # Other commands prefer the test split.
     files = [add] if isinstance(add, str | os.PathLike) else add or ()
     if files and model.model is None and model.adapter is None and is_trained(out):

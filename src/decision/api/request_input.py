@@ -12,7 +12,7 @@ from decision.core.requests import Request, make_request, parse_request
 from decision.datasets.documents import read_document, read_questions, read_text
 from decision.datasets.text import source_name
 from decision.support.errors import InputError, LimitError, located, quote
-from decision.support.values import parse_json
+from decision.support.values import Json, is_blank, parse_json
 
 _SHAPES = {
     "--choice": "NAME=QUESTION|OPTION,OPTION",
@@ -24,12 +24,12 @@ _ESCAPED = re.compile(r"\\([,|:\\])")
 
 
 def gather_request(
-    state: str | None,
+    state: Json,
     flags: Sequence[tuple[str, str]],
     questions_file: str | None,
     request_file: str | None,
-    images: Sequence[str] = (),
-    audio: Sequence[str] = (),
+    images: Sequence[object] = (),
+    audio: Sequence[object] = (),
     *,
     stored: Mapping[str, Question] | None = None,
 ) -> Request:
@@ -52,7 +52,7 @@ def gather_request(
         raise InputError("standard input cannot hold both the state and the questions. Use --request -.")
     questions = _questions(flags, questions_file)
     text = read_text("-").removesuffix("\n") if state is None or state == "-" else state
-    if state is None and not text.strip():
+    if state is None and is_blank(text):
         raise InputError("no state was given, and standard input is empty. Put the text first, or pipe it in.")
     value = _text_or_json(text)
     if is_piped and isinstance(value, dict) and "state" in value:
@@ -70,8 +70,8 @@ def _questions(flags: Sequence[tuple[str, str]], file: str | None) -> dict[str, 
     return questions
 
 
-def _text_or_json(text: str) -> object:
-    if text.lstrip().startswith(("{", "[")):
+def _text_or_json(text: Json) -> object:
+    if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
         try:
             return parse_json(text)
         except LimitError as error:

@@ -13,6 +13,8 @@ from decision.batch.columns import KINDS, AnswerTable, wire_line
 from decision.batch.input import Input
 from decision.batch.output import OutputFile
 from decision.batch.review import Outcome
+from decision.datasets.answer_columns import KEPT_COLUMN
+from decision.datasets.in_memory import Column
 from decision.datasets.table_writer import Table, TableRow
 from decision.support.errors import InputError, LimitError, quote
 
@@ -68,6 +70,19 @@ class TableWriter:
                 output.grow(table.delimited_chunks(windows))
             else:
                 output.replace(lambda path: self._write_whole(table, path, chain.from_iterable(windows)))
+
+    def added_columns(self, outcomes: Windows) -> dict[str, Column]:
+        """For a frame. A failed row's ``automate`` is false, since a mask with a gap would drop it from both sides."""
+        rows = []
+        for outcome in chain.from_iterable(outcomes):
+            if outcome.kept and self._table.may_keep and KEPT_COLUMN not in self._table.added:
+                self._table.add_kept_column()
+            rows.append(self._table.answers(outcome))
+        columns = {}
+        for name in filter(self._table.added.__contains__, self._table.columns):
+            kind, cells = KINDS.get(self._table.added[name].name, str), [row.get(name) for row in rows]
+            columns[name] = Column(kind, list(map(bool, cells)) if kind is bool else cells)
+        return columns
 
     def _row(self, outcome: Outcome) -> TableRow:
         record = outcome.entry.record

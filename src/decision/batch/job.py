@@ -20,6 +20,7 @@ from decision.core.answers import Response
 from decision.core.decider import Decider
 from decision.core.requests import Request
 from decision.datasets.cases import BadRow, Case
+from decision.datasets.in_memory import Column, InMemory
 from decision.datasets.options import DataOptions
 from decision.datasets.sources import Source
 from decision.jobs.journal import Journal, open_journal
@@ -30,20 +31,20 @@ from decision.support.progress import Report, unreported
 
 
 def run_batch(
-    source: str,
-    out: str,
+    source: str | InMemory,
+    out: str | dict[str, Column],
     options: DataOptions,
     model: ModelPlan,
     *,
     overwrite: bool = False,
     report: Report = unreported,
 ) -> BatchSummary:
-    """The model is loaded once the input and the output have passed their checks."""
-    kind, automate = output_format(out), model.automates
+    """The model is loaded once the input and the output have passed their checks. A dict ``out`` gets the columns."""
+    kind, automate = output_format(out) if isinstance(out, str) else "columns", model.automates
     named = Source(source, options)
     with ExitStack() as stack:
         journal = output = None
-        if out != STDOUT:
+        if isinstance(out, str) and out != STDOUT:
             journal, output = stack.enter_context(_claim(Path(out), named, options, overwrite))
         found = Input(named, stack, automate=automate, may_stream=kind == "jsonl")
         parts = ["answer", "probability", "confidence", *["automate", "reason"] * automate]
@@ -62,11 +63,15 @@ def run_batch(
             if overwrite or (output.was_discarded and not journal.is_bound_to(decider.scorer.provenance)):
                 journal.forget_scores()
             remedy = "Go back to those, choose another --out, or start again with --overwrite."
-            journal.bind(decider.scorer.provenance, out, remedy)
+            journal.bind(decider.scorer.provenance, str(out), remedy)
             output.begin()
         scoring = Scoring(decider, journal, at_hand=found.survey is not None)
         tally, start = Tally(decider, automate=automate), time.monotonic()
-        _write(_answered(found, decider, scoring, tally, report), output, table)
+        windows = _answered(found, decider, scoring, tally, report)
+        if table and isinstance(out, dict):
+            out |= table.added_columns(windows)
+        else:
+            _write(windows, output, table)
         return tally.finish(scoring.reused, time.monotonic() - start)
 
 

@@ -57,7 +57,7 @@ def show_json(value: object) -> None:
 
 def show_result(result: Result[Any], as_json: bool, cautions: Iterable[Finding] = ()) -> None:
     if as_json:
-        show_json(result.json)
+        show_json(result.as_json)
     else:
         show(to_terminal(result.document), "")
     for caution in cautions:

@@ -1,9 +1,11 @@
 """The Decider: a scorer, the temperatures in force, and the answers built from the two."""
 
+import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any, Literal, Self, TypeAlias, overload
 
 import numpy as np
@@ -21,12 +23,13 @@ from decision.core.requests import Request, make_request
 from decision.core.scores import entry_for, in_any_order
 from decision.core.seams import Scored, Scorer
 from decision.support.errors import DecisionError, InputError, ModelError, or_raise, quote
+from decision.support.paths import Place
 from decision.support.values import Json
 
 Questions: TypeAlias = Mapping[str, Question | Compound | Mapping[str, Any]]
 Images: TypeAlias = ImageSource | Sequence[ImageSource] | None
 Audio: TypeAlias = AudioSource | Sequence[AudioSource] | None
-Wanted: TypeAlias = Questions | Sequence[str] | None  # Names, or None for all, of a trained folder's questions.
+Wanted: TypeAlias = Questions | Place | Sequence[str] | None  # Or a file; or names, or None for all, of a folder's own.
 Asked: TypeAlias = tuple[Json, Wanted] | tuple[Json, Wanted, Images] | tuple[Json, Wanted, Images, Audio]
 
 _WINDOW = 256  # Requests whose prompts are in memory at once.
@@ -70,6 +73,10 @@ class Decider:
         self._set_floors = in_any_order(calibration.set_floors(), trained) if calibration else {}
         self._turn = threading.RLock()  # A server answers short requests from inside a long one's pass.
         self._closed = False
+        self._lender: Decider | None = None
+        # ``load`` sets these two, which come from further out.
+        self.loaded: object = None
+        self.read_questions: Callable[[Place], object] = lambda place: place
 
     @property
     def model(self) -> str:
@@ -78,9 +85,10 @@ class Decider:
     def decide(self, state: Json, questions: Wanted = None, *, images: Images = None, audio: Audio = None) -> Response:
         """Answer every question about one state, and any images or audio clips: paths, files' bytes or Pillow images.
 
-        A trained folder has its own questions: leave ``questions`` out for all of them, or list some by name.
+        ``questions`` may be a file's path. A trained folder has its own: leave them out for all, or list some by name.
         """
-        return or_raise(self.answer([make_request(state, questions, images, audio, stored=self.questions)])[0])
+        request = _request((state, questions, images, audio), self.questions, self.read_questions)
+        return or_raise(self.answer([or_raise(request)])[0])
 
     @overload
     def decide_batch(self, requests: Iterable[Asked], *, return_errors: Literal[False] = False) -> list[Response]: ...
@@ -94,7 +102,8 @@ class Decider:
         A request that fails raises its error, or with ``return_errors`` leaves the error in its place.
         """
         results: list[Response | DecisionError] = []
-        for window in _windows(requests, self.questions):
+        read = cache(self.read_questions)
+        for window in _windows(_request(each, self.questions, read) for each in requests):
             if not return_errors:
                 _raise_first(window, len(results))
             answered = iter(self.answer([each for each in window if isinstance(each, Request)]))
@@ -109,7 +118,23 @@ class Decider:
         with self._turn:
             if not self._closed:
                 self._closed = True
-                self.scorer.close()
+                if self._lender is None:
+                    self.scorer.close()
+
+    def borrowing(self, lender: "Decider") -> Self:
+        """For a Decider that was made with another's scorer: the two take turns, and only the other closes it."""
+        self._turn, self._lender = lender._turn, lender
+        self._require_open()
+        return self
+
+    def _require_open(self) -> None:
+        if self._closed or (self._lender and self._lender._closed):
+            raise ModelError("this Decider is closed. Load the model again.")
+
+    def letter_mass(self, requests: Sequence[Request]) -> Sequence[float]:
+        with self._turn:
+            self._require_open()
+            return self.scorer.letter_mass(requests)
 
     def __enter__(self) -> Self:
         return self
@@ -124,8 +149,7 @@ class Decider:
     def score(self, requests: Sequence[Request], *, in_turn: bool = True) -> list[Scored | DecisionError]:
         """Without ``in_turn``, which needs a scorer that ``overlaps``, the caller sees to it that nobody closes it."""
         with self._turn if in_turn else nullcontext():
-            if self._closed:
-                raise ModelError("this Decider is closed. Load the model again.")
+            self._require_open()
             read = [self.as_read(request) for request in requests]
             if any(question.whole for request in read for question in request.questions.values()):
                 return score_compounds(self.scorer, self.temperatures, read, automate=self.max_error is not None)
@@ -237,10 +261,10 @@ def _judged(answer: Answer, threshold: float, *, blank: bool, unfamiliar: bool, 
     return replace(answer, automate=reason is None, reason=reason)
 
 
-def _windows(pairs: Iterable[object], stored: Mapping[str, Question]) -> Iterator[list[Request | DecisionError]]:
+def _windows(requests: Iterable[Request | DecisionError]) -> Iterator[list[Request | DecisionError]]:
     window: list[Request | DecisionError] = []
     size = 0
-    for each in (_request_or_error(pair, stored) for pair in pairs):
+    for each in requests:
         window.append(each)
         size += sum(image.held_bytes for image in each.images) if isinstance(each, Request) else 0
         if len(window) == _WINDOW or size >= _WINDOW_BYTES:
@@ -250,11 +274,13 @@ def _windows(pairs: Iterable[object], stored: Mapping[str, Question]) -> Iterato
         yield window
 
 
-def _request_or_error(pair: object, stored: Mapping[str, Question]) -> Request | DecisionError:
+def _request(pair: object, stored: Mapping[str, Question], read: Callable[[Any], object]) -> Request | DecisionError:
     if not isinstance(pair, tuple | list) or len(pair) not in (2, 3, 4):
         return InputError(f"expected a (state, questions) pair or (state, questions, images), not {quote(pair)}.")
+    state, questions, *media = pair
     try:
-        return make_request(*pair, stored=stored)
+        asked = read(questions) if isinstance(questions, str | os.PathLike) else questions
+        return make_request(state, asked, *media, stored=stored)
     except InputError as error:
         return error
 

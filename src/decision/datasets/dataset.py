@@ -15,6 +15,7 @@ from decision.core.state_recipe import StateRecipe
 from decision.datasets import shapes
 from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.compound_labels import TagLabels
+from decision.datasets.in_memory import InMemory
 from decision.datasets.options import DataOptions, Origin
 from decision.datasets.sources import Source
 from decision.datasets.suites import is_partial, jevbench_tier
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 _FAULTS_SHOWN = 10
 FAULTS_COUNTED = 1000
 _LABELLINGS_KEPT = 10_000
+_GAPS_TO_PANDAS = {"None", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Dataset:
 
 
 @collector_paused()
-def read_dataset(source: str, options: DataOptions) -> Dataset:
+def read_dataset(source: str | InMemory, options: DataOptions) -> Dataset:
     """Read a path, ``-``, a suite's name or ``hf:OWNER/NAME``. One error lists the first faults."""
     found = Source(source, options)
     cases: list[Case] = []
@@ -78,10 +80,13 @@ def read_dataset(source: str, options: DataOptions) -> Dataset:
     if blank := [case.place for case in cases if case.gold and case.request.blank]:
         logger.warning("%s: the row has a label but a blank state (%d in all).", blank[0], len(blank))
     _point_out_blank_tags(found.name, cases)
+    if found.in_memory:
+        _point_out_lost_options(found.name, cases)
     suite = suites.pop() if len(suites) == 1 else None
     partial = is_partial(suite, found.name, len(cases) + skipped)
     why = None if any(case.gold for case in cases) else found.why_unlabelled()
-    origin, recipe = Origin.of(source, options), StateRecipe.of((c.request.state for c in cases), found.state_columns)
+    origin = Origin.of(source if isinstance(source, str) else None, options)
+    recipe = StateRecipe.of((c.request.state for c in cases), found.state_columns)
     return Dataset(found.name, suite, partial, cases, _content_hash(cases), skipped, origin, why, recipe)
 
 
@@ -94,6 +99,18 @@ def _point_out_blank_tags(source: str, cases: list[Case]) -> None:
             if 0 < (blank := golds.count(None)) < len(golds) and Gold(0) not in golds:
                 found = f"{quote(name)} is blank in {blank:,} of {len(golds):,} rows, which count as not labelled"
                 remedy = f"Where no tag applies, write {labels.nothing}, or 0 in each tag's column."
+                logger.warning("%s: %s. %s", source, found, remedy)
+
+
+def _point_out_lost_options(source: str, cases: list[Case]) -> None:
+    """pandas reads some words in a file as gaps, after which the rows with that label would be left out."""
+    for name, question in cases[0].request.questions.items():
+        words = [each.description if question.type == "score" else each.id for each in question.options]
+        if suspects := [at for at, word in enumerate(words) if word in _GAPS_TO_PANDAS]:
+            given = {case.gold[name].option if name in case.gold else None for case in cases}
+            if None in given and len(given) > 1 and (lost := [words[at] for at in suspects if at not in given]):
+                found = f"{quote(name)} has blank labels, and none that is {quote(lost[0])}"
+                remedy = "pandas reads that word as a gap, unless it is given keep_default_na=False."
                 logger.warning("%s: %s. %s", source, found, remedy)
 
 

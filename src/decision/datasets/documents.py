@@ -2,8 +2,9 @@
 
 import io
 import logging
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from decision.core.wire_questions import parse_questions, with_none_settings
 from decision.datasets.text import Span, Text, open_bytes, source_name, too_large
 from decision.support.errors import InputError, LimitError, located, quote
 from decision.support.limits import MAX_NESTING, MAX_RECORD_BYTES, MAX_YAML_VALUES
+from decision.support.paths import expanded
 from decision.support.values import parse_json
 
 logger = logging.getLogger(__name__)
@@ -53,6 +55,13 @@ def _questions(content: str, name: str) -> dict[str, Question]:
         if isinstance(document, dict) and _holds_questions(document.get("questions")):
             return dict(with_none_settings(parse_questions(document["questions"]), document))
         return parse_questions(document)
+
+
+def questions_from(given: object, stored: Mapping[str, Question] | None) -> dict[str, Question]:
+    """Those in a file, the questions themselves, or some of the ``stored`` ones by name. By default, all of those."""
+    if given is None:
+        return dict(stored or {})
+    return read_questions(expanded(given)) if isinstance(given, str | os.PathLike) else parse_questions(given, stored)
 
 
 def _holds_questions(value: object) -> bool:

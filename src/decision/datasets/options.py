@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from decision.support.errors import InputError, quote
+from decision.support.paths import expanded
+from decision.support.values import listed
 
 if TYPE_CHECKING:
     from decision.core.questions import Question
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 ONLY_QUESTION = ""  # In ``labels``, stands for the name of a questions file's only question.
 NO_GROUP = "none"  # As ``group_column``.
 NO_HEADER = "none"  # As ``header_row``.
-_OF_THE_MODEL = ("recipe", "stored_questions")
+_NO_FLAGS = ("recipe", "stored_questions", "given_questions")
 _REPEATABLE = ("state_column", "image_column", "audio_column", "label")
 
 
@@ -35,6 +37,7 @@ class DataOptions:
     data_dir: Path | None = None  # A local copy of a suite or a hub data set.
     recipe: "StoredRecipe | None" = None  # No flag: it comes with the model.
     stored_questions: "Mapping[str, Question] | None" = None  # Nor has this: the default for ``questions``.
+    given_questions: object = None  # From Python, in place of a file: the questions, or names of the stored ones.
 
     def __post_init__(self) -> None:
         if self.header_row is not None:
@@ -54,10 +57,17 @@ class DataOptions:
     @classmethod
     def take(cls, keywords: dict[str, Any]) -> Self:
         """From the keywords that are named like the flags, which are removed. A repeatable one is a list or a name."""
-        states, images, audio, pairs = (_listed(keywords.pop(name, None)) for name in _REPEATABLE)
+        if isinstance(keywords.get("label"), Mapping):
+            keywords["labels"] = {question: str(column) for question, column in keywords.pop("label").items()}
+        states, images, audio, pairs = (tuple(map(str, listed(keywords.pop(name, None)))) for name in _REPEATABLE)
         given = {each.name: keywords.pop(each.name) for each in fields(cls) if each.name in keywords}
-        if isinstance(given.get("questions"), os.PathLike):
-            given["questions"] = os.fspath(given["questions"])
+        given |= {name: str(given[name]) for name in ("id_column", "group_column") if given.get(name) is not None}
+        if given.get("data_dir"):
+            given["data_dir"] = Path(expanded(given["data_dir"]))
+        if isinstance(given.get("questions"), str | os.PathLike):
+            given["questions"] = expanded(given["questions"])
+        else:
+            given["given_questions"] = given.pop("questions", None)
         columns = {"state_columns": states, "image_columns": images, "audio_columns": audio}
         return cls(**{**columns, "labels": _labels(pairs), **given})
 
@@ -67,11 +77,7 @@ class DataOptions:
         flags = {"state_columns": ("state_column", list(self.state_columns)), "labels": ("label", pairs)}
         flags["image_columns"] = "image_column", list(self.image_columns)
         flags["audio_columns"] = "audio_column", list(self.audio_columns)
-        return dict(flags.get(name, (name, value)) for name, value in vars(self).items() if name not in _OF_THE_MODEL)
-
-
-def _listed(given: str | Sequence[str] | None) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given or ())
+        return dict(flags.get(name, (name, value)) for name, value in vars(self).items() if name not in _NO_FLAGS)
 
 
 def _labels(pairs: Sequence[str]) -> dict[str, str]:
@@ -113,7 +119,7 @@ class Origin:
     first_level: int | None = None
 
     @classmethod
-    def of(cls, source: str, options: DataOptions) -> Self:
+    def of(cls, source: str | None, options: DataOptions) -> Self:
         return cls(
             path=_file(source),
             questions=_file(options.questions),

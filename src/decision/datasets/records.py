@@ -50,12 +50,12 @@ def open_rows(
         elif head.startswith(_PARQUET):
             from decision.datasets.formats.arrow import read_parquet
 
-            _refuse_unused(name, "Parquet", sheet=options.sheet, header_row=options.header_row)
+            refuse_unused(name, "Parquet", sheet=options.sheet, header_row=options.header_row)
             yield read_parquet(_seekable(stream, stack), name)
         elif head.startswith(SQLITE_MARK):
             if not is_log(source):
                 raise InputError(f"{name}: a log cannot be read from a pipe. Name its file.")
-            _refuse_unused(name, "a log", sheet=options.sheet, header_row=options.header_row)
+            refuse_unused(name, "a log", sheet=options.sheet, header_row=options.header_row)
             yield stack.enter_context(open_log_rows(Path(source)))
         else:
             yield _read_text(stream, name, expected, options)
@@ -89,9 +89,9 @@ def _read_text(stream: io.BufferedReader, name: str, expected: Expected, options
     if suffix in (".json", ".jsonl", ".ndjson") or start.startswith(
         ('{"',) if suffix in (".csv", ".tsv") else ("{", "[")
     ):
-        _refuse_unused(name, "JSON", header_row=options.header_row)
+        refuse_unused(name, "JSON", header_row=options.header_row)
         return read_json(text, expected, options.sheet)
-    _refuse_unused(name, "text, not a workbook", sheet=options.sheet)
+    refuse_unused(name, "text, not a workbook", sheet=options.sheet)
     return read_delimited(text, expected, header_row)
 
 
@@ -105,7 +105,7 @@ def _text_and_header_row(stream: io.BufferedReader, name: str, options: DataOpti
     return Text(stream, name, options.encoding), options.header_row
 
 
-def _refuse_unused(name: str, kind: str, **options: object) -> None:
+def refuse_unused(name: str, kind: str, **options: object) -> None:
     for option, value in options.items():
         if value is not None:
             raise InputError(f"{name}: it is {kind}. Leave out --{option.replace('_', '-')}.")

@@ -1,4 +1,4 @@
-"""What a command's data argument names: a file, standard input, a suite or a hub data set."""
+"""What a command's data argument names: a file, standard input, a suite, a hub data set, or rows in memory."""
 
 import shutil
 from collections.abc import Iterator, Mapping
@@ -8,12 +8,13 @@ from pathlib import Path
 from decision.core.compound.parts import wholes_of
 from decision.datasets import suites
 from decision.datasets.decision_log import copy_log, is_log, warn_of_outcomes
-from decision.datasets.documents import read_questions
+from decision.datasets.documents import questions_from
 from decision.datasets.hub import HUB_PREFIX, HubSet, HubSplits, hub_cache
+from decision.datasets.in_memory import InMemory
 from decision.datasets.names import Expected
 from decision.datasets.options import ONLY_QUESTION, DataOptions
 from decision.datasets.reader import CaseReader
-from decision.datasets.records import open_rows
+from decision.datasets.records import open_rows, refuse_unused
 from decision.datasets.rows import Rows
 from decision.datasets.shapes import JEVBENCH
 from decision.datasets.text import STDIN, open_bytes, source_name
@@ -24,13 +25,14 @@ from decision.support.shell import shell_word
 class Source:
     """Creating one reads the questions file and fetches a suite's files, but reads no rows."""
 
-    def __init__(self, source: str, options: DataOptions) -> None:
+    def __init__(self, source: str | InMemory, options: DataOptions) -> None:
         if source == STDIN == options.questions:
             raise InputError("the rows and --questions cannot both come from standard input. Put one in a file.")
         if options.data_dir and not options.data_dir.is_dir():
             raise InputError(f"--data-dir: {options.data_dir} is not a folder.")
-        self.questions = read_questions(options.questions) if options.questions else options.stored_questions
-        self.name = source
+        self.questions = questions_from(options.questions or options.given_questions, options.stored_questions) or None
+        self.name = source if isinstance(source, str) else source.name
+        self.in_memory = None if isinstance(source, str) else source
         self.files: list[str | Path] = []
         self._hub_set: HubSet | None = None
         self.options = _with_question_named(options, list(wholes_of(self.questions or {})))
@@ -38,7 +40,10 @@ class Source:
         self._splits: HubSplits | None = None
         self._label_columns: list[str] = []
         self.state_columns: Mapping[str, str] = {}  # By key, once a table has been read.
-        if source.startswith(HUB_PREFIX):
+        if not isinstance(source, str):
+            of_files = {name: getattr(options, name) for name in ("sheet", "header_row", "encoding", "data_dir")}
+            refuse_unused(self.name, "no file", **of_files)
+        elif source.startswith(HUB_PREFIX):
             self._hub_set = HubSet.parse(source)
         elif not Path(source).is_file() and (named := suites.parse_suite(source)):
             self._find_suite(*named)
@@ -78,6 +83,8 @@ class Source:
 
     def readers(self, *, labelled: bool = True) -> Iterator[CaseReader]:
         """One for each file, which stays open until the next is asked for."""
+        if self.in_memory:
+            yield self._reader(self.in_memory.rows(), labelled, Path())
         if self._hub_set:
             self._splits = HubSplits(self._hub_set, self.name, self.options.data_dir)
             yield self._reader(self._splits.rows(), labelled, self.options.data_dir or hub_cache())

@@ -140,9 +140,7 @@ def evaluate_predictions(
 def _letter_mass(decider: Decider, cases: list[Case]) -> float | None:
     # From the end, so that these are not the requests whose latency is measured.
     sample = [without_ranks(cases[-1 - index].request) for index in spread(len(cases), _LETTER_MASS_SAMPLE)]
-    masses = [
-        mass for mass in decider.scorer.letter_mass([each for each in sample if each.questions]) if np.isfinite(mass)
-    ]
+    masses = [mass for mass in decider.letter_mass([each for each in sample if each.questions]) if np.isfinite(mass)]
     if masses and fmean(masses) < LOW_LETTER_MASS and len(cases) > 100:  # The report says more, but much later.
         logger.warning("the model puts only %.1f%% of its probability on the option letters.", 100 * fmean(masses))
     return fmean(masses) if masses else None

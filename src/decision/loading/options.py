@@ -130,11 +130,16 @@ class ModelOptions:
                 raise InputError(f"expected {expected}, not {value}.", (name,))
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> Self:
-        """From a caller's keywords, which may hold paths or misspelt names."""
+    def of(cls, keywords: Mapping[str, Any], *, answering: bool = False) -> Self:
+        """From a caller's keywords, which may hold paths or misspelt names.
+
+        A loaded Decider as ``model`` stands for its options. Its error level and coverage count only for ``answering``.
+        """
         known = [option.name for option in fields(cls)]
         if unknown := [name for name in keywords if name not in known]:
             raise InputError(f"{quote(unknown[0])} is not a model option. {suggest(unknown[0], known)}")
+        if loaded := getattr(keywords.get("model"), "loaded", None):
+            keywords = loaded.keywords(keywords, answering=answering)
         values: dict[str, Any] = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in keywords.items()}
         return cls(**values)
 

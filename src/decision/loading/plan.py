@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from decision.core.calibration import Calibration, Guarantees, no_calibration, require_level
+from decision.core.compound.parts import wholes_of
 from decision.core.compound.screening import check_compounds
 from decision.core.decider import Decider
 from decision.core.provenance import CascadeStep
@@ -17,9 +18,11 @@ from decision.datasets.cases import Case
 from decision.loading.calibrations import CalibrationFile
 from decision.loading.cascade import member_options
 from decision.loading.engines.plan import ScorerPlan, engine_for
+from decision.loading.loaded import Loaded
 from decision.loading.options import CASCADE_BELOW, STARTER_MODEL, ModelOptions
 from decision.scorers.cascade import CascadeScorer, Member
 from decision.support.errors import InputError, located
+from decision.support.paths import Place, user_path
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +33,16 @@ def load(model: str | os.PathLike[str] | None = None, **options: Any) -> Decider
     The keywords are the command line's model options, such as ``revision``, ``device``, ``precision``, ``rotations``,
     ``calibration`` and ``max_error``. Unlike a command, this reads no ``DECISION_<NAME>`` and no ``decision.toml``.
     """
-    return plan(ModelOptions.of({"model": model, **options})).load()
+    loaded = Loaded.now(ModelOptions.of({"model": model, **options}))
+    decider = plan(loaded.options).load()
+    decider.loaded, decider.read_questions = loaded, _questions_in
+    return decider
+
+
+def _questions_in(file: Place) -> object:
+    from decision.datasets.documents import read_questions
+
+    return wholes_of(read_questions(user_path(os.fspath(file)).absolute()))  # So that "-" is not standard input.
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class ModelPlan:
     scorer: ScorerPlan
     calibration: CalibrationFile | None
     members: tuple[ModelOptions, ...]  # Each model's own options: one, or a cascade's two.
+    lender: Decider | None = None  # It has the weights already.
 
     @property
     def guarantees(self) -> Guarantees:
@@ -87,14 +100,25 @@ class ModelPlan:
                 with located(case.place):
                     self.require_questions(case.request)
 
+    def lent_by(self, model: object) -> "ModelPlan":
+        """``model`` is what the caller gave for these options. A loaded Decider lends its weights."""
+        if not (isinstance(model, Decider) and isinstance(model.loaded, Loaded)):
+            return self
+        # A cascade has its first model's calibration built in.
+        is_rebuilt = len(self.members) > 1 and self.options.calibration != model.loaded.options.calibration
+        return self if is_rebuilt else replace(self, lender=model)
+
     def load(self) -> Decider:
+        if self.lender:
+            return self._decider(self.lender.scorer).borrowing(self.lender)
         with ExitStack() as opened:  # The scorer may have started a server.
-            scorer = opened.enter_context(closing(self.scorer.open()))
-            decider = self._calibrated(scorer, self.calibration) if self.calibration else Decider(scorer)
+            decider = self._decider(opened.enter_context(closing(self.scorer.open())))
             opened.pop_all()
         return decider
 
-    def _calibrated(self, scorer: Scorer, file: CalibrationFile) -> Decider:
+    def _decider(self, scorer: Scorer) -> Decider:
+        if (file := self.calibration) is None:
+            return Decider(scorer)
         calibration = file.applied_to(scorer.provenance, force=self.options.force_calibration)
         if self.options.calibration is None:
             logger.info("Using %s.", file.path)

@@ -10,6 +10,7 @@ from decision.analysis.drift import QuestionDrift, find_drift
 from decision.analysis.profiles import FEWEST_ROWS
 from decision.core.calibration import Calibration
 from decision.datasets.decision_log import is_log
+from decision.datasets.in_memory import InMemory
 from decision.datasets.options import DataOptions
 from decision.datasets.sources import Source
 from decision.loading.calibrations import CalibrationFile
@@ -77,7 +78,7 @@ class Monitored:
 
 
 def run_monitor(
-    source: str | None, options: DataOptions, model: ModelPlan, task: AuditTask, progress: Progress
+    source: str | InMemory | None, options: DataOptions, model: ModelPlan, task: AuditTask, progress: Progress
 ) -> Monitored:
     calibration, file = _calibration(model)
     if source is not None and not calibration.drift_reference:
@@ -90,7 +91,8 @@ def run_monitor(
     place, stamp = task.record or record_place(file), stamp_of(calibration)
     if task.is_wanted:
         require_writable(place)
-    log = Path(source) if source is not None and is_log(source) else None
+    log = Path(source) if isinstance(source, str) and is_log(source) else None
+    name = source.name if isinstance(source, InMemory) else source
     with claimed(place) if task.is_wanted else nullcontext():
         record = read_record(place)
         _take_labels(record, task, log, stamp, options)  # First, so that a fault in them need not wait for the model.
@@ -99,8 +101,8 @@ def run_monitor(
         traffic = _Traffic() if source is None else _traffic(source, options, model, calibration, progress)
         rows, tested, level = traffic.rows, traffic.tested, traffic.max_error
         drift = find_drift(calibration.drift_reference, profiles_of(tested, calibration.drift_reference))
-        if source is not None and calibration.drift_reference:
-            _require_questions(source, tested, drift, task)
+        if name is not None and calibration.drift_reference:
+            _require_questions(name, tested, drift, task)
         drawn = []
         if task.sample and task.out:
             drawn = samples.draw(record, rows, task.sample, Promises(calibration, level))
@@ -109,7 +111,7 @@ def run_monitor(
                 write_record(place, record)
     earlier = (row for sample in record.samples if sample.calibration != stamp for row in sample.rows)
     return Monitored(
-        source=source and Path(source).name,
+        source=name and Path(name).name,
         model=model.options.adapter or model.options.name,
         max_error=level,
         rows=rows,
@@ -132,9 +134,9 @@ def _calibration(model: ModelPlan) -> tuple[Calibration, CalibrationFile]:
 
 
 def _traffic(
-    source: str, options: DataOptions, model: ModelPlan, calibration: Calibration, progress: Progress
+    source: str | InMemory, options: DataOptions, model: ModelPlan, calibration: Calibration, progress: Progress
 ) -> _Traffic:
-    if is_log(source):
+    if isinstance(source, str) and is_log(source):
         log = Path(source), stamp_of(calibration), _state_column(calibration)
         if latest := latest_rows(*log):
             rows, count = logged_rows(*log)

@@ -17,11 +17,16 @@ def user_path(text: str) -> Path:
         return Path(text)
 
 
+def expanded(place: Place) -> str:
+    """The same for a name that need not be a path, such as ``hf:OWNER/NAME``."""
+    return os.path.expanduser(place)  # noqa: PTH111 (A Path would respell it.)
+
+
 def output_path(place: Place, flag: str = "--out") -> Path:
     """For a result that cannot go to standard output."""
     if Path(place) == Path("-"):
         raise InputError(f"{flag} names a file or folder. For the results on standard output, pass --json.")
-    return Path(place)
+    return Path(expanded(place))
 
 
 def example_path(name: str) -> Path:

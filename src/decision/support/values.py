@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from decision.support.errors import InputError, LimitError, quote
@@ -91,6 +91,13 @@ def _member(key: str | int, item: object, depth: int) -> Json:
         raise  # Its path would be as long as the limit.
     except InputError as error:
         raise error.under(_key(key)) from None
+
+
+def listed(given: object) -> tuple[Any, ...]:
+    """The values of a repeatable flag's keyword, which may be a single one."""
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        return tuple(given)
+    return () if given is None else (given,)
 
 
 def is_blank(value: Json) -> bool:

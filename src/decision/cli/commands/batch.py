@@ -34,9 +34,10 @@ def batch(given: Given) -> None:
 
     if given.json and given["out"] == "-":
         raise InputError("--json and --out - would share standard output. Write the answers to a file.")
-    summary = api.batch(**given.keywords, progress=output.progress)
+    result = api.batch(**given.keywords, progress=output.progress)
+    summary = result.findings
     if given.json:
-        output.show_json(vars(summary))
+        output.show_json(result.as_json)
     _describe(summary, given["out"], given.model.max_error)
     if summary.failed:
         raise typer.Exit(exit_codes.MODEL_FAILED if summary.model_failures == summary.rows else exit_codes.FAILED)

@@ -1,7 +1,5 @@
 """``decision check``"""
 
-from dataclasses import asdict
-
 import typer
 
 from decision import api
@@ -17,9 +15,10 @@ def check(given: Given) -> None:
     from decision.cli import next_steps, output
     from decision.reports.checks import check_table
 
-    result = api.check(**given.keywords, progress=output.progress)
+    checked = api.check(**given.keywords, progress=output.progress)
+    result = checked.findings
     if given.json:
-        output.show_json({"ok": result.ok, **asdict(result)})
+        output.show_json(checked.as_json)
     else:
         output.show(check_table(result))
     if not result.ok:

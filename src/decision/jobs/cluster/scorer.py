@@ -33,7 +33,7 @@ def on_cluster(model: ModelPlan, cluster: ClusterOptions) -> ModelPlan:
         return model
     if any(each.remote for each in model.members):
         raise InputError("--ray runs local models. For a model on a server, leave it out and raise --connections.")
-    return replace(model, scorer=_ClusterPlan(model, cluster))
+    return replace(model, scorer=_ClusterPlan(model, cluster), lender=None)
 
 
 class _ClusterPlan(ScorerPlan):
