@@ -2,7 +2,6 @@
 
 import inspect
 import typing
-from dataclasses import fields
 
 import pytest
 import typer
@@ -10,14 +9,9 @@ import typer
 from decision import InputError, api
 from decision.analysis.gates.rules import KINDS
 from decision.cli.main import COMMANDS, app
-from decision.datasets.options import DataOptions
-from decision.loading.options import ModelOptions
 from tests.support.data import EXAMPLES
 
-UNTYPED = {  # These take ``**keywords`` of any name, and check them as they run.
-    "gate": {*KINDS, "slice", "confidence_level", "k", "max_error"},
-    "label": {*DataOptions().keywords(), *(each.name for each in fields(ModelOptions))},
-}
+UNTYPED = {"gate": {*KINDS, "slice", "confidence_level", "k", "max_error"}}  # It checks its keywords as it runs.
 
 
 def keywords_of(function):

@@ -17,6 +17,7 @@ from decision.cli.main import COMMANDS
 from decision.loading import plan as planning
 from tests.support.data import EXAMPLES
 from tests.support.encoders import tiny_embedder
+from tests.support.person import TOPICS, Person, texts_of
 from tests.support.training import TEAM, tickets, write_sheet
 
 QUESTIONS = {"team": TEAM}
@@ -149,12 +150,30 @@ def test_a_failed_gate_cannot_pass_for_true(here):
         assert api.gate("run", max_ece=0)
 
 
-def test_bars_are_drawn_in_a_notebook_and_not_in_a_log(monkeypatch, capsys):
-    import tqdm.auto  # noqa: F401 (Before the kernel is faked.)
-
-    for in_notebook in (False, True):
-        if in_notebook:
-            monkeypatch.setitem(sys.modules, "ipykernel", sys)
+def test_bars_are_drawn_in_a_terminal_and_not_in_a_log(monkeypatch, capsys):
+    for in_terminal in (False, True):
+        monkeypatch.setattr(sys.stderr, "isatty", lambda found=in_terminal: found)
         with bars("Answering") as report:
             report(1, 2)
-        assert ("Answering" in capsys.readouterr().err) is in_notebook
+        assert ("Answering" in capsys.readouterr().err) is in_terminal
+
+
+def test_a_frame_is_labelled_as_its_file_is(cli):
+    person = Person(cli, texts_of(TOPICS, 400))
+    expected = person.finish()
+    given = pd.read_csv("sheet.csv")
+    settings = {"questions": "questions.json", "model": tiny_embedder(), "precision": "float32", "max_error": 0.1}
+    while (status := api.label(given, out="framed", **settings).json)["to_label"]:
+        person.fill(status["to_label"])
+    assert pd.read_csv(status["finished"]).to_dict("records") == expected
+    given["id"] += "!"  # No text, but a column of the finished sheet.
+    assert list(pd.read_csv(api.label(given, out="framed", **settings).json["finished"])["id"]) == list(given["id"])
+
+
+@pytest.mark.parametrize("shape", [lambda rows: rows, lambda rows: [rows], lambda rows: rows.to_dict("records")])
+def test_reviewed_rows_may_be_added_from_memory(here, shape):
+    before = json.loads(Path("router/report.json").read_text(encoding="utf-8"))
+    trained = api.train(frame(), add=shape(frame(20, 5)), out="router", holdout=0.5, overwrite=True).json
+    write_sheet(tickets(20, 5))
+    assert trained == api.train(frame(), add="sheet.csv", out="router", holdout=0.5, overwrite=True).json
+    assert trained["training_rows"] > before["training_rows"]

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
+from decision.api.bars import bars
+from decision.api.keywords import Data, LabelledKeywords
 from decision.api.result import Result
+from decision.datasets.in_memory import data_source
 from decision.datasets.options import DataOptions
 from decision.label.settings import LabelSettings
 from decision.label.status import Status
@@ -18,11 +21,11 @@ from decision.reports.render.files import reports_in, write_document
 from decision.support.errors import InputError
 from decision.support.extras import needing_extra
 from decision.support.paths import Place, output_path, user_path
-from decision.support.progress import Progress, silent
+from decision.support.progress import Progress
 
 
 def label(
-    source: Place,
+    source: Data,
     *,
     out: Place,
     max_error: float | None = None,
@@ -33,8 +36,8 @@ def label(
     host: str | None = None,
     port: int | None = None,
     ready: Callable[[str], None] | None = None,
-    progress: Progress = silent,
-    **options: Any,
+    progress: Progress = bars,
+    **keywords: Unpack[LabelledKeywords],
 ) -> Result[Status]:
     """Take in the labels that a person has filled in, and write the next rows to label, or the finished sheet.
 
@@ -42,6 +45,7 @@ def label(
     """
     if not open and (host, port) != (None, None):
         raise InputError("--host and --port say where --open serves its page. Add --open, or leave them out.")
+    options: dict[str, Any] = dict(keywords)
     data, model = DataOptions.take(options), ModelOptions.of(options | {"max_error": max_error})
     model.refuse(("cascade_to", "cascade_below"), "decision label, where a second model is the --teacher")
     data, teaching = replace(data, stored_questions=stored_questions(model)), None
@@ -49,7 +53,8 @@ def label(
     if teacher is not None:
         model, teaching = member_options(replace(model, cascade_to=str(teacher)))
     settings, folder = LabelSettings(as_untrained(model), teaching, max_error, new_rows, seed), output_path(out)
-    opened = partial(open_labelling, user_path(str(source)), folder, data, settings, progress)
+    sheet = user_path(rows) if isinstance(rows := data_source(source), str) else rows
+    opened = partial(open_labelling, sheet, folder, data, settings, progress)
     if open:
         with needing_extra("serve", "decision label --open"):
             from decision.serve.labelling.server import serve_page

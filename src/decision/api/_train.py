@@ -1,12 +1,11 @@
 """``decision train``"""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 from decision.api.bars import bars
-from decision.api.keywords import Data, LabelledKeywords
+from decision.api.keywords import Data, LabelledKeywords, Table
 from decision.api.result import Result
 from decision.batch.reviewed import read_reviewed
 from decision.datasets.dataset import read_dataset
@@ -30,7 +29,7 @@ def train(
     *,
     out: Place,
     method: str = "head",
-    add: Place | Sequence[Place] | None = None,
+    add: Data | Sequence[Place | Table] | None = None,
     holdout: float | None = None,
     seed: int = 0,
     steps: int | None = None,
@@ -46,7 +45,7 @@ def train(
     data_options, model, out = DataOptions.take(options), ModelOptions.of(options), output_path(out)
     if isinstance(source := data_source(data), str) and source.startswith("hf:") and source.count(":") == 1:
         source += ":train"  # Other commands prefer the test split.
-    files = [add] if isinstance(add, str | os.PathLike) else add or ()
+    files = [data_source(each) for each in _several(add)]
     if files and model.model is None and model.adapter is None and is_trained(out):
         model = replace(model, model=str(out))
     data_options = replace(data_options, recipe=recipe_to_prefer(model), stored_questions=stored_questions(model))
@@ -58,9 +57,9 @@ def train(
         labels=data_options.labels,
         first_level=data_options.first_level,
         group_column=data_options.group_column,
-        recipe=dataset.state_recipe and StoredRecipe(dataset.state_recipe, dataset.name, "refuse"),
+        recipe=StoredRecipe(dataset.state_recipe, dataset.name, "refuse") if dataset.state_recipe else None,
     )
-    added = [case for file in files for case in read_reviewed(os.fspath(file), of_added)]
+    added = [case for file in files for case in read_reviewed(file, of_added)]
     dataset.refuse_ranks("decision train")
 
     from decision.train.workflow import train_adapter  # It imports scikit-learn, so after the quick refusals.
@@ -69,3 +68,10 @@ def train(
     document, as_json = training_document(result), training_json(result)
     write_document(document, *reports_in(out), as_json=as_json)
     return Result(result, as_json, document, (out,))
+
+
+def _several(add: object) -> Sequence[object]:
+    """A list holds files or frames, unless it is itself a table's rows."""
+    if isinstance(add, list | tuple) and not any(isinstance(each, Mapping) for each in add):
+        return add
+    return () if add is None else [add]

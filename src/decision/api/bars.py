@@ -10,7 +10,8 @@ from decision.support.progress import Report, unreported
 @contextmanager
 def bars(stage: str) -> Iterator[Report]:
     """A bar in a notebook or a terminal, and nothing in a log. ``TQDM_DISABLE=1`` hides it."""
-    if not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty())):
+    in_kernel = type(sys.stderr).__module__.startswith("ipykernel")
+    if not (in_kernel or (sys.stderr and sys.stderr.isatty())):
         yield unreported
         return
     from tqdm.auto import tqdm

@@ -1,6 +1,7 @@
 """The rows of a file that a person has labelled or corrected, for ``train --add``. A model's answers are left out."""
 
 import logging
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
 
@@ -8,6 +9,7 @@ from decision.batch.labels import Label, RowLabels, read_label
 from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.dataset import FAULTS_COUNTED, refusal
 from decision.datasets.finals import stem_in, typed_final
+from decision.datasets.in_memory import InMemory
 from decision.datasets.names import Expected, find_column
 from decision.datasets.options import NO_GROUP, DataOptions
 from decision.datasets.reader import CaseReader, Entry
@@ -20,10 +22,11 @@ logger = logging.getLogger(__name__)
 _SAMPLE_ROWS = 200
 
 
-def read_reviewed(file: str, options: DataOptions) -> list[Case]:
+def read_reviewed(file: str | InMemory, options: DataOptions) -> list[Case]:
     """``options`` may name columns of labels and groups that only another file has."""
     source = Source(file, options)
-    with open_rows(file, Expected.of(source.questions or {}, source.options)) as rows:
+    expected = Expected.of(source.questions or {}, source.options)
+    with open_rows(file, expected) if isinstance(file, str) else nullcontext(file.rows()) as rows:
         columns = {*rows.columns, *(column for each in islice(rows.records, _SAMPLE_ROWS) for column in each.fields)}
     present = {name: each for name, each in source.options.labels.items() if find_column(each.split(".")[0], columns)}
     group = options.group_column and (find_column(options.group_column, columns) or NO_GROUP)

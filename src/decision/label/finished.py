@@ -45,7 +45,7 @@ def write_finished(folder: Path, sheet: Sheet, now: Standing) -> None:
     added: dict[str, set[type]] = {f"{stem}_{part}": {str} for stem in stems.values() for part in ("final", "source")}
     table = Table(kind_of(sheet.like), sheet.like, {**sheet.columns, **added}, list(added))
     with replacing(folder / name) as scratch:
-        table.write_over(sheet.path, scratch, _rows(sheet, now, finals, stems))
+        table.write_over(sheet.path or sheet.like.name, scratch, _rows(sheet, now, finals, stems))
         sheet.require_unchanged()
         put_aside(folder, ledger)
     note_written(folder, name, ledger, seen)

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from decision.datasets.in_memory import InMemory
 from decision.label.answers import UNLABELLED
 from decision.label.handouts import HANDOUT_FOLDER
 from decision.label.ledger import DEFAULT_MAX_ERROR, Ledger
@@ -49,9 +50,9 @@ class LabelSettings:
         return ledger.seed if ledger else self.seed or 0
 
 
-def require_usable(out: Path, sheet: Path, *, is_new: bool) -> None:
-    folder, path = out.resolve(), sheet.resolve()
-    if path.parent == folder / HANDOUT_FOLDER or (path.parent == folder and path.stem == FINISHED):
+def require_usable(out: Path, sheet: Path | InMemory, *, is_new: bool) -> None:
+    folder, path = out.resolve(), sheet.resolve() if isinstance(sheet, Path) else None
+    if path and (path.parent == folder / HANDOUT_FOLDER or (path.parent == folder and path.stem == FINISHED)):
         raise InputError(f"{sheet} is a file of this labelling, which is read by itself. Name the original sheet.")
     if out.exists() and not out.is_dir():
         raise InputError(f"--out: {out} is a file. Name a folder.")

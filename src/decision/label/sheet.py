@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,11 @@ from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.columns import Layout
 from decision.datasets.dataset import FAULTS_COUNTED, refusal
 from decision.datasets.finals import stem_in, typed_final
+from decision.datasets.in_memory import InMemory
 from decision.datasets.labels import fold
 from decision.datasets.options import DataOptions
 from decision.datasets.reader import CaseReader, Entry
-from decision.datasets.rows import Record, Rows, cell_text, with_paths
+from decision.datasets.rows import Record, Rows, cell_json, cell_text, with_paths
 from decision.datasets.sources import Source
 from decision.datasets.survey import note_kinds
 from decision.label.answers import SKIP, UNLABELLED, Answers
@@ -32,6 +33,7 @@ from decision.support.errors import InputError, LimitError, quote
 from decision.support.limits import MAX_LABELLED_ROWS
 from decision.support.memory import collector_paused
 from decision.support.storage import sha256_of
+from decision.support.values import digest
 
 logger = logging.getLogger(__name__)
 
@@ -40,8 +42,8 @@ ROW_COLUMN = "decision_row"
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    path: Path
-    content: str  # The file's hash.
+    path: Path | None  # None for rows in memory, whose rounds and finished sheet are CSV files.
+    content: str  # A hash of the file, or of the rows.
     like: Rows  # How it is laid out. Its records are spent.
     layout: Layout
     columns: Mapping[str, set[type]]  # With the classes of each one's values.
@@ -71,18 +73,19 @@ class Sheet:
         return StateRecipe.of((case.request.state for case in self.cases), self.layout.state)
 
     def require_unchanged(self) -> None:
-        if sha256_of(self.path) != self.content:
+        if self.path and sha256_of(self.path) != self.content:
             raise InputError(f"{self.path} was changed meanwhile. Every label is saved: run the same command again.")
 
 
 @collector_paused()
-def read_sheet(path: Path, options: DataOptions, seed: int) -> Sheet:
-    if not path.is_file():
+def read_sheet(given: Path | InMemory, options: DataOptions, seed: int) -> Sheet:
+    path = given if isinstance(given, Path) else None
+    if path and not path.is_file():
         cause = "is not a file" if path.exists() or str(path) == "-" else "does not exist"
         raise InputError(f"{path} {cause}. Name a file, since each round reads it again.")
-    content, source = sha256_of(path), Source(str(path), options)
+    content, source = path and sha256_of(path), Source(str(given) if isinstance(given, Path) else given, options)
     if not source.questions:
-        raise InputError(f"{path.name}: a sheet needs questions. Pass --questions with a JSON or YAML file.")
+        raise InputError(f"{given.name}: a sheet needs questions. Pass --questions with a JSON or YAML file.")
     questions = Answers.of_each(source.questions, options.first_level)
     for reader in source.readers(labelled=False):
         entries = _entries(reader)
@@ -99,8 +102,10 @@ def read_sheet(path: Path, options: DataOptions, seed: int) -> Sheet:
     records, cases = [each.record for each in entries], [each.case for each in entries if isinstance(each.case, Case)]
     text_of, texts = _texts([wording.of(each.fields) for each in records], cases, own, seed)
     by_row = {name: np.array(each, np.intp) for name, each in own.persons.items()}
+    like = reader.rows if path else replace(reader.rows, format="csv", marked=True)
+    content = content or digest([cell_json(dict(each.fields)) for each in records])
     sheet = Sheet(
-        path, content, reader.rows, reader.layout, columns, earlier, source.questions, records, cases, text_of,
+        path, content, like, reader.layout, columns, earlier, source.questions, records, cases, text_of,
         by_row, wording, texts,
     )  # fmt: skip
     sheet.require_unchanged()

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from decision.datasets.dataset import refusal
+from decision.datasets.in_memory import InMemory
 from decision.datasets.options import DataOptions
 from decision.datasets.recipe import StoredRecipe
 from decision.label import turns
@@ -37,15 +38,15 @@ _FEWEST_DOUBTS, _MOST_DOUBTS = 5, 100  # In a file for a second look.
 
 @contextmanager
 def open_labelling(
-    path: Path, out: Path, data: DataOptions, settings: LabelSettings, progress: Progress
+    source: Path | InMemory, out: Path, data: DataOptions, settings: LabelSettings, progress: Progress
 ) -> Iterator["Labelling"]:
     """With every label from the person's files taken in and saved."""
     with claimed(out):
         ledger = read_ledger(out)
-        require_usable(out, path, is_new=ledger is None)
+        require_usable(out, source, is_new=ledger is None)
         if ledger and ledger.state_recipe:
             data = replace(data, recipe=StoredRecipe(ledger.state_recipe, str(out), "refuse"))
-        sheet = read_sheet(path, data, settings.seed_for(ledger))
+        sheet = read_sheet(source, data, settings.seed_for(ledger))
         ledger = fit_to_sheet(ledger, sheet, settings, out)
         labelling = Labelling(out, sheet, ledger, settings, progress)
         labelling.take_in()
