@@ -22,7 +22,7 @@ import numpy as np
 
 from decision import api, load
 from decision.reports.charts import BLUE, ORANGE, percent_axes
-from tests.support.labelling import WORLDS, trial
+from tests.support import labelling as simulated
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 LEVEL = 0.05
@@ -108,9 +108,9 @@ def plot(found, path):
 
 def promise(arguments, work):
     print("World: the sheet's promise broken, rows automated; the same for new rows")
-    for name, world in WORLDS.items():
-        found = np.array([trial(world, seed, work) for seed in range(arguments.trials)])
-        broken, automated = (found[:, 1::2] > LEVEL).mean(axis=0), found[:, ::2].mean(axis=0)
+    for name, world in simulated.WORLDS.items():
+        found = np.array([simulated.trial(world, seed, work) for seed in range(arguments.trials)])
+        broken, automated = (found[:, 1::2] > simulated.LEVEL).mean(axis=0), found[:, ::2].mean(axis=0)
         print(f"{name}:", "; ".join(f"{b:.1%}, {a:.0%}" for b, a in zip(broken, automated, strict=True)), flush=True)
 
 

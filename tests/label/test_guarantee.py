@@ -6,7 +6,7 @@ import pytest
 from decision.label.answers import UNLABELLED
 from decision.label.audit import Auditor, freeze
 from decision.label.evidence import RISK, Evidence, risk_of
-from tests.support.labelling import NAME, WORLDS, planner_for, play, trial
+from tests.support.labelling import LEVEL, NAME, WORLDS, planner_for, play, trial
 
 
 def passes_wrongly(random, copies, wrong, leaves_blank):
@@ -56,7 +56,7 @@ def test_the_whole_loop_keeps_its_promise(name):
     for seed in range(12):
         vectors, truth, copies = WORLDS[name].rows(800, np.random.default_rng(seed))
         results.append(play(planner_for(vectors, 4, copies, seed=seed), truth))
-    assert sum(each.model_error > 0.05 for each in results) <= 1
+    assert sum(each.model_error > LEVEL for each in results) <= 1
     if name in ("a good model", "10% fit no option", "sorted by class"):
         assert np.median([each.model_rows for each in results]) > 200
 
@@ -65,7 +65,7 @@ def test_the_whole_loop_keeps_its_promise(name):
 def test_the_certificate_for_new_rows_holds_on_fresh_ones(name, tmp_path):
     _, _, automated, error = np.transpose([trial(WORLDS[name], seed, tmp_path) for seed in range(3)])
     assert automated.max() > 0.3
-    assert error.max() <= 0.05
+    assert error.max() <= LEVEL
 
 
 def test_the_reserve_never_teaches():

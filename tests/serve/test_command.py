@@ -72,7 +72,7 @@ def test_flags_and_the_key_reach_the_model_and_the_server(cli, monkeypatch):
         got["options"] = options
         return planned(KeywordScorer())
 
-    def serve_until_signal(decider, listener, limits, key, ready):
+    def serve_until_signal(decider, listener, limits, key, ready, log):
         got.update(limits=limits, key=key)
         ready("http://127.0.0.1:1")
 

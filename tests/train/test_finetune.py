@@ -206,7 +206,7 @@ def test_auto_allows_one_standard_error(monkeypatch, accuracy, chosen):
 
 
 def test_one_row_does_not_decide_for_a_slower_model():
-    accuracy, error = auto._mean_and_error(np.ones(60, np.bool_), np.arange(60))
+    accuracy, error = auto.mean_and_error(np.ones(60, np.bool_), np.arange(60))
     assert 58 / 60 < accuracy - error < 59 / 60
 
 

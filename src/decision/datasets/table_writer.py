@@ -12,7 +12,7 @@ from zipfile import ZipFile
 from decision.datasets.formats.delimited import encode_rows
 from decision.datasets.rows import Rows, cell_json
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("decision.output")  # batch silences the readers' loggers while it writes.
 
 
 class TableRow(NamedTuple):
