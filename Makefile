@@ -8,8 +8,8 @@ IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 .PHONY: demo test lint docs gate gpu-check lowest clean
 
 demo: $(VENV)/.runtime
-	$(BIN)/decision ask --request examples/request.json
-	$(BIN)/decision eval examples/tickets.jsonl --out runs/demo --overwrite
+	$(BIN)/decision label examples/inbox.csv --questions examples/team.yaml --out runs/demo
+	$(BIN)/python examples/stand_in.py runs/demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(IN_PARALLEL)

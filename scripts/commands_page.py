@@ -18,8 +18,8 @@ TOPICS = {
     "quantize": "quantization.md",
     "train": "training.md",
     "calibrate": "calibration.md",
-    "export": "export.md",
-    "latency": "latency.md",
+    "export": "encoders.md#exporting",
+    "latency": "performance.md#timing-your-own-model",
     "batch": "batch.md",
     "serve": "serving.md",
     "mcp": "serving.md#mcp",
@@ -43,7 +43,7 @@ Results go to stdout. Progress, warnings and errors go to stderr.
 | 2 | Bad input or usage |
 | 3 | No gate rule failed, but one is inconclusive; or an audit waits for labels |
 | 4 | The model or service failed |
-| 130 | Interrupted; see [Faults](faults.md) |
+| 130 | Interrupted; see [Faults](limits.md#faults) |
 | 141 | The reader of stdout went away |"""
 
 

@@ -3,6 +3,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -32,7 +33,7 @@ def test_links_lead_somewhere(page):
     assert broken == []
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/asking.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/python.md"])
 def test_python_examples_run(name, capsys):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / name).read_text(encoding="utf-8"), re.DOTALL)
     exec(example.replace("load()", f"load({str(tiny_model())!r})"), {})
@@ -63,32 +64,52 @@ def test_the_commands_that_a_page_shows_have_their_flags(page):
 def shell_commands(name):
     blocks = re.findall(r"```(?:sh\n|console\n\$ )(.*?)```", (ROOT / name).read_text(encoding="utf-8"), re.DOTALL)
     lines = "".join(blocks).replace("\\\n", " ").splitlines()
-    return [shlex.split(line) for line in lines if line.startswith(("decision ", "curl "))]
+    return [shlex.split(line) for line in lines if line.startswith(("decision ", "curl ", "python "))]
 
 
-@pytest.mark.parametrize(("name", "count"), [("README.md", 4), ("docs/tutorial.md", 13)])
-def test_the_commands_run_in_order(cli, monkeypatch, name, count):
-    shutil.copytree(ROOT / "examples", "examples")
+def test_the_readmes_commands_run_in_order(cli, monkeypatch):
     monkeypatch.setenv("DECISION_MODEL", str(tiny_model("t5")))
-    commands = shell_commands(name)
-    assert len(commands) == count
-    with ExitStack() as running:
-        for program, command, *arguments in commands:
-            if command == "serve":
-                _, url = running.enter_context(server_process(*arguments))
-            elif program == "curl":
-                if shutil.which("curl"):
-                    words = ["curl", "--noproxy", "*", command.replace("http://127.0.0.1:8000", url), *arguments]
-                    answers = json.loads(subprocess.run(words, capture_output=True, check=True).stdout)["answers"]
-                    assert "automate" in answers["team"]
-            else:
-                result = cli(command, *arguments)
-                assert result.exit_code == 0, result.output
+    assert len(run_commands(cli, "README.md")) == 4
 
 
 @pytest.mark.real_model
-def test_the_readme_shows_what_the_starter_model_prints(cli, monkeypatch):
+def test_the_tutorial_goes_the_whole_way_with_one_folder(cli, monkeypatch):
+    monkeypatch.setenv("DECISION_MODEL", "sentence-transformers/all-MiniLM-L6-v2")  # What auto chooses there.
+    printed = run_commands(cli, "docs/tutorial.md")
+    assert len(printed) == 14
+    assert "At most 5% of the model's answers in this sheet are wrong" in printed[1]
+    wrong, answered = map(int, re.search(r"(\d+) of the model's (\d+) answers", printed[1]).groups())
+    assert wrong < 0.05 * answered
+    assert "of new rows are automated at 5% error" in printed[3]
+
+
+def run_commands(cli, name):
+    """Gives what each printed."""
+    shutil.copytree(ROOT / "examples", "examples")
+    printed = []
+    with ExitStack() as running:
+        for program, command, *arguments in shell_commands(name):
+            output = ""
+            if command == "serve":
+                _, url = running.enter_context(server_process(*arguments))
+            elif program == "python":
+                output = subprocess.check_output([sys.executable, command, *arguments], text=True)
+            elif program == "decision":
+                result = cli(command, *arguments)
+                assert result.exit_code == 0, result.output
+                output = result.stdout
+            elif shutil.which("curl"):
+                words = ["curl", "--noproxy", "*", command.replace("http://127.0.0.1:8000", url), *arguments]
+                assert json.loads(subprocess.check_output(words))["answers"]["team"]["automate"]
+            printed.append(output)
+    return printed
+
+
+@pytest.mark.real_model
+def test_the_manual_shows_what_the_starter_model_prints(cli, monkeypatch):
     monkeypatch.chdir(ROOT)
-    (shown,) = re.findall(r"```console\n.*?\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)
-    printed = cli(*shell_commands("README.md")[0][1:], "--precision", "float32", "--device", "cpu").stdout
+    (shown,) = re.findall(
+        r"```console\n.*?\n(.*?)```", (ROOT / "docs/asking.md").read_text(encoding="utf-8"), re.DOTALL
+    )
+    printed = cli(*shell_commands("docs/asking.md")[0][1:], "--precision", "float32", "--device", "cpu").stdout
     assert printed.strip() == shown.strip()

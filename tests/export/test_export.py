@@ -103,7 +103,7 @@ def export_with_tight_promises(trained):
 def test_the_program_in_the_docs_gives_the_same_answers(trained, name, monkeypatch, capsys):
     if name == "tight":
         export_with_tight_promises(trained)
-    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(encoding="utf-8"), re.S)
+    (program,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/encoders.md").read_text(encoding="utf-8"), re.S)
     assert set(re.findall(r"^(?:from|import) (\w+)", program, re.M)) - sys.stdlib_module_names == {
         "numpy",
         "onnxruntime",
@@ -176,7 +176,7 @@ def test_int8_without_held_out_rows_is_refused_and_without_labels_has_no_thresho
     assert "--data" in result.stderr
     Path("new.csv").write_text("text\n" + "\n".join(FAMILIAR))
     result = cli("export", "router", "--out", "out", "--int8", "--data", "new.csv")
-    assert "of 12 held-out answers" in result.stdout
+    assert "of 12 answers" in result.stdout
     assert "not calibrated" in result.stdout
     assert "needs a calibration" in cli("ask", "refund", "--model", "out", "--max-error", 0.05).stderr
 

@@ -19,6 +19,7 @@ from decision.export.held_out import asking_only, holdout_of
 from decision.export.readouts import Readouts, readout_of
 from decision.export.writing import write_export
 from decision.loading.adapter_folder import read_heads
+from decision.loading.calibrations import FILE_NAME as CALIBRATION_FILE
 from decision.loading.checkpoints.encoders import EncoderModel
 from decision.loading.engines import local
 from decision.loading.export_folder import Export
@@ -148,7 +149,11 @@ class _Job:
         )
 
     def _loaded(self) -> Decider:
-        return plan(ModelOptions(model=str(self.scratch))).load()
+        """Its calibration is named, so that no note tells the user of the scratch folder."""
+        calibration = self.scratch / CALIBRATION_FILE
+        return plan(
+            ModelOptions(model=str(self.scratch), calibration=str(calibration) if calibration.exists() else None)
+        ).load()
 
     def _size(self) -> int:
         return sum(path.stat().st_size for path in self.scratch.iterdir())

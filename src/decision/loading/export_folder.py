@@ -1,4 +1,4 @@
-"""An exported folder on disk. ``docs/export.md`` describes the files."""
+"""An exported folder on disk. ``docs/encoders.md`` describes the files."""
 
 from pathlib import Path
 from typing import Literal, Self

@@ -58,7 +58,7 @@ def export_document(exported: "Exported") -> Document:
 def _findings(exported: "Exported") -> Iterator[Finding]:
     if comparison := exported.comparison:
         poor = comparison.flips > (1 - _POOR_AGREEMENT) * comparison.paired
-        changed = f"int8 changed {comparison.flips:,} of {counted(comparison.paired, 'held-out answer')}."
+        changed = f"int8 changed {comparison.flips:,} of {counted(comparison.paired, 'answer')}."
         yield Finding(changed + " Consider leaving out --int8." * poor, "warn" if poor else "good")
     else:
         change = f"{exported.largest_change:.1g}"
