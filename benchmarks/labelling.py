@@ -56,7 +56,7 @@ def share_and_error(finals, rows):
 def by_label(work, rows, questions, seed):
     sheet, out, rounds = write(work / "sheet.csv", [{"text": row["text"]} for row in rows]), work / f"label-{seed}", 0
     if seed:  # The texts need not be read again.
-        shutil.copytree(work / "label-0/labelling/vectors", out / "labelling/vectors")
+        shutil.copytree(work / f"label-{seed - 1}/labelling/vectors", out / "labelling/vectors")
     while (status := api.label(sheet, questions=questions, out=out, seed=seed).json)["stage"] != "done":
         fill(status["to_label"], rows)
         rounds += 1

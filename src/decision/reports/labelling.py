@@ -157,7 +157,7 @@ def _course(status: Status) -> Chart:
         axes.plot(labelled, [each.to_come for each in steps], color=ORANGE, marker="o", label="Labels to come")
         axes.set(xlabel="Texts with a person's label", ylim=(0, 1.03 * status.rows))
         axes.set_xlim(left=0)
-        axes.legend(loc="center right")
+        axes.legend(loc="best")
 
     return Chart("Round by round", "The estimates before each round. Only the last point is certified.", draw)
 
