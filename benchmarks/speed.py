@@ -9,19 +9,23 @@ import json
 import statistics
 import tempfile
 import time
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import torch
 import transformers
+from transformers import AutoConfig
 
-from benchmarks import rivals, workloads
+from benchmarks import rivals, runtimes, workloads
 from decision import load
 from decision.backends.pytorch.hardware import describe_device, has_native_bf16
 from decision.backends.pytorch.linear import float_linear
+from decision.backends.pytorch.quantized import int8
 from tests.support.models import SMOL
 
-SMOL_360M = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DTYPES = {"float32": torch.float32, "bf16": torch.bfloat16}
 
 
 def seconds(work, *arguments):
@@ -60,31 +64,52 @@ def ours(model, **options):
 
 
 def three(arguments):
-    state, questions = workloads.three_questions(arguments.request)
-    decider = ours(SMOL)
-    runners = {"decision float32": decider.decide, "decision int8": ours(SMOL, precision="int8").decide}
-    runners |= {"plain": rivals.plain(SMOL)}
-    for peer in (rivals.brier, rivals.anyjev):
-        if find_spec(peer.__name__):
-            runners[peer.__name__] = peer(SMOL)
-        else:
-            print(f"Skipping {peer.__name__}: {peer.__doc__}")
-    states = workloads.fresh_states(state)
-    race("Three questions, SmolLM2-135M", runners, states, questions, arguments.rounds)
-    describe_sharing(decider, next(states), questions)
+    """Three questions and then one, against plain, the peers and the 8-bit runtimes."""
+    (state, questions), model = workloads.three_questions(arguments.request), arguments.model
+    states, deciders = workloads.fresh_states(state), {name: ours(model, precision=name) for name in precisions("int8")}
+    runners = {f"decision {name}": as_rows(each) for name, each in deciders.items()}
+    runners["plain"] = rivals.plain(model, dtype=DTYPES[precisions()[-1]])
+    for peer in filter(is_installed, (rivals.brier, rivals.anyjev)):
+        runners[peer.__name__] = peer(model)
+    prompts, sample = runtimes.Prompts(model, states, questions), next(states)
+    exact = np.concatenate(runners["decision float32"](sample, questions))
+
+    def tried(name, run):
+        gap = np.abs(np.concatenate(run(sample, questions)) - exact).max()
+        taken = min(seconds(run, next(states), questions) for _ in range(2))
+        print(f"  {name}: {taken * 1000:.0f} ms, and {gap:.3f} from float32's probabilities", flush=True)
+        return taken
+
+    tried("decision int8", runners["decision int8"])
+    for runtime in filter(is_installed, (runtimes.llama_cpp, runtimes.onnxruntime, runtimes.openvino)):
+        (work := Path(arguments.models) / Path(model).name).mkdir(exist_ok=True)
+        settings = runtime(prompts, work)
+        runners[runtime.__name__] = settings[
+            min(settings, key=lambda e: tried(f"{runtime.__name__}, {e}", settings[e]))
+        ]
+    race(f"Three questions, {model}", runners, states, questions, arguments.rounds)
+    describe_sharing(deciders["float32"], next(states), questions)
+    race(f"One question, {model}", runners, states, dict([next(iter(questions.items()))]), arguments.rounds)
+
+
+def precisions(*more):
+    return ["float32", *["bf16"] * has_native_bf16(torch.device("cpu")), *more]
+
+
+def is_installed(peer):
+    if not (found := find_spec(peer.__name__)):
+        print(f"Skipping {peer.__name__}: {peer.__doc__}")
+    return found
+
+
+def as_rows(decider):
+    return lambda *request: [list(each.probabilities.values()) for each in decider.decide(*request).answers.values()]
 
 
 def describe_sharing(decider, state, questions):
     engine = decider.scorer.backend.engine
     before, usage = engine.tokens_computed, decider.decide(state, questions).usage
     print(f"  {usage.input_tokens} prompt tokens, of which {engine.tokens_computed - before} are computed")
-
-
-def one(arguments):
-    state, questions = workloads.three_questions(arguments.request)
-    runners = {"decision float32": ours(SMOL).decide, "plain": rivals.plain(SMOL)}
-    first = dict([next(iter(questions.items()))])
-    race("One question, SmolLM2-135M", runners, workloads.fresh_states(state), first, arguments.rounds)
 
 
 def long(arguments):
@@ -109,12 +134,14 @@ def hybrid(arguments):
 def gemma(arguments):
     """In float32, and in bf16 too where that is native."""
     state, questions = request = workloads.three_questions(arguments.request)
-    precisions = {"float32": torch.float32} | ({"bf16": torch.bfloat16} if has_native_bf16(torch.device("cpu")) else {})
     for size in workloads.GEMMA_SIZES:
         folder, states = workloads.random_gemma(size, arguments.models, request), workloads.fresh_states(state)
-        for name, dtype in precisions.items():
+        for name in precisions():
             with ours(folder, precision=name) as decider:
-                runners = {f"decision {name}": decider.decide, f"plain {name}": rivals.plain(folder, "cpu", dtype)}
+                runners = {
+                    f"decision {name}": decider.decide,
+                    f"plain {name}": rivals.plain(folder, "cpu", DTYPES[name]),
+                }
                 race(f"Three questions, {size}, random weights", runners, states, questions, arguments.rounds, "Hello.")
                 describe_sharing(decider, next(states), questions)
 
@@ -137,38 +164,47 @@ def file(arguments):
 
 def products(arguments):
     """The time that a request's matrix products would take at the machine's peak rate, as a share of the request."""
-    state, questions = workloads.three_questions(arguments.request)
-    decider, states = ours(SMOL_360M), workloads.fresh_states(state)
-    engine, config = decider.scorer.backend.engine, transformers.AutoConfig.from_pretrained(SMOL_360M)
-    width, heads = config.hidden_size, config.num_attention_heads
+    (state, questions), config = (
+        workloads.three_questions(arguments.request),
+        AutoConfig.from_pretrained(arguments.model),
+    )
+    width, heads, states = config.hidden_size, config.num_attention_heads, workloads.fresh_states(state)
     key_value = 2 * width * config.head_dim * config.num_key_value_heads
     layer = key_value + 2 * width * config.head_dim * heads + 3 * width * config.intermediate_size
     operations = 2 * (layer * (config.num_hidden_layers - 1) + key_value)  # A token. The last layer only makes keys.
-    product, x = float_linear(torch.randn(1024, 1024), None), torch.randn(1024, 1024)
-    shares, peaks = [], []
-    for _ in range(arguments.rounds + 2):
-        peaks.append(100 * 2 * 1024**3 / seconds(lambda: [len(product(x)) for _ in range(100)]))
-        before, taken = engine.tokens_computed, seconds(decider.decide, next(states), questions)
-        shares.append((engine.tokens_computed - before) * operations / peaks[-1] / taken)
-    print(f"\nThree questions, SmolLM2-360M: products at the peak rate are {spread(shares[2:])} of the request")
-    print(f"  peak, a prepacked 1024 x 1024 x 1024 product: {spread([peak / 1e9 for peak in peaks])} GFLOP/s")
+    print(f"\nThree questions, {arguments.model}: the share of a request that its products take at the peak rate")
+    for name in precisions("int8"):
+        with ours(arguments.model, precision=name) as decider:
+            engine, shares, peaks = decider.scorer.backend.engine, [], []
+            for _ in range(arguments.rounds + 2):
+                peaks.append(peak_rate(name))
+                before, taken = engine.tokens_computed, seconds(decider.decide, next(states), questions)
+                shares.append((engine.tokens_computed - before) * operations / peaks[-1] / taken)
+        print(f"  {name}: {spread(shares[2:])}, at {spread([peak / 1e9 for peak in peaks])} G operations a second")
 
 
-def gpu(arguments):
-    state, questions = request = workloads.three_questions(arguments.request)
-    for size in ("0.8B", "4B"):
-        folder = workloads.random_qwen3_5(size, arguments.models, request)
-        with load(folder, device="cuda", precision="bf16") as decider:
-            runners = {"decision bf16": decider.decide, "plain bf16": rivals.plain(folder, "cuda", torch.bfloat16)}
-            title = f"Three questions, Qwen3.5 at the {size}'s sizes, {describe_device(torch.device('cuda'))}"
-            race(title, runners, workloads.fresh_states(state), questions, 10 * arguments.rounds)
-            print(f"  graphs: {list(decider.scorer.backend.engine.graphs.recorded)}")
+def peak_rate(precision):
+    """Of a prepacked product of two 1,024-square matrices, with no rounding: oneDNN's or ours, whichever is faster."""
+    weight, x = torch.randn(2, 1024, 1024, dtype=DTYPES.get(precision))
+    if precision == "int8":
+        kinds, tokens = {int8.Int8Linear, int8.int8_layer(1024, 1024, emulated=False)}, int8.round_tokens(x)
+        layers = [kind(int8.round_to_int8(weight), None, x) for kind in kinds]
+        products = [
+            partial(each._multiply, tokens.values)
+            if hasattr(each, "_multiply")
+            else partial(each._product, tokens, None)
+            for each in layers
+        ]
+    else:
+        products = [partial(float_linear(weight, None), x)]
+    return 2 * 1024**3 / min(statistics.median(seconds(each) for _ in range(30)) for each in products)
 
 
 def main():
-    cases = {case.__name__: case for case in (three, one, long, hybrid, gemma, file, products, gpu)}
+    cases = {case.__name__: case for case in (three, long, hybrid, gemma, file, products)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"Any of {', '.join(cases)}. Default: all but gpu.")
+    parser.add_argument("cases", nargs="*", help=f"Any of {', '.join(cases)}. Default: all.")
+    parser.add_argument("--model", default=SMOL, help="For the cases three and products: a Llama.")
     parser.add_argument("--request", help="A request file with three questions.")
     parser.add_argument("--rows", help="For the case 'file': a CSV file with the column 'text'.")
     parser.add_argument("--questions", help="The JSON questions for --rows.")
@@ -180,7 +216,7 @@ def main():
     print(f"{describe_device(torch.device('cpu'))}; torch {torch.__version__}; transformers {transformers.__version__}")
     with tempfile.TemporaryDirectory() as scratch:
         arguments.models = arguments.models or scratch
-        for name in arguments.cases or [name for name in cases if name != "gpu"]:
+        for name in arguments.cases or cases:
             cases[name](arguments)
 
 
