@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from torch.nn.attention import SDPBackend
 
 from decision import Choice, ModelError, Noul, Response, load
-from decision.backends.pytorch import kernels
 from decision.backends.pytorch.fast.decoder import Decoder
 from decision.backends.pytorch.seq2seq import batches_by_length
 from decision.core.requests import make_request
@@ -54,29 +52,6 @@ def test_out_of_memory_halves_the_batch_and_fails_only_what_cannot_fit(monkeypat
     assert isinstance(failed, ModelError)
     assert "out of memory" in str(failed)
     assert largest_gap(answered, expected) < 1e-4
-
-
-@pytest.mark.parametrize(("version", "allowed"), [("2.13.0+cpu", False), ("2.14.0", False), ("2.14.1+cu130", True)])
-def test_the_faulty_attention_kernel_is_off_before_its_fix(version, allowed):
-    assert (SDPBackend.EFFICIENT_ATTENTION in kernels.attention_kernels(version)) == allowed
-
-
-@pytest.mark.parametrize(("family", "backend"), [("llama", "fast"), ("llama", "reference"), ("t5", "fast")])
-def test_every_engine_runs_without_the_faulty_attention_kernel(monkeypatch, family, backend):
-    monkeypatch.setattr(kernels, "_ATTENTION_KERNELS", kernels.attention_kernels("2.13.0"))
-    enabled = []
-
-    class Watch(torch.overrides.TorchFunctionMode):
-        def __torch_function__(self, function, types, args=(), kwargs=None):
-            if function.__name__ == "scaled_dot_product_attention":
-                enabled.append(torch.backends.cuda.mem_efficient_sdp_enabled())
-            return function(*args, **kwargs or {})
-
-    model = load(tiny_model(family), backend=backend)
-    with Watch():
-        model.decide("s", QUESTIONS)
-    assert set(enabled) == {False}
-    assert torch.backends.cuda.mem_efficient_sdp_enabled()  # The host program's setting is restored.
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen3_5", "t5"])

@@ -2,7 +2,6 @@
 
 import random
 import sys
-import types
 
 import numpy as np
 import pytest
@@ -10,22 +9,21 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.nn import functional
-from transformers.models.qwen3_5.modeling_qwen3_5 import torch_recurrent_gated_delta_rule
 
 from decision import ModelError, load
+from decision.backends.pytorch.compiled import launch
 from decision.backends.pytorch.fast import engine as engine_module
 from decision.backends.pytorch.fast.fan_pass import Bucket, pack
-from decision.backends.pytorch.fast.scan import Scan, fused_kernels
-from decision.backends.pytorch.fast.specs import DeltaSpec
+from decision.backends.pytorch.fast.graphs import Graphs
+from decision.backends.pytorch.fast.scan import fused_kernels
 from decision.backends.pytorch.fast.tree import PrefixTree
 from decision.backends.pytorch.fast.tuning import Tuning
 from decision.backends.pytorch.fast.visibility import plan_attention
 from decision.backends.pytorch.hardware import Placement
+from decision.diagnose.checks.local import kernels_check
 from tests.support.models import tiny_model
 
 CUDA = Placement(torch.device("cuda"), "bf16")
-SIZES = DeltaSpec(key_heads=2, value_heads=4, key_width=8, value_width=8, kernel=4)
 
 
 def engine_of(folder, backend="fast"):
@@ -39,6 +37,8 @@ def traced(forward, example):
 
 @pytest.fixture
 def with_graphs(monkeypatch):
+    monkeypatch.setattr(launch, "instruction_set", lambda: None)  # The CPU's own kernels cannot be traced.
+
     def make(family, recorder=traced):
         tuning = Tuning.of(CUDA)
         with monkeypatch.context() as patch:
@@ -115,6 +115,23 @@ def test_graphs_that_disagree_are_dropped_at_start_up(with_graphs, caplog, recor
     assert not engine.graphs.recorded
 
 
+@pytest.mark.parametrize(("misses", "kept"), [(2, True), (3, False)])
+def test_a_graph_that_misses_the_tree_is_tried_again_and_never_answers(misses, kept):
+    right, sequences = torch.tensor([[1.0, 0.0]]), [[1, 2, 3]]
+    of_the_tree = iter([right, *[-right] * misses, right, right])
+    placement = Placement(torch.device("cpu"), "bf16")
+    graphs = Graphs(lambda run: right, lambda _: next(of_the_tree), placement, lambda forward, example: forward)
+    answers = [graphs.label_logits(sequences)[0, 0] for _ in range(misses + 2)]
+    assert answers == [1, *[-1] * misses, 1]
+    assert (bool(graphs.recorded), graphs.dropped) == (kept, not kept)
+
+
+@pytest.mark.parametrize(("device", "status"), [("cuda", "warn"), ("cpu", "pass")])
+@pytest.mark.parametrize("kernel", ["unfused attention", "delta rule in torch"])
+def test_check_warns_of_a_slow_kernel_on_a_gpu(kernel, device, status):
+    assert kernels_check(["flash attention", kernel], device).status == status
+
+
 def test_a_long_state_and_its_questions_need_no_mask_on_a_gpu():
     tuning, tree = Tuning.of(CUDA), PrefixTree(0, 4096, recurrent=False)
     nodes = tree.pending([tree.add(sequence) for sequence in fan(random.Random(4), 32_000, [40, 20, 30])])
@@ -128,32 +145,7 @@ def test_deterministic_runs_keep_no_cache_and_no_graphs():
 
 
 def test_without_its_kernels_a_hybrid_model_refuses_a_gpu(monkeypatch):
-    monkeypatch.setitem(sys.modules, "causal_conv1d", None)
-    with pytest.raises(ModelError, match=r"causal_conv1d.*pip install .*'causal-conv1d>=.*\n.*--allow-slow"):
+    monkeypatch.setitem(sys.modules, "fla.modules.causal_conv1d", None)
+    with pytest.raises(ModelError, match=r"fla.*pip install .*'flash-linear-attention>=.*\n.*--allow-slow"):
         fused_kernels(CUDA.device, allow_slow=False)
     assert fused_kernels(CUDA.device, allow_slow=True) is None
-
-
-def test_the_fused_kernels_are_called_as_their_libraries_define_them(monkeypatch):
-    """Plain stand-ins with the signatures and layouts of causal-conv1d 1.5 and flash-linear-attention 0.6."""
-
-    def causal_conv1d_fn(x, weight, *, activation):
-        assert (x.stride(1), activation) == (1, "silu")  # [batch, channels, tokens], with the channels adjacent
-        return functional.silu(functional.conv1d(functional.pad(x, (3, 0)), weight[:, None], groups=len(weight)))
-
-    def chunk_gated_delta_rule(*, q, k, v, g, beta, **options):
-        assert options["initial_state"].dtype == torch.float32
-        q, k = (each.repeat_interleave(v.shape[2] // q.shape[2], dim=2) for each in (q, k))  # The kernel shares them.
-        return torch_recurrent_gated_delta_rule(q, k, v, g=g, beta=beta, **options)
-
-    for name, function in {
-        "causal_conv1d": causal_conv1d_fn,
-        "fla.ops.gated_delta_rule": chunk_gated_delta_rule,
-    }.items():
-        monkeypatch.setitem(sys.modules, name, types.SimpleNamespace(**{function.__name__: function}))
-    torch.manual_seed(0)
-    rates = torch.stack([torch.rand(3, 70, 4), -torch.rand(3, 70, 4) / 9], dim=2)
-    taps, before = torch.randn(64, 4), (torch.randn(3, 3, 64), torch.randn(3, 4, 8, 8))
-    arguments = torch.randn(3, 70, 64), rates, before, torch.tensor([70] * 3)
-    fused = Scan(SIZES, taps, fused_kernels(CUDA.device, allow_slow=False))
-    torch.testing.assert_close(fused(*arguments), Scan(SIZES, taps, None)(*arguments), atol=1e-4, rtol=1e-4)

@@ -16,6 +16,7 @@ from decision.backends import parsed
 from decision.backends.checkpoint import Checkpoint, Context
 from decision.backends.parsed import original
 from decision.backends.pytorch.fast.architecture import describe
+from decision.backends.pytorch.quantized import kept as kept_layers
 from decision.backends.text.rendering import compiled
 from decision.backends.text.stored import StoredTokenizer
 from decision.backends.text.tokenizer import PromptTokenizer
@@ -149,8 +150,35 @@ def test_the_entries_used_longest_ago_go_first():
         SHELF.keep(key, bytes(100))
         os.utime(SHELF.folder / key, (age, age))
     SHELF.recall("a")
-    SHELF.tidy()
+    SHELF.tidy(40)
     assert sorted(path.name for path in SHELF.folder.iterdir()) == ["a", "c"]
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp8"])
+def test_rounded_layers_are_kept_for_their_own_weights_alone(tmp_path, own_cache, monkeypatch, precision):
+    def answers(folder):
+        return load(folder, precision=precision).decide("Late.", QUESTIONS).answers
+
+    folder, other = copy_model(tmp_path / "model"), tiny_model(seed=1)
+    expected, of_other = answers(folder), answers(other)
+    monkeypatch.setattr(kept_layers, "_FEWEST_WEIGHTS", 0)
+    assert answers(folder) == expected
+    first, *_ = entries = list(own_cache.glob("rounded/*"))
+    first.write_bytes(bytes(first.stat().st_size))
+    files = [path.stat().st_ino for path in entries]
+    assert answers(folder) == expected
+    assert [path for path, file in zip(entries, files, strict=True) if path.stat().st_ino != file] == [first]
+    shutil.copyfile(other / "model.safetensors", folder / "model.safetensors")
+    assert answers(folder) == of_other != expected
+
+
+@pytest.mark.parametrize("family", ["llama", "t5"])
+def test_a_loaded_model_outlives_a_change_to_a_local_folder(tmp_path, family):
+    folder = copy_model(tmp_path / "model", family)
+    decider = load(folder, precision="float32", deterministic=True)
+    expected, weights = decider.decide("Late.", QUESTIONS), folder / "model.safetensors"
+    weights.write_bytes(bytes(weights.stat().st_size))
+    assert decider.decide("Late.", QUESTIONS) == expected
 
 
 def test_a_cache_that_cannot_be_written_changes_no_answer(own_cache, monkeypatch):

@@ -95,7 +95,7 @@ def test_mlx(installed, site):
 
 @pytest.mark.parametrize(
     ("family", "precision", "exit_code", "packages"),
-    [("llama", "fp8", 2, {"torchao"}), ("qwen3_5_text", "bf16", 4, {"causal-conv1d", "flash-linear-attention"})],
+    [("llama", "fp8", 2, {"torchao"}), ("qwen3_5_text", "bf16", 4, {"flash-linear-attention"})],
     ids=["fp8", "cuda"],
 )
 def test_on_a_gpu(installed, site, family, precision, exit_code, packages):
@@ -109,7 +109,7 @@ def test_on_a_gpu(installed, site, family, precision, exit_code, packages):
 def test_where_there_is_pip_it_is_this_pythons(monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: True)
     words = shlex.split(str(extras.missing_extra("cuda", "This")).partition("Run: ")[2])
-    assert words[:5] == [sys.executable, "-m", "pip", "install", "--no-build-isolation"]
+    assert words[:4] == [sys.executable, "-m", "pip", "install"]
 
 
 def test_an_extra_with_nothing_for_this_system_gives_no_command(monkeypatch):

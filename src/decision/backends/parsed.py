@@ -45,8 +45,8 @@ def kept(folder: Path, patterns: Iterable[str], make: Callable[[], bytes | None]
     if (known := _SHELF.recall(before := key())) is not None:
         return bytes(known)
     if (value := make()) is not None and key() == before:
+        _SHELF.tidy(len(value))
         _SHELF.keep(before, value)
-        _SHELF.tidy()
     return value
 
 

@@ -42,7 +42,7 @@ class Shelf:
         return value if seal == _seal(key, value) else None
 
     def keep(self, key: str, value: bytes) -> None:
-        """Does nothing where the disk is nearly full or read-only. Call ``tidy`` after the last entry."""
+        """Does nothing where the disk is nearly full or read-only. Make room with ``tidy`` first."""
         scratch = self.folder / f".{key}.{secrets.token_hex(4)}"
         with suppress(OSError):
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -53,9 +53,9 @@ class Shelf:
                 finally:
                     scratch.unlink(missing_ok=True)
 
-    def tidy(self) -> None:
-        """Drop the entries that were used longest ago, down to ``most_bytes``."""
-        entries, total = [], 0
+    def tidy(self, room: int) -> None:
+        """Drop the entries that were used longest ago, until so many more bytes fit."""
+        entries, total = [], room
         for path in self.folder.glob("*"):
             with suppress(OSError):  # Another process may be tidying too.
                 entries.append((path.stat(), path))
@@ -69,11 +69,15 @@ def _seal(key: str, value: bytes | bytearray) -> bytes:
     return zlib.crc32(value, zlib.crc32(key.encode())).to_bytes(_SEAL_BYTES)
 
 
+def file_identity(path: Path) -> str:
+    """Changes whenever the file is written or replaced."""
+    status = path.stat()
+    return digest([str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino])
+
+
 def file_hash(path: Path) -> str:
     """SHA-256, remembered for as long as the file's size, times and inode stay the same."""
-    status = path.stat()
-    identity = [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-    remembered = cache_folder() / "hashes" / digest(identity)
+    status, remembered = path.stat(), cache_folder() / "hashes" / file_identity(path)
     with suppress(OSError, UnicodeDecodeError):
         if len(known := remembered.read_text(encoding="ascii")) == 64:
             return known

@@ -8,8 +8,6 @@ from importlib.util import find_spec
 from decision.support.errors import InputError
 from decision.support.shell import shell_line
 
-# causal-conv1d compiles against torch, and an isolated build would fetch the newest one instead of the user's.
-_FLAGS = {"cuda": ["--no-build-isolation"]}
 _MODULES = {
     "mcp": {"mcp"},
     "serve": {"backports", "fastapi", "prometheus_client", "python_multipart", "starlette", "uvicorn"},
@@ -34,7 +32,7 @@ def missing_extra(extra: str, purpose: str) -> InputError:
     # uv makes environments without pip.
     pip = [sys.executable, "-m", "pip", "install"]
     installer = pip if find_spec("pip") else ["uv", "pip", "install", "--python", sys.executable]
-    return InputError(f"{needs}. Run: {shell_line([*installer, *_FLAGS.get(extra, ()), *wanted])}")
+    return InputError(f"{needs}. Run: {shell_line([*installer, *wanted])}")
 
 
 def _requirements(extra: str) -> list[str]:

@@ -11,14 +11,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import sdpa_kernel
 from transformers import AutoModelForImageTextToText
 from transformers.pytorch_utils import Conv1D
 
 from decision.backends.pytorch.adapters import require_peft
+from decision.backends.pytorch.attention import any_shapes, in_foreign_code
 from decision.backends.pytorch.fast.architecture import describe, is_hybrid, unsupported_feature
 from decision.backends.pytorch.hardware import Placement, respect_cpu_quota
-from decision.backends.pytorch.kernels import attention_kernels
 from decision.backends.pytorch.pretrained import answer_arguments, load_model
 from decision.backends.pytorch.tower import Tower
 from decision.backends.pytorch.weights import Weights
@@ -219,7 +218,7 @@ def _passes(lessons: Sequence[Lesson]) -> Iterator[list[Lesson]]:
 @contextmanager
 def _guarded() -> Iterator[None]:
     try:
-        with sdpa_kernel(attention_kernels(torch.__version__)):
+        with any_shapes(), in_foreign_code():
             yield
     except torch.OutOfMemoryError:
         raise ModelError("out of memory in training. Shorten the states, or use a smaller model or a head.") from None

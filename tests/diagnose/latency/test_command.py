@@ -32,7 +32,7 @@ def test_a_local_model_is_reported_with_its_machine_and_gate_reads_the_report(cl
     assert 0 < report["p50_ms"] <= report["p95_ms"] <= report["p99_ms"]
     assert [each["name"] for each in report["workloads"]] == ["three questions", "one question", "repeated state"]
     assert report["provenance"]["weights"]
-    assert "flash attention" in report["machine"]["kernels"]
+    assert {"flash attention", "compiled attention"} & set(report["machine"]["kernels"])
     assert 50e6 < report["machine"]["peak_host_bytes"] < 50e9
     assert "decision gate RUN --latency speed.json" in result.stderr
 

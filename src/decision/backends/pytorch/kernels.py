@@ -3,13 +3,12 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 from types import FrameType
 
 import torch
-from packaging.version import Version
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from decision.backends.pytorch.attention import any_shapes, in_foreign_code
 from decision.support.errors import ModelError, first_line
 
 _OPERATORS = {
@@ -24,27 +23,20 @@ _OPERATORS = {
     "aten::_scaled_dot_product_attention_math": "unfused attention",
     "aten::linalg_solve_triangular": "delta rule in torch",
 }
-_PACKAGES = {"fla": "flash-linear-attention", "causal_conv1d": "causal-conv1d"}
-
-
-def attention_kernels(torch_version: str) -> list[SDPBackend]:
-    """Before 2.14.1 the memory-efficient kernel is wrong for masked attention over expanded keys (pytorch#191937)."""
-    kernels = [SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]
-    return [*kernels, SDPBackend.EFFICIENT_ATTENTION] if Version(torch_version) >= Version("2.14.1") else kernels
-
-
-_ATTENTION_KERNELS = attention_kernels(torch.__version__)
-
-
-def fixed_shapes() -> AbstractContextManager[object]:
-    """Also allow cuDNN's attention, which is fused under a mask too, but takes a long time to plan each new shape."""
-    return sdpa_kernel([*_ATTENTION_KERNELS, SDPBackend.CUDNN_ATTENTION])
+_MODULES = {
+    "fla.ops.gated_delta_rule.chunk": "flash-linear-attention",
+    "decision.backends.pytorch.compiled.attention": "compiled attention",
+    "decision.backends.pytorch.compiled.product": "compiled int8 products",
+}
 
 
 @contextmanager
-def inference() -> Iterator[None]:
-    """No gradients, only trusted attention kernels, and a full device reported as MemoryError."""
-    with torch.inference_mode(), sdpa_kernel(_ATTENTION_KERNELS):
+def inference(*, own_attention: bool = False) -> Iterator[None]:
+    """No gradients, fused attention, and a full device reported as MemoryError.
+
+    ``own_attention`` is for code that calls ``attention`` itself.
+    """
+    with torch.inference_mode(), any_shapes(), nullcontext() if own_attention else in_foreign_code():
         try:
             yield
         except (RuntimeError, IndexError) as error:
@@ -58,11 +50,11 @@ def inference() -> Iterator[None]:
 
 def observe_kernels(run: Callable[[], object]) -> list[str]:
     """The kernels that really ran during ``run``. That a package is installed does not show that it is used."""
-    packages = set()
+    modules = set()
 
     def note_call(frame: FrameType, event: str, _: object) -> None:
         if event == "call":
-            packages.add(str(frame.f_globals.get("__name__")).partition(".")[0])
+            modules.add(frame.f_globals.get("__name__"))
 
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # Or the profiler announces itself on stderr.
     earlier = sys.getprofile()
@@ -74,4 +66,4 @@ def observe_kernels(run: Callable[[], object]) -> list[str]:
             sys.setprofile(earlier)
     operators = {event.name for event in profile.function_events}
     ran = [label for name, label in _OPERATORS.items() if name in operators]
-    return list(dict.fromkeys(ran + [label for name, label in _PACKAGES.items() if name in packages]))
+    return list(dict.fromkeys(ran + [label for name, label in _MODULES.items() if name in modules]))

@@ -1,26 +1,32 @@
 """Matrix products, with the elementwise step that follows fused in where the kernel can do that."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from decision.backends.pytorch.compiled import rows as kernels
+from decision.backends.pytorch.compiled.launch import takes
 from decision.backends.pytorch.hardware import has_onednn
-
-_ONEDNN_ACTIVATIONS: dict[str, tuple[str, list[float], str]] = {
-    "relu": ("relu", [], ""),
-    "gelu_pytorch_tanh": ("gelu", [], "tanh"),
-}
 
 
 def activate_(x: Tensor, activation: str) -> Tensor:
-    """In place. The names are transformers': silu, relu or gelu_pytorch_tanh."""
-    if activation == "gelu_pytorch_tanh":
-        activated: Tensor = torch.ops.aten.gelu_(x, approximate="tanh")
-        return activated
-    return functional.silu(x, inplace=True) if activation == "silu" else x.relu_()
+    """In place. The names are transformers': silu or gelu_pytorch_tanh."""
+    if activation == "silu":
+        return functional.silu(x, inplace=True)
+    activated: Tensor = torch.ops.aten.gelu_(x, approximate="tanh")
+    return activated
+
+
+def gate_(gate: Tensor, up: Tensor, activation: str) -> Tensor:
+    """``activation(gate) * up`` for [rows, width]. It overwrites ``gate``."""
+    if takes(gate):
+        return kernels.gate_(gate, up, activation).contiguous()
+    activated = activate_(gate, activation)
+    return activated.mul_(up) if activated.is_contiguous() else activated * up
 
 
 class Linear(nn.Module, ABC):
@@ -30,8 +36,12 @@ class Linear(nn.Module, ABC):
     def plus(self, x: Tensor, other: Tensor) -> Tensor:
         return self.forward(x).add_(other)
 
-    def activated(self, x: Tensor, activation: str) -> Tensor:
-        return activate_(self.forward(x), activation)
+    def after_gate(self, x: Tensor, inputs: Sequence["Linear"], activation: str, other: Tensor | None) -> Tensor:
+        """A gated MLP that ends in this layer, plus ``other``. ``inputs`` give the gate and up, apart or joined."""
+        products = [layer.forward(x) for layer in inputs]
+        gate, up = products if len(products) == 2 else products[0].chunk(2, dim=1)
+        inner = gate_(gate, up, activation)
+        return self.forward(inner) if other is None else self.plus(inner, other)
 
 
 class PlainLinear(Linear):
@@ -64,16 +74,15 @@ class PackedLinear(Linear):
         result: Tensor = torch.ops.mkldnn._linear_pointwise.binary(x, other, self.weight, self.bias, "add")
         return result
 
-    def activated(self, x: Tensor, activation: str) -> Tensor:
-        if activation not in _ONEDNN_ACTIVATIONS:
-            return super().activated(x, activation)
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, *_ONEDNN_ACTIVATIONS[activation])
-        return result
+
+def packs_weights(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether ``float_linear`` makes its own copy of such weights, and keeps nothing of the tensor that it is given."""
+    return has_onednn(device) and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def float_linear(weight: Tensor, bias: Tensor | None) -> Linear:
     """The fastest exact product for these weights' device and type."""
-    if has_onednn(weight.device) and (weight.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()):
+    if packs_weights(weight.device, weight.dtype):
         return PackedLinear(weight, bias)
     return PlainLinear(weight, bias)
 

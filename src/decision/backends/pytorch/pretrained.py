@@ -9,6 +9,7 @@ import torch
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.parsed import original
 from decision.backends.pytorch.hardware import Placement
+from decision.backends.pytorch.hybrids import guard_kernels
 from decision.backends.pytorch.weights import Weights
 from decision.core.seams import Layers
 from decision.support.errors import ModelError
@@ -71,6 +72,7 @@ def load_model(checkpoint: Checkpoint, config: Any, placement: Placement, loader
 
 def with_own_attention(checkpoint: Checkpoint, model: Any) -> Any:
     """Lift the causal mask for an "Instant" checkpoint. Its linear layers take no notice of this."""
+    guard_kernels(model)
     if checkpoint.bidirectional:
         model.get_decoder().config.is_causal = False
     # Older transformers would take PyTorch's attention for Gemma 2, and silently leave out the cap on its scores.

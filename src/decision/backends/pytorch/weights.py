@@ -1,5 +1,6 @@
 """A checkpoint's tensors, read one at a time so that loading needs little more memory than the model."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from zipfile import is_zipfile
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from decision.backends.checkpoint import Checkpoint
 from decision.backends.pytorch.hardware import Placement
-from decision.backends.pytorch.linear import Linear, float_linear
+from decision.backends.pytorch.linear import Linear, float_linear, packs_weights
 from decision.backends.pytorch.lora_update import LoraUpdate
 from decision.support.errors import ModelError
 
@@ -37,6 +38,7 @@ class Weights:
         }
         self._shapes = {name: self._shapes[stored] for name, stored in self._stored_names.items()}
         self._update = LoraUpdate(checkpoint, self._shapes) if checkpoint.base else None
+        self._staging = torch.empty(0, dtype=placement.dtype)
 
     def __contains__(self, name: str) -> bool:
         return name in self._shapes
@@ -47,6 +49,11 @@ class Weights:
     def shape(self, name: str) -> tuple[int, ...]:
         self._require(name)
         return self._shapes[name]
+
+    def file_of(self, name: str) -> Path | None:
+        """The safetensors file that holds the tensor."""
+        self._require(name)
+        return self._files.get(self._stored_names[name])
 
     def stored(self, name: str) -> Tensor:
         """The tensor as stored, mapped from its file. Copy whatever must outlive a change to that file."""
@@ -62,12 +69,35 @@ class Weights:
         """A copy on the device, in the model's precision unless another is given."""
         return self.stored(name).to(self.placement.device, dtype or self.placement.dtype, copy=True)
 
+    def table(self, name: str) -> Tensor:
+        """A matrix whose rows are looked up, in any precision.
+
+        Downloaded files are never written again, so theirs stays mapped, and only rows that are used take memory.
+        """
+        stored = self.stored(name)
+        if self.checkpoint.commit and self.placement.device.type == "cpu":
+            return stored
+        return self.tensor(name, min(stored.dtype, self.placement.dtype, key=lambda each: each.itemsize))
+
     def linear(self, names: Sequence[str], *, bias: bool = False) -> Linear:
         """One product for the named layers, which share their input. Its output is theirs, side by side."""
-        weight = torch.cat([self.stored(f"{name}.weight") for name in names])
-        return float_linear(
-            weight.to(self.placement.device, self.placement.dtype), self.biases(names) if bias else None
+        parts, device, dtype = (
+            [self.stored(f"{name}.weight") for name in names],
+            self.placement.device,
+            self.placement.dtype,
         )
+        weight = self._staged(parts) if packs_weights(device, dtype) else torch.cat(parts).to(device, dtype)
+        return float_linear(weight, self.biases(names) if bias else None)
+
+    def _staged(self, parts: Sequence[Tensor]) -> Tensor:
+        """Valid until the next call. A new tensor for each layer would leave holes a third as large as the model."""
+        if len(parts) == 1 and parts[0].dtype == self._staging.dtype:
+            return parts[0]
+        shape = sum(map(len, parts)), *parts[0].shape[1:]
+        if len(self._staging) < (size := math.prod(shape)):
+            self._staging = self._staging.new_empty(size)
+        with torch.inference_mode():  # The buffer may have been made in it.
+            return torch.cat(list(parts), out=self._staging[:size].view(shape))
 
     def biases(self, names: Sequence[str]) -> Tensor:
         return torch.cat([self.tensor(f"{name}.bias") for name in names])

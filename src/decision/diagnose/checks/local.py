@@ -23,6 +23,10 @@ from decision.support.storage import size_text
 
 _EXACT_TOLERANCE = 1e-3
 _ROUNDED_TOLERANCE = 0.1  # For bf16 and quantised layers, whose rounding depends on the order of the sums.
+_SLOW_ON_A_GPU = {
+    "delta rule in torch": "Without flash-linear-attention, hybrid models are over ten times slower on a GPU.",
+    "unfused attention": "Unfused attention is slow, and its memory grows with the square of a prompt's length.",
+}
 
 
 def files_check(checkpoint: Checkpoint) -> Check:
@@ -107,15 +111,18 @@ def _running_checks(planned: local.Plan, plan: TorchPlan) -> Iterator[Check]:
     scorer = planned.open_in_torch(plan)
     probed: list[list[Floats]] = []
     kernels = observe_kernels(lambda: probed.append(_probe(scorer)))
-    slow = plan.placement.device.type == "cuda" and "delta rule in torch" in kernels
-    remedy = "Without flash-linear-attention and causal-conv1d, hybrid models are over ten times slower on a GPU."
-    yield judge("kernels", not slow, ", ".join(kernels) or "PyTorch's own", remedy)
+    yield kernels_check(kernels, plan.placement.device.type)
     later = [*behaviour_checks(scorer), calibration_check(scorer, planned.options, planned.calibrations)]
     scorer.close()
     gc.collect()  # One model in memory at a time.
     if isinstance(planned.model, LetterModel | BareModel):
         yield _fast_path_check(planned, plan, probed[0])
     yield from later
+
+
+def kernels_check(kernels: list[str], device: str) -> Check:
+    slow = [remedy for name, remedy in _SLOW_ON_A_GPU.items() if name in kernels and device == "cuda"]
+    return judge("kernels", not slow, ", ".join(kernels) or "PyTorch's own", " ".join(slow))
 
 
 def _probe(scorer: Scorer) -> list[Floats]:

@@ -14,7 +14,7 @@ class Table:
 
     def __init__(self, weights: Weights, name: str, scale: float) -> None:
         self._dtype = weights.placement.dtype
-        self._rows = weights.tensor(name, min(weights.stored(name).dtype, self._dtype, key=lambda each: each.itemsize))
+        self._rows = weights.table(name)
         self._scale = torch.tensor(scale, dtype=self._dtype).item()  # Rounded, as it was in training.
 
     def __call__(self, tokens: Tensor) -> Tensor:

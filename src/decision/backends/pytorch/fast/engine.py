@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from decision.backends.local import Logits
+from decision.backends.pytorch.attention import in_foreign_code
 from decision.backends.pytorch.fast.architecture import describe
 from decision.backends.pytorch.fast.decoder import Decoder
 from decision.backends.pytorch.fast.fan_pass import FanPass
@@ -103,7 +104,7 @@ class FastEngine:
     @contextmanager
     def _running(self) -> Iterator[None]:
         device = self._weights.placement.device
-        with inference(), torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        with inference(own_attention=True), torch.cuda.device(device) if device.type == "cuda" else nullcontext():
             yield
 
     def _fixed_logits(self, run: FanPass) -> Tensor:
@@ -127,7 +128,8 @@ class FastEngine:
 
     def _hidden(self, sequences: Sequence[list[int]], layers: Sequence[int]) -> Tensor:
         # First, so that a damaged image leaves the cache as it was.
-        sights = [self.tower.look(each) if self.tower and isinstance(each, Pictured) else None for each in sequences]
+        with in_foreign_code():
+            sights = [self.tower.look(e) if self.tower and isinstance(e, Pictured) else None for e in sequences]
         interrupts, self._in_pass = self._in_pass, True
         trees = self._side_trees if interrupts else self.trees
         before, tree = self.tokens_computed, None if self._bidirectional else trees[max(layers)]

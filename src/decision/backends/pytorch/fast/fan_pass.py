@@ -9,9 +9,9 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 from decision.backends.local import shared_length
+from decision.backends.pytorch.attention import attention
 from decision.backends.pytorch.fast.scan import Scan
 from decision.backends.pytorch.fast.specs import AttentionSpec
 from decision.backends.pytorch.fast.visibility import additive_mask
@@ -73,7 +73,7 @@ class FanPass:
             self._masks[spec.window] = self._masks_for(spec.window)
         trunk_mask, mask = self._masks[spec.window]
         query = query.transpose(0, 1)[None]
-        attend = partial(scaled_dot_product_attention, scale=spec.scale, enable_gqa=True)
+        attend = partial(attention, scale=spec.scale, enable_gqa=True)
         if answers_only:
             return attend(query, keys, values, mask[self.answer_rows - trunk])[0].transpose(0, 1)
         first = [each[:, :, :trunk] for each in (query, keys, values)]

@@ -7,9 +7,9 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
+from decision.backends.pytorch.attention import fixed_shapes
 from decision.backends.pytorch.fast.fan_pass import Bucket, FanPass, pack
 from decision.backends.pytorch.hardware import Placement
-from decision.backends.pytorch.kernels import fixed_shapes
 from decision.support.errors import first_line
 from decision.support.turns import giving_way_to
 
@@ -19,10 +19,10 @@ Forward: TypeAlias = Callable[[Tensor], Tensor]  # From a bucket's packed input 
 Recorder: TypeAlias = Callable[[Forward, Tensor], Forward]  # Gives a replay, for inputs of the example's shape.
 
 _MOST_GRAPHS = 96
-# In probability. A replay runs the very kernels of its unrecorded pass. The tree's pass sums in another order, which
-# in bf16 moves a probability by 0.02 by itself.
+# In probability. A replay runs the very kernels of its unrecorded pass.
 _MOST_FROM_UNRECORDED = 0.02
-_MOST_FROM_TREE = 0.1
+# The tree's pass sums in another order, which in bf16 can move a close call this far. A fault does so again and again.
+_MOST_FROM_TREE, _MOST_MISSES = 0.1, 3
 
 
 class CudaRecorder:
@@ -65,6 +65,7 @@ class Graphs:
         self._seen: set[Bucket] = set()
         self.recorded: dict[Bucket, Forward] = {}
         self.dropped = False
+        self._misses = 0  # In a row.
 
     def label_logits(self, sequences: Sequence[list[int]]) -> Tensor:
         packed = None if self.dropped else pack(sequences)
@@ -91,12 +92,12 @@ class Graphs:
         except RuntimeError as error:
             self._drop(f"recording one failed: {first_line(error)}")
             return
-        for expected, limit in ((unrecorded, _MOST_FROM_UNRECORDED), (from_tree, _MOST_FROM_TREE)):
-            gap = float((replayed - expected.softmax(1)).abs().max())
-            if not gap <= limit:  # NaN too.
-                self._drop(f"one differed from the eager path by {gap:.3f} in probability.")
-                return
-        self.recorded[bucket] = replay
+        own_gap, gap = (float((replayed - each.softmax(1)).abs().max()) for each in (unrecorded, from_tree))
+        self._misses = 0 if gap <= _MOST_FROM_TREE else self._misses + 1
+        if not own_gap <= _MOST_FROM_UNRECORDED or self._misses == _MOST_MISSES:  # NaN too.
+            self._drop(f"one differed from the eager path by {max(own_gap, gap):.3f} in probability.")
+        elif not self._misses:  # Or else the bucket's next request tries again.
+            self.recorded[bucket] = replay
 
     def _drop(self, cause: str) -> None:
         logger.warning("CUDA graphs are off, so small requests will be slower: %s", cause)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from decision.backends.pytorch.fast.norms import RmsNorm
 from decision.backends.pytorch.fast.specs import ExpertSpec, MlpSpec, NormSpec
-from decision.backends.pytorch.linear import activate_
+from decision.backends.pytorch.linear import gate_
 from decision.backends.pytorch.weights import Weights
 
 
@@ -17,17 +17,10 @@ class GatedMlp:
         *self._inputs, self._down = (weights.linear([f"{prefix}.{part}_proj"], bias=spec.bias) for part in parts)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._down.forward(self._inner(x))
+        return self._down.after_gate(x, self._inputs, self._activation, None)
 
     def plus(self, x: Tensor, residual: Tensor) -> Tensor:
-        return self._down.plus(self._inner(x), residual)
-
-    def _inner(self, x: Tensor) -> Tensor:
-        first = self._inputs[0].forward(x)
-        if len(self._inputs) == 2:
-            return activate_(first, self._activation).mul_(self._inputs[1].forward(x))
-        gate, up = first.chunk(2, dim=1)
-        return activate_(gate, self._activation) * up
+        return self._down.after_gate(x, self._inputs, self._activation, residual)
 
 
 class Experts:
@@ -51,7 +44,7 @@ class Experts:
         # grouped_mm asks for a row beyond its last group.
         rows = x[functional.pad(order // self._spec.per_token, (0, 1))]
         gate, up = functional.grouped_mm(rows, self._gate_up, offs=ends).chunk(2, dim=1)
-        routed = functional.grouped_mm(activate_(gate, self._activation) * up, self._down, offs=ends)
+        routed = functional.grouped_mm(gate_(gate, up, self._activation), self._down, offs=ends)
         routed = routed[order.argsort()].unflatten(0, chosen.shape)  # [rows, chosen, width]
         total: Tensor = (routed * shares.to(x.dtype)[..., None]).sum(1)
         return total

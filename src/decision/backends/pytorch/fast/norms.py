@@ -5,6 +5,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from decision.backends.pytorch.compiled import rows as kernels
+from decision.backends.pytorch.compiled.launch import takes
 from decision.backends.pytorch.fast.specs import NormSpec, RotarySpec
 from decision.backends.pytorch.weights import Weights
 
@@ -17,6 +19,8 @@ class RmsNorm:
 
     def __call__(self, x: Tensor) -> Tensor:
         """Over the last axis, in float32."""
+        if takes(x):
+            return kernels.rms_norm(x, self._scale, self._epsilon)
         wide = x.float()
         if x.is_cuda:  # One kernel there, but more passes over the data than ours on a CPU.
             return torch.rms_norm(wide, x.shape[-1:], self._scale, self._epsilon).to(x.dtype)
@@ -45,6 +49,8 @@ def rotation_at(spec: RotarySpec, positions: Tensor, in_long: Tensor | None, dty
 
 def rotate_(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     """Rotate [tokens, heads, width] in place. Channels past the rotated width are left as they are."""
+    if takes(x):
+        return kernels.rotate_(x, cos, sin)
     half = cos.shape[-1]
     first, second = x[..., :half], x[..., half : 2 * half]
     from_first = first * sin

@@ -12,7 +12,7 @@ from decision.support.extras import missing_extra
 
 # The last inputs [runs, kernel - 1, channels], and the recurrent state [runs, heads, key width, value width].
 States: TypeAlias = tuple[Tensor, Tensor]
-Fused: TypeAlias = tuple[Any, Any]  # causal-conv1d's convolution and flash-linear-attention's delta rule, for CUDA.
+Fused: TypeAlias = tuple[Any, Any]  # flash-linear-attention's convolution and delta rule, for CUDA.
 
 _CHUNK = 64
 _FORGOTTEN = -40.0  # A log decay that leaves nothing. Lower ones would only produce slow denormal numbers.
@@ -70,7 +70,7 @@ class Scan:
     def _in_fused(self, window: Tensor, rates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         assert self._fused
         convolve, rule = self._fused
-        query_key, value = self._split(convolve(window.mT, self._taps, activation="silu").mT[:, -rates.shape[1] :])
+        query_key, value = self._split(convolve(window, self._taps, activation="silu")[0][:, -rates.shape[1] :])
         inputs = {"q": query_key[:, :, 0], "k": query_key[:, :, 1], "v": value, "g": rates[:, :, 1]}
         options = {"initial_state": state, "output_final_state": True, "use_qk_l2norm_in_kernel": True}
         out, state = rule(**inputs, beta=rates[:, :, 0].to(value.dtype), **options)
@@ -112,11 +112,11 @@ def fused_kernels(device: torch.device, *, allow_slow: bool) -> Fused | None:
     if device.type != "cuda":
         return None
     try:
-        from causal_conv1d import causal_conv1d_fn
+        from fla.modules.causal_conv1d import causal_conv1d
         from fla.ops.gated_delta_rule import chunk_gated_delta_rule
     except Exception as error:  # A build for another torch or Triton fails in many ways.
         if allow_slow:
             return None
         needs = missing_extra("cuda", "A hybrid model on a GPU")
         raise ModelError(f"{first_line(error)}. {needs}\nOr pass --allow-slow, to run many times slower.") from error
-    return causal_conv1d_fn, chunk_gated_delta_rule
+    return causal_conv1d, chunk_gated_delta_rule

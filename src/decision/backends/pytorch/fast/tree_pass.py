@@ -8,14 +8,16 @@ from itertools import accumulate
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 
+from decision.backends.pytorch.attention import attention
+from decision.backends.pytorch.compiled import attention as compiled
+from decision.backends.pytorch.compiled.launch import takes
 from decision.backends.pytorch.fast.scan import Scan, States
 from decision.backends.pytorch.fast.specs import AttentionSpec
 from decision.backends.pytorch.fast.tree import Memory, Node
 from decision.backends.pytorch.fast.tuning import Tuning
-from decision.backends.pytorch.fast.visibility import Group, Reach, plan_attention
+from decision.backends.pytorch.fast.visibility import Group, Reach, plan_attention, plan_spans
 from decision.backends.pytorch.hardware import Placement
 
 # As scaled_dot_product_attention on a CPU, but it also returns each query's log-sum-exp.
@@ -47,6 +49,7 @@ class TreePass:
         self._tuning, self._images = tuning, images
         self._longest = max(node.stop for node in nodes)
         self._plans: dict[tuple[Reach, bool], list[Group]] = {}
+        self._sights: dict[tuple[Reach, bool, int], tuple[list[Node], compiled.Sight]] = {}
         self._like = torch.empty(0, dtype=placement.dtype, device=device)
         # A state is megabytes a layer, and no prompt is likely to continue from where another ends.
         self.memories = {node: Memory({}, {} if node.children else None) for node in nodes}
@@ -57,6 +60,9 @@ class TreePass:
             self.memories[node].keys_values[layer] = by_head[:, :, rows].clone(memory_format=torch.contiguous_format)
 
     def attend(self, layer: int, query: Tensor, spec: AttentionSpec, *, answers_only: bool) -> Tensor:
+        if self._tuning.compiled_attention and takes(query):
+            nodes, sight = self._sight(spec, answers_only)
+            return compiled.attend(query, [self._memory(node).keys_values[layer] for node in nodes], sight, spec.scale)
         groups = self._groups(spec, answers_only)
         out = torch.empty_like(query, memory_format=torch.contiguous_format)
         sizes = [group.rows for group in groups]
@@ -67,7 +73,7 @@ class TreePass:
     def _attend(self, layer: int, group: Group, query: Tensor, out: Tensor, scale: float | None) -> None:
         """``query`` and ``out`` are [1, heads, rows, width]."""
         near = torch.cat([self._memory(node).keys_values[layer] for node in group.columns], dim=2)[:, None]
-        weights, attend = [], partial(scaled_dot_product_attention, scale=scale, enable_gqa=True)
+        weights, attend = [], partial(attention, scale=scale, enable_gqa=True)
         for block in group.blocks:
             asks, (keys, values) = query[:, :, block.rows], near[:, :, :, block.keys]
             if group.far:
@@ -126,12 +132,24 @@ class TreePass:
 
     def _groups(self, spec: AttentionSpec, answers_only: bool) -> list[Group]:
         """Planned once for all the layers that see alike in this pass."""
-        window = spec.window if spec.window and spec.window < self._longest else None
-        reach = Reach(window, spec.image_sight if self._images else "behind", self._images)
+        reach = self._reach(spec)
         if (reach, answers_only) not in self._plans:
-            queries = [(n, 1) for n in self.answered] if answers_only else [(n, len(n)) for n in self._rows]
+            queries = self._queries(answers_only)
             self._plans[reach, answers_only] = plan_attention(queries, self._tuning, self._is_far, self._like, reach)
         return self._plans[reach, answers_only]
+
+    def _sight(self, spec: AttentionSpec, answers_only: bool) -> tuple[list[Node], compiled.Sight]:
+        reach, group = self._reach(spec), spec.heads // spec.kv_heads
+        if (key := (reach, answers_only, group)) not in self._sights:
+            self._sights[key] = plan_spans(self._queries(answers_only), reach, group)
+        return self._sights[key]
+
+    def _reach(self, spec: AttentionSpec) -> Reach:
+        window = spec.window if spec.window and spec.window < self._longest else None
+        return Reach(window, spec.image_sight if self._images else "behind", self._images)
+
+    def _queries(self, answers_only: bool) -> list[tuple[Node, int]]:
+        return [(n, 1) for n in self.answered] if answers_only else [(n, len(n)) for n in self._rows]
 
     def _is_far(self, node: Node) -> bool:
         shortest = self._tuning.far_tokens

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from decision.backends.pytorch.compiled.attention import Sight, Span
 from decision.backends.pytorch.fast.specs import ImageSight
 from decision.backends.pytorch.fast.tree import Node
 from decision.backends.pytorch.fast.tuning import Tuning
@@ -93,6 +94,19 @@ def plan_attention(
     return groups
 
 
+def plan_spans(queries: Sequence[tuple[Node, int]], reach: Reach, group: int) -> tuple[list[Node], Sight]:
+    """For the compiled kernel: the nodes whose keys are read, and by which queries. ``group`` heads share keys."""
+    spans, row = dict[Node, Span](), 0
+    for node, count in queries:
+        for each in node.path():
+            span = spans.get(each, Span(each.start, len(each), row, row))
+            assert span.stop_query == row  # Depth first, a node's descendants are consecutive.
+            spans[each] = span._replace(stop_query=row + count)
+        row += count
+    bounds = np.concatenate([reach.bounds(node, count) for node, count in queries], axis=1)
+    return list(spans), Sight(list(spans.values()), bounds, group)
+
+
 def _hidden(group: Group, path: list[Node]) -> int:
     return group.width - sum(len(each) for each in path if each in group.columns)
 
@@ -102,21 +116,21 @@ def _blocks(group: Group, tuning: Tuning, like: Tensor, *, causal: bool) -> list
     # For each query, the first position that it sees, and the last column. Ancestors' columns come before a node's.
     first = np.concatenate([bounds[0] for _, bounds in members])
     last = np.concatenate([bounds[1] - node.start + columns[node] for node, bounds in members])
-    related = torch.zeros(len(members), group.width, dtype=torch.bool)
+    related = np.zeros((len(members), group.width), np.bool_)
     for row, (node, _) in zip(related, members, strict=True):
         for each in node.path():
             if each in columns:
                 row[columns[each] : columns[each] + len(each)] = True
-    if tuning.unmasked_lines and causal and bool(related[-1].all()) and last[0] + len(last) == group.width:
+    if tuning.unmasked_lines and causal and related[-1].all() and last[0] + len(last) == group.width:
         return [Block(slice(0, len(last)), slice(0, group.width), None)]
     positions = np.concatenate([np.arange(node.start, node.stop) for node in columns])
     member_of_row = np.repeat(np.arange(len(members)), [bounds.shape[1] for _, bounds in members])
-    related, on_device = related.to(like.device), partial(torch.as_tensor, device=like.device)
-    blocks = []
+    on_device = partial(torch.as_tensor, device=like.device)
+    by_member, blocks = on_device(related), []
     for indices in np.array_split(np.arange(len(last)), -(-len(last) // tuning.block_rows)):
         rows = slice(int(indices[0]), int(indices[-1]) + 1)
         keys = slice(int((positions >= first[rows].min()).argmax()), int(last[rows].max()) + 1)
-        visible = related[on_device(member_of_row[rows]), keys]
+        visible = by_member[on_device(member_of_row[rows]), keys]
         visible &= torch.arange(keys.start, keys.stop, device=like.device) <= on_device(last[rows, None])
         if first[rows].any():
             visible &= on_device(positions[keys]) >= on_device(first[rows, None])

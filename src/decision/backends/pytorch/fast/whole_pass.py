@@ -2,8 +2,8 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
+from decision.backends.pytorch.attention import attention
 from decision.backends.pytorch.fast.specs import AttentionSpec
 from decision.backends.pytorch.fast.tree_pass import TreePass
 
@@ -21,6 +21,6 @@ class WholePass(TreePass):
         for index, rows in enumerate(self._rows.values()):
             keys, values = self._latest[:, :, :, rows].contiguous()
             for asks in (query[index, None] if answers_only else query[rows]).split(_BLOCK_ROWS):
-                mixed = scaled_dot_product_attention(asks.transpose(0, 1)[None], keys, values, enable_gqa=True)
+                mixed = attention(asks.transpose(0, 1)[None], keys, values, enable_gqa=True)
                 parts.append(mixed[0].transpose(0, 1))
         return torch.cat(parts)

@@ -8,18 +8,22 @@ same, and nothing has to be fitted on data.
 import math
 import threading
 import weakref
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from decision.backends.pytorch.compiled import product as compiled
+from decision.backends.pytorch.compiled import rows as kernels
+from decision.backends.pytorch.compiled.launch import takes
+from decision.backends.pytorch.linear import Linear
 from decision.backends.pytorch.quantized.layer import SMALLEST_RANGE, QuantizedLinear, Rounded
 
 _WIDE = 2048  # Channels. Blocks of 16 bring most of the gain, and from here on blocks of 32 cost little more.
 _LARGEST = 127
-_OFFSET = 128  # The kernel takes its activations unsigned.
 
 
 @cache
@@ -30,9 +34,13 @@ def _hadamard(size: int, device: torch.device) -> Tensor:
         return torch.tensor(signs, dtype=torch.float32, device=device) / math.sqrt(size)
 
 
+def _block(channels: int) -> int:
+    return math.gcd(channels, 32 if channels >= _WIDE else 16)
+
+
 def rotate(x: Tensor) -> Tensor:
     """[..., channels] to a new float32 [rows, channels]."""
-    size = math.gcd(x.shape[-1], 32 if x.shape[-1] >= _WIDE else 16)
+    size = _block(x.shape[-1])
     return (x.float().reshape(-1, size) @ _hadamard(size, x.device)).view(-1, x.shape[-1])
 
 
@@ -50,12 +58,14 @@ def round_to_int8(weight: Tensor) -> Rounded:
 
 def round_tokens(x: Tensor) -> Rounded:
     """Each token rotated and rounded by itself, so that the rest of the batch has no say. Values are offset."""
+    if takes(x):
+        return Rounded(*kernels.round_rows(x.reshape(-1, x.shape[-1]), _block(x.shape[-1]), SMALLEST_RANGE))
     turned = rotate(x)
     # Two passes, because aminmax and the infinity norm are not vectorised and take ten times as long.
     ranges = torch.maximum(turned.amax(dim=1, keepdim=True), turned.amin(dim=1, keepdim=True).neg_())
     scales = ranges.clamp_(min=SMALLEST_RANGE).div_(_LARGEST)
     signed = turned.mul_(scales.reciprocal()).round_().to(torch.int8)
-    return Rounded(signed.view(torch.uint8).add_(_OFFSET), scales)
+    return Rounded(signed.view(torch.uint8).add_(kernels.OFFSET), scales)
 
 
 class _LatestInput(threading.local):
@@ -73,35 +83,63 @@ class _LatestInput(threading.local):
 _LATEST = _LatestInput()
 
 
-class Int8Linear(QuantizedLinear):
+class _RoundingLinear(QuantizedLinear):
+    def __init__(self, bias: Tensor | None, like: Tensor, *, shares_input: bool) -> None:
+        """``shares_input`` promises that a tensor which the layer before also read has not been changed since."""
+        super().__init__(bias, like)
+        self._shares_input = shares_input
+
+    def forward(self, x: Tensor) -> Tensor:
+        product = self._product(_LATEST.round(x, reuse=self._shares_input), None)
+        return (product if x.ndim == 2 else product.view(*x.shape[:-1], product.shape[1])).to(x.dtype)
+
+    def plus(self, x: Tensor, other: Tensor) -> Tensor:
+        if other.dtype != torch.float32 or other.ndim != 2:
+            return super().plus(x, other)
+        return self._product(_LATEST.round(x, reuse=self._shares_input), other)
+
+    @abstractmethod
+    def _product(self, tokens: Rounded, other: Tensor | None) -> Tensor:
+        """[rows, outputs] in float32."""
+
+
+class CompiledInt8Linear(_RoundingLinear):
+    """Our own integer product, for the sizes and processors that it ``suits``."""
+
+    def __init__(self, rounded: Rounded, bias: Tensor | None, like: Tensor, *, shares_input: bool = False) -> None:
+        super().__init__(bias, like, shares_input=shares_input)
+        self.packed = compiled.pack(rounded.values, rounded.scales[:, 0], bias)
+
+    def after_gate(self, x: Tensor, inputs: Sequence[Linear], activation: str, other: Tensor | None) -> Tensor:
+        pair = [layer.packed for layer in inputs if isinstance(layer, CompiledInt8Linear)]
+        if len(pair) != 2 or x.dtype != torch.float32:
+            return super().after_gate(x, inputs, activation, other)
+        return self._product(round_tokens(compiled.multiply(*round_tokens(x), pair, activation, None)), other)
+
+    def _product(self, tokens: Rounded, other: Tensor | None) -> Tensor:
+        return compiled.multiply(*tokens, [self.packed], None, other)
+
+
+class Int8Linear(_RoundingLinear):
     """oneDNN's integer product."""
 
     _TYPICAL_ROWS = 256
 
     def __init__(self, rounded: Rounded, bias: Tensor | None, like: Tensor, *, shares_input: bool = False) -> None:
-        """``shares_input`` promises that a tensor which the layer before also read has not been changed since."""
-        super().__init__(bias, like)
-        self._shares_input = shares_input
+        super().__init__(bias, like, shares_input=shares_input)
         self.values = self._pack(rounded.values)
         self.scales = rounded.scales[:, 0]
         # What the activations' offset adds to each output. Given a zero point, oneDNN works it out on every call.
-        self._correction = rounded.values.sum(dim=1, dtype=torch.int32) * self.scales * -_OFFSET
+        self._correction = rounded.values.sum(dim=1, dtype=torch.int32) * self.scales * -kernels.OFFSET
         self._no_zero_point = torch.zeros(1, dtype=torch.long)
 
-    def forward(self, x: Tensor) -> Tensor:
-        values, scales = _LATEST.round(x, reuse=self._shares_input)
-        product = self._multiply(values).mul_(scales)
-        if self.bias is not None:
-            product.add_(self.bias)
-        return product.view(*x.shape[:-1], len(self.scales)).to(x.dtype)
-
-    def plus(self, x: Tensor, other: Tensor) -> Tensor:
-        """Scales and adds in one pass."""
-        if self.bias is not None or other.dtype != torch.float32 or other.ndim != 2:
-            return super().plus(x, other)
-        values, scales = _LATEST.round(x, reuse=self._shares_input)
-        product = self._multiply(values)
-        return torch.addcmul(other, product, scales, out=product)
+    def _product(self, tokens: Rounded, other: Tensor | None) -> Tensor:
+        product = self._multiply(tokens.values)
+        if other is None:
+            product.mul_(tokens.scales)
+        else:
+            torch.addcmul(other, product, tokens.scales, out=product)
+        return product if self.bias is None else product.add_(self.bias)
 
     def _pack(self, values: Tensor) -> Tensor:
         packed: Tensor = torch.ops.onednn.qlinear_prepack(values, [self._TYPICAL_ROWS, values.shape[1]])
@@ -123,3 +161,10 @@ class EmulatedInt8Linear(Int8Linear):
 
     def _multiply(self, tokens: Tensor) -> Tensor:
         return functional.linear(tokens.float(), self.values.float()).mul_(self.scales).add_(self._correction)
+
+
+def int8_layer(outputs: int, inputs: int, *, emulated: bool) -> type[Int8Linear | CompiledInt8Linear]:
+    """All three make the same sums."""
+    if emulated:
+        return EmulatedInt8Linear
+    return CompiledInt8Linear if compiled.suits(outputs, inputs) else Int8Linear

@@ -6,15 +6,18 @@ import torch
 from torch import Tensor
 
 from decision.backends.checkpoint import Checkpoint
-from decision.backends.pytorch.hardware import Placement, has_onednn
+from decision.backends.pytorch.hardware import Placement, has_onednn, trim_heap
 from decision.backends.pytorch.linear import Linear
 from decision.backends.pytorch.quantized import fp8, int8
+from decision.backends.pytorch.quantized.kept import KeptLayers
 from decision.backends.pytorch.quantized.layer import Rounded
 from decision.backends.pytorch.quantized.recipes import FP8, FP8_WEIGHT, INT8, Quantization, Recipe, saved_recipe
 from decision.backends.pytorch.weights import Weights
 from decision.support.errors import ModelError
 
 SCALES_SUFFIX = "weight_scale"
+
+_TRIM_BYTES = 2**24  # Rounding and packing leave holes between the layers, which would add up to more than those.
 
 # In Llama's and T5's families these read the input of the layer before them, unchanged.
 _SHARE_INPUT = {"up_proj", "k_proj", "v_proj", "wi_1", "k", "v"}
@@ -32,6 +35,10 @@ class QuantizedWeights(Weights):
         self.recipe = quantization.recipe
         self._emulated = quantization.emulated
         self._saved = saved_recipe(checkpoint) is not None
+        rounding = int8.round_to_int8 if self.recipe is INT8 else fp8.round_to_fp8
+        self._values_type = torch.int8 if self.recipe is INT8 else fp8.E4M3
+        self._kept = KeptLayers(self, rounding, self._values_type)
+        self._untrimmed = 0
 
     def matrix_shape(self, layer: str) -> tuple[int, ...]:
         converted = f"{layer}.{self.recipe.values_suffix}"
@@ -43,10 +50,9 @@ class QuantizedWeights(Weights):
     def rounded(self, layer: str) -> Rounded:
         """Always from the weights as stored, so that the values do not depend on the precision of the other layers."""
         if not self._saved:
-            weight = self.stored(f"{layer}.weight")
-            return int8.round_to_int8(weight) if self.recipe is INT8 else fp8.round_to_fp8(weight)
+            return self._kept.rounded(f"{layer}.weight")
         values, scales = (self.stored(f"{layer}.{part}") for part in (self.recipe.values_suffix, SCALES_SUFFIX))
-        if values.dtype != (torch.int8 if self.recipe is INT8 else fp8.E4M3):
+        if values.dtype != self._values_type:
             raise self._damage(f"{layer} is stored as {values.dtype}, and not in {self.recipe.name}")
         if scales.shape != (len(values), 1) or not (scales.isfinite() & (scales > 0)).all():
             raise self._damage(f"{layer}.{SCALES_SUFFIX} is not one positive scale for each of {len(values)} rows")
@@ -57,12 +63,16 @@ class QuantizedWeights(Weights):
         if not converted:
             return super().linear(names, bias=bias)
         rounded = Rounded.stacked([self.rounded(name) for name in names], self.placement.device)
+        self._untrimmed += rounded.values.nbytes
+        if self._untrimmed > _TRIM_BYTES:
+            self._untrimmed = 0
+            trim_heap()
         return self._layer(names[0], rounded, self.biases(names) if bias else None)
 
     def _layer(self, name: str, rounded: Rounded, bias: Tensor | None) -> Linear:
         like = torch.empty(0, dtype=self.placement.dtype, device=self.placement.device)
         if self.recipe is INT8:
-            kind = int8.EmulatedInt8Linear if self._emulated else int8.Int8Linear
+            kind = int8.int8_layer(*rounded.values.shape, emulated=self._emulated)
             return kind(rounded, bias, like, shares_input=name.rpartition(".")[2] in _SHARE_INPUT)
         if self.recipe is FP8_WEIGHT:
             return fp8.Fp8WeightLinear(rounded, bias, like)

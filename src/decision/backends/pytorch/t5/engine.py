@@ -11,7 +11,7 @@ from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import Logits
 from decision.backends.pytorch.fast.embeddings import Table
 from decision.backends.pytorch.kernels import inference
-from decision.backends.pytorch.t5.layers import FEED_FORWARDS, EncoderLayer, FirstStepLayer, PositionBias, norm_of
+from decision.backends.pytorch.t5.layers import FEED_FORWARDS, EncoderLayer, FirstStepLayer, SelfAttention, norm_of
 from decision.backends.pytorch.t5.rows import Rows
 from decision.backends.pytorch.weights import Weights
 from decision.core.seams import Runtime
@@ -48,7 +48,7 @@ class T5Engine:
         self._batch_tokens = 16384 if device.type == "cuda" else 1024
 
         self._table = Table(weights, _vocabulary_matrix(weights, "encoder.embed_tokens"), 1.0)
-        self._bias = PositionBias(weights, _BIAS, config)
+        self._attention = SelfAttention(weights, _BIAS, config)
         self._encoder = [EncoderLayer(weights, f"encoder.block.{i}", config) for i in range(config.num_layers)]
         self._encoder_norm = norm_of(weights, "encoder.final_layer_norm", config)
         start = weights.stored(_vocabulary_matrix(weights, "decoder.embed_tokens"))[[start_token]]
@@ -82,12 +82,10 @@ class T5Engine:
         return self._hidden(rows, [self.depth])[:, 0] * self._logit_scale
 
     def _hidden(self, rows: Rows, layers: Sequence[int]) -> Tensor:
-        x, found = self._table(rows.tokens), {}
-        longest = self._bias(rows.buckets[0].length)
-        biases = [bucket.masked(longest[:, :, : bucket.length, : bucket.length]) for bucket in rows.buckets]
+        x, attend, found = self._table(rows.tokens), self._attention.over(rows), {}
         for depth, layer in enumerate(self._encoder[: max(layers)], 1):
             give_way()
-            x = layer(x, rows, biases)
+            x = layer(x, attend)
             if depth == self.pooled:
                 x = self._encoder_norm(x)
             if depth in layers:

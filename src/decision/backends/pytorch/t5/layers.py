@@ -1,28 +1,32 @@
 """T5's layers. Each part reads the stream through a norm of its own, and adds its result to the stream."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from decision.backends.pytorch.compiled import attention as compiled
+from decision.backends.pytorch.compiled.launch import WIDTH_STEP, instruction_set
 from decision.backends.pytorch.fast.norms import RmsNorm
 from decision.backends.pytorch.fast.specs import NormSpec
+from decision.backends.pytorch.fast.tuning import compiled_attention_suits
 from decision.backends.pytorch.quantized.weights import QuantizedWeights
 from decision.backends.pytorch.t5.rows import Rows
 from decision.backends.pytorch.weights import Weights
 
-# By a config's ``feed_forward_proj``.
-FEED_FORWARDS = {"relu": "relu", "gated-gelu": "gelu_pytorch_tanh"}
+FEED_FORWARDS = ("relu", "gated-gelu")  # As a config names them.
 
 
 def norm_of(weights: Weights, name: str, config: Any) -> RmsNorm:
     return RmsNorm(weights, name, NormSpec(config.layer_norm_epsilon))
 
 
-class PositionBias:
-    """What the encoder adds to a score: by head, a learned number for the distance from the query to the key."""
+class SelfAttention:
+    """The encoder's. To a score it adds a number that each head has learned for the key's distance from the query."""
 
     def __init__(self, weights: Weights, name: str, config: Any) -> None:
         self._farthest = farthest = config.relative_attention_max_distance
@@ -32,25 +36,57 @@ class PositionBias:
         wide = (offsets.abs().clamp(min=exact) / exact).log() / math.log(farthest / exact) * (one_way - exact)
         buckets = offsets.abs().clamp(max=exact).add(wide.long()).clamp(max=one_way - 1) + one_way * (offsets > 0)
         self._by_offset = weights.tensor(name)[buckets].T  # [heads, offsets]
+        whole_vectors = config.d_kv % WIDTH_STEP == 0 and instruction_set() is not None
+        self._compiled = whole_vectors and compiled_attention_suits(weights.placement)
 
-    def __call__(self, length: int) -> Tensor:
-        """[1, heads, queries, keys]"""
+    def over(self, rows: Rows) -> Callable[[Tensor], Tensor]:
+        """Takes queries, keys and values [rows, 3, heads, head width], and gives [rows, heads, head width]."""
+        unpadded = all(bucket.mask is None for bucket in rows.buckets)
+        return self._by_spans(rows) if self._compiled and unpadded else self._by_buckets(rows)
+
+    def _by_spans(self, rows: Rows) -> Callable[[Tensor], Tensor]:
+        spans = [
+            compiled.Span(start, each.length, start, start + each.length)
+            for each in rows.buckets
+            for start in range(each.rows.start, each.rows.stop, each.length)
+        ]
+        everywhere = np.repeat([[0], [len(rows.tokens)]], len(rows.tokens), axis=1)
+        sight, bias = compiled.Sight(spans, everywhere, 1), compiled.distance_bias(self._by_offset)
+
+        def attend(projected: Tensor) -> Tensor:
+            keys_values = projected[:, 1:].permute(1, 2, 0, 3).split_with_sizes([span.length for span in spans], dim=2)
+            return compiled.attend(projected[:, 0], keys_values, sight, 1.0, bias)
+
+        return attend
+
+    def _by_buckets(self, rows: Rows) -> Callable[[Tensor], Tensor]:
+        length = rows.buckets[0].length
         offsets = torch.arange(1 - length, length, device=self._by_offset.device)
         line = self._by_offset[:, offsets.clamp_(-self._farthest, self._farthest) + self._farthest]
-        return line.unfold(1, length, 1).flip(1).contiguous()[None]
+        longest = line.unfold(1, length, 1).flip(1).contiguous()[None]  # [1, heads, queries, keys]
+        biases = [bucket.masked(longest[:, :, : bucket.length, : bucket.length]) for bucket in rows.buckets]
+
+        def attend(projected: Tensor) -> Tensor:
+            mixed = []
+            for bucket, bias in zip(rows.buckets, biases, strict=True):
+                query, keys, values = bucket.of(projected).permute(2, 0, 3, 1, 4)
+                by_head = scaled_dot_product_attention(query, keys, values, bias, scale=1.0)
+                mixed.append(by_head.transpose(1, 2).flatten(0, 1))
+            return torch.cat(mixed)
+
+        return attend
 
 
 class FeedForward:
     def __init__(self, weights: Weights, prefix: str, config: Any) -> None:
         self._norm = norm_of(weights, f"{prefix}.layer_norm", config)
-        self._activation = FEED_FORWARDS[config.feed_forward_proj]
         parts = ("wi", "wo") if config.feed_forward_proj == "relu" else ("wi_0", "wi_1", "wo")
-        self._first, *self._gated, self._output = (weights.linear([f"{prefix}.DenseReluDense.{p}"]) for p in parts)
+        *self._inputs, self._output = (weights.linear([f"{prefix}.DenseReluDense.{part}"]) for part in parts)
 
     def __call__(self, x: Tensor) -> Tensor:
-        normed = self._norm(x)
-        inner = self._first.activated(normed, self._activation)
-        return self._output.plus(inner.mul_(self._gated[0].forward(normed)) if self._gated else inner, x)
+        if len(self._inputs) == 1:
+            return self._output.plus(self._inputs[0].forward(self._norm(x)).relu_(), x)
+        return self._output.after_gate(self._norm(x), self._inputs, "gelu_pytorch_tanh", x)
 
 
 class EncoderLayer:
@@ -61,15 +97,9 @@ class EncoderLayer:
         self._output = weights.linear([f"{attention}.o"])
         self._feed_forward = FeedForward(weights, f"{prefix}.layer.1", config)
 
-    def __call__(self, x: Tensor, rows: Rows, biases: list[Tensor]) -> Tensor:
-        """``biases`` has what each bucket adds to its scores."""
-        projected = self._inputs.forward(self._norm(x)).unflatten(1, (3, self._heads, -1))
-        mixed = []
-        for bucket, bias in zip(rows.buckets, biases, strict=True):
-            query, keys, values = bucket.of(projected).permute(2, 0, 3, 1, 4)
-            by_head = scaled_dot_product_attention(query, keys, values, bias, scale=1.0)
-            mixed.append(by_head.transpose(1, 2).flatten(2).flatten(0, 1))
-        return self._feed_forward(self._output.plus(torch.cat(mixed), x))
+    def __call__(self, x: Tensor, attend: Callable[[Tensor], Tensor]) -> Tensor:
+        mixed = attend(self._inputs.forward(self._norm(x)).unflatten(1, (3, self._heads, -1)))
+        return self._feed_forward(self._output.plus(mixed.flatten(1), x))
 
 
 class FoldedReading:
