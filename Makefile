@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test lint docs gate gpu-check lowest clean
+.PHONY: demo test lint docs gate kernels gpu-check lowest clean
 
 demo: $(VENV)/.runtime
 	$(BIN)/decision label examples/inbox.csv --questions examples/team.yaml --out runs/demo
@@ -29,12 +29,22 @@ gate: $(VENV)/.runtime
 		--model google/flan-t5-base --revision 7bcac572ce56db69c1ea7c8af255c5d7c9672fc2
 	$(BIN)/decision gate runs/ci --baseline examples/ci/baseline --rules examples/ci/rules.toml
 
-# Needs a CUDA device, and downloads no model.
-gpu-check: $(VENV)/.dev
-	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no CUDA device.")'
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-build-isolation causal-conv1d flash-linear-attention
-	$(BIN)/pytest tests/backends/test_on_a_gpu.py
-	$(BIN)/python -m benchmarks.speed gpu
+# flash-linear-attention's kernels, in Triton's interpreter. They are kept apart, since transformers would notice them.
+kernels: $(VENV)/.dev
+	test -d $(VENV)/triton || $(BIN)/python -m pip install --quiet --no-compile --no-deps --target $(VENV)/triton \
+		triton==3.9.0 fla-core==0.6.2 einops
+	TRITON_INTERPRET=1 PYTHONPATH=$(VENV)/triton $(BIN)/pytest -q --disable-warnings tests/backends/test_triton_kernels.py
+
+# Writes gpu-report.md, with the torch that $(PYTHON) has. It installs and downloads nothing.
+gpu-check:
+	PYTHONPATH=src:.gpu-packages $(PYTHON) -m benchmarks.gpu $(FLAGS)
+
+# What gpu-check needs beyond an image with torch, transformers, peft, the scientific packages and pytest-xdist.
+GPU_PYTHON ?= 3.12
+.gpu-packages:
+	$(PYTHON) -m pip install --quiet --no-compile --no-deps --only-binary :all: --python-version $(GPU_PYTHON) \
+		--constraint constraints.txt --target $@ . fla-core==0.6.2 einops torchao annotated-types chardet et-xmlfile \
+		jiter openpyxl orjson platformdirs pydantic pydantic-core typer typing-extensions typing-inspection
 
 # The tests with the lowest versions that pyproject.toml allows. Needs uv, and about 6 GB.
 lowest: export VIRTUAL_ENV = $(CURDIR)/.venv-lowest
@@ -46,7 +56,7 @@ lowest:
 	.venv-lowest/bin/pytest $(IN_PARALLEL) -m 'not real_model'
 
 clean:
-	rm -rf $(VENV) .venv-lowest .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf $(VENV) .venv-lowest .gpu-packages .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'

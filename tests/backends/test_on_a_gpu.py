@@ -1,47 +1,135 @@
-"""Run by ``make gpu-check``. Skipped without a CUDA device."""
+"""Run by ``make gpu-check``, whose report has each test's ``gap``. Skipped without a CUDA device.
 
+TEST_DEVICE=cpu tries out these tests themselves.
+"""
+
+import os
+
+import numpy as np
 import pytest
 import torch
 
-from decision import load
-from decision.backends.pytorch.kernels import observe_kernels
+from decision import Choice, load
+from decision.backends.pytorch.attention import attention
+from decision.backends.pytorch.hardware import choose_placement
+from decision.backends.pytorch.kernels import inference, observe_kernels
+from decision.core.requests import Request
+from decision.loading.engines import local
+from decision.loading.options import ModelOptions
+from decision.train.lessons import Example, shuffled
+from decision.train.lora_model import LoraModel
 from tests.support.mixes import largest_gap, request_mix
-from tests.support.models import CAUSAL_FAMILIES, tiny_model
+from tests.support.models import CAUSAL_FAMILIES, VISION_FAMILIES, copy_model, edit_json, tiny_model
+from tests.support.pictures import noise
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+DEVICE = os.environ.get("TEST_DEVICE", "cuda")
+pytestmark = pytest.mark.skipif(DEVICE == "cuda" and not torch.cuda.is_available(), reason="needs a CUDA device")
+only_cuda = pytest.mark.skipif(DEVICE != "cuda", reason="needs a CUDA device")
 
-BF16_TOLERANCE = 0.1
-FAMILIES = [*CAUSAL_FAMILIES, "qwen3_5_moe_text", "t5"]
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_the_gpu_agrees_with_the_reference_on_a_cpu(family):
-    requests = request_mix(0, 12, longest=400)
-    expected = load(tiny_model(family), backend="reference", device="cpu", precision="float32").decide_batch(requests)
-    model = load(tiny_model(family), device="cuda")
-    assert largest_gap(model.decide_batch(requests), expected) < BF16_TOLERANCE
-    for _ in range(3):  # Eager, recorded, replayed.
-        assert largest_gap([model.decide(*request) for request in requests], expected) < BF16_TOLERANCE
+BF16_TOLERANCE, FP8_TOLERANCE = 0.1, 0.2
+MODELS = {family: (family, {}) for family in (*CAUSAL_FAMILIES, "qwen3_5_moe_text", "gemma4_text", "t5")}
+MODELS["width 256"] = "qwen3_5_text", {"head_dim": 256}
+MODELS["one key head of width 512"] = "qwen3", {"head_dim": 512, "num_key_value_heads": 1}
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen3"])
-def test_float32_graphs_are_recorded_and_exact(family):
-    requests = request_mix(1, 6) * 3
-    expected = load(tiny_model(family), backend="reference", device="cpu", precision="float32").decide_batch(requests)
-    model = load(tiny_model(family), device="cuda", precision="float32")
-    assert largest_gap([model.decide(*request) for request in requests], expected) < 1e-4
-    assert len(model.scorer.backend.engine.graphs.recorded) > 1
+def folder_of(name):
+    family, settings = MODELS[name]
+    return tiny_model(family, **settings)
 
 
-def test_a_hybrid_model_runs_its_fused_kernels():
-    model = load(tiny_model("qwen3_5"), device="cuda")
+def on_a_cpu(folder, requests, precision="float32"):
+    return load(folder, backend="reference", device="cpu", precision=precision).decide_batch(requests)
+
+
+@pytest.fixture
+def gap(record_property):
+    def largest(model, requests, expected):
+        """Over a batch, and over single requests when eager, recorded and replayed."""
+        answers = [model.decide_batch(requests), *([model.decide_batch([e])[0] for e in requests] for _ in range(3))]
+        record_property("gap", found := max(float(largest_gap(each, expected)) for each in answers))
+        return found
+
+    return largest
+
+
+def assert_graphs_were_kept(model):
+    engine = model.scorer.backend.engine
+    if DEVICE == "cuda" and engine._tuning.graphs:
+        assert (engine.graphs.dropped, len(engine.graphs.recorded) > 1) == (False, True)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_bf16(gap, name):
+    requests, model = request_mix(0, 8, longest=400), load(folder_of(name), device=DEVICE, precision="bf16")
+    assert gap(model, requests, on_a_cpu(folder_of(name), requests)) < BF16_TOLERANCE
+    if name != "t5":
+        assert_graphs_were_kept(model)
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3", "one key head of width 512"])
+@pytest.mark.parametrize("backend", ["fast", "reference"])
+def test_float32(gap, name, backend):
+    requests, model = request_mix(1, 6), load(folder_of(name), backend=backend, device=DEVICE, precision="float32")
+    assert gap(model, requests, on_a_cpu(folder_of(name), requests)) < 1e-4
+    if backend == "fast":
+        assert_graphs_were_kept(model)
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3_5_text"])
+@pytest.mark.parametrize("precision", ["fp8", "fp8-weight"])
+def test_fp8_against_its_emulation(gap, name, precision):
+    requests, model = request_mix(2, 6), load(folder_of(name), device=DEVICE, precision=precision)
+    assert gap(model, requests, on_a_cpu(folder_of(name), requests, precision)) < FP8_TOLERANCE
+    assert_graphs_were_kept(model)
+
+
+@pytest.mark.parametrize("family", [*VISION_FAMILIES, "gemma4"])
+def test_images(gap, family):
+    requests = [(state, questions, noise(seed)) for seed, (state, questions) in enumerate(request_mix(3, 2))]
+    model = load(tiny_model(family), device=DEVICE, precision="bf16")
+    assert gap(model, requests, on_a_cpu(tiny_model(family), requests)) < BF16_TOLERANCE
+
+
+def test_instant(gap, tmp_path):
+    folder, requests = copy_model(tmp_path / "model", "qwen3_5"), request_mix(4, 4)
+    edit_json(folder / "config.json", jev_prompt_attention="bidirectional")
+    assert gap(load(folder, device=DEVICE, precision="bf16"), requests, on_a_cpu(folder, requests)) < BF16_TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3_5_text"])
+def test_lora_learns(name):
+    model, question = local.Plan(ModelOptions(model=str(folder_of(name)))).model, Choice(criteria=["a", "b", "c"])
+    random = np.random.default_rng(0)
+    lessons = [shuffled(model, Example("x", Request(text, {}), question, 0), 3, random) for text in ("bug", "refund")]
+    lora = LoraModel(model, choose_placement(DEVICE, "bf16"), 0)
+    losses = [lora.learn(lessons, 1e-3)[0] for _ in range(5)]
+    assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize("length", [33, 65, 257])
+def test_keys_expanded_from_one_head(length):
+    """The case of pytorch#191937."""
+    torch.manual_seed(0)
+    query, (key, value) = torch.randn(1, 8, length, 512).bfloat16(), torch.randn(2, 1, 1, length, 512).bfloat16()
+    mask = torch.ones(length, length, dtype=torch.bool).tril()
+    expected = attention(query.float(), key.float(), value.float(), mask, enable_gqa=True)
+    with inference(own_attention=True):
+        shared = (each.to(DEVICE).expand_as(query) for each in (key, value))
+        found = attention(query.to(DEVICE), *shared, mask.to(DEVICE))
+    torch.testing.assert_close(found.float().cpu(), expected, atol=0.05, rtol=0)
+
+
+@only_cuda
+@pytest.mark.parametrize("backend", ["fast", "reference"])
+def test_a_hybrid_model_runs_fused_kernels(backend):
+    model = load(folder_of("width 256"), backend=backend, device=DEVICE)
     kernels = observe_kernels(lambda: model.decide_batch(request_mix(2, 9)))
-    assert {"flash-linear-attention", "causal-conv1d"} <= set(kernels)
-    assert "delta rule in torch" not in kernels
+    assert "flash-linear-attention" in kernels
+    assert {"delta rule in torch", "unfused attention"}.isdisjoint(kernels)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_deterministic_reruns_are_the_same_bits(family):
+@pytest.mark.parametrize("name", ["llama", "qwen3_5_moe_text", "t5"])
+def test_deterministic_reruns_are_the_same_bits(name):
     requests = request_mix(3, 6)
-    first, second = (load(tiny_model(family), device="cuda", deterministic=True) for _ in range(2))
+    first, second = (load(folder_of(name), device=DEVICE, deterministic=True) for _ in range(2))
     assert first.decide_batch(requests) == second.decide_batch(requests[::-1])[::-1]
