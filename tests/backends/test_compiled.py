@@ -1,6 +1,7 @@
 """The compiled kernels against plain PyTorch, in the vectors of AVX2 and of AVX-512."""
 
 import mmap
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -120,6 +121,20 @@ def test_attention_over_a_trunk_and_two_branches(dtype, group, window):
         query.float().transpose(0, 1), *torch.cat(parts, dim=2).float(), torch.from_numpy(seen), enable_gqa=True
     )
     assert_close(attention.attend(query, parts, sight, None), expected.transpose(0, 1))
+
+
+@DTYPES
+@pytest.mark.parametrize("lengths", [[1], [24], [25], [100, 30, 7], [48, 48]])
+def test_attention_with_a_bias_by_distance(dtype, lengths):
+    count, by_distance = sum(lengths), 2 * torch.randn(2, 33)
+    query, parts = torch.randn(count, 2, 16).to(dtype), [torch.randn(2, 2, each, 16).to(dtype) for each in lengths]
+    spans = [attention.Span(stop - n, n, stop - n, stop) for n, stop in zip(lengths, accumulate(lengths), strict=True)]
+    sight = attention.Sight(spans, np.repeat([[0], [count]], count, axis=1), 1)
+    found = attention.attend(query, parts, sight, 1.0, attention.distance_bias(by_distance))
+    for ours, asks, (keys, values) in zip(found.split(lengths), query.split(lengths), parts, strict=True):
+        at = torch.arange(len(asks))
+        scores = asks.float().transpose(0, 1) @ keys.float().mT + by_distance[:, (at - at[:, None]).clamp(-16, 16) + 16]
+        assert_close(ours, (scores.softmax(2) @ values.float()).transpose(0, 1))
 
 
 @pytest.mark.parametrize(("family", "settings"), [("qwen3", {}), ("gemma3_text", {}), ("t5", {"d_kv": 16})])

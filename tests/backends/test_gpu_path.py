@@ -2,6 +2,7 @@
 
 import random
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -32,18 +33,17 @@ def engine_of(folder, backend="fast"):
 
 def traced(forward, example):
     """As a CUDA graph does, this replays the recorded operators, and fails on a value read back to Python."""
-    return make_fx(forward)(example)
+    with patch.object(launch, "instruction_set", lambda: None):  # The CPU's own kernels cannot be traced.
+        return make_fx(forward)(example)
 
 
 @pytest.fixture
 def with_graphs(monkeypatch):
-    monkeypatch.setattr(launch, "instruction_set", lambda: None)  # The CPU's own kernels cannot be traced.
-
     def make(family, recorder=traced):
         tuning = Tuning.of(CUDA)
-        with monkeypatch.context() as patch:
-            patch.setattr(Tuning, "of", lambda *_, **__: tuning)
-            patch.setattr(engine_module, "CudaRecorder", lambda device: recorder)
+        with monkeypatch.context() as own:
+            own.setattr(Tuning, "of", lambda *_, **__: tuning)
+            own.setattr(engine_module, "CudaRecorder", lambda device: recorder)
             return engine_of(tiny_model(family))
 
     return make

@@ -93,9 +93,9 @@ def test_a_calibration_is_checked_against_the_model(check, tmp_path):
 
 
 def test_a_kernel_is_reported_when_it_runs_and_not_because_it_is_installed(check, monkeypatch):
-    package = types.ModuleType("fla")
+    package = types.ModuleType("fla.ops.gated_delta_rule.chunk")
     exec("def kernel(): pass", package.__dict__)
-    monkeypatch.setitem(sys.modules, "fla", package)
+    monkeypatch.setitem(sys.modules, package.__name__, package)
     assert observe_kernels(package.kernel) == ["flash-linear-attention"]
     detail = check(tiny_model("qwen3_5_text"), "--device", "cpu")["kernels"].detail
     assert "delta rule in torch" in detail

@@ -41,7 +41,7 @@ class Sight:
         self.spans, self.queries, self.group = spans, bounds.shape[1], group
         tile = _VECTORS * vector_lanes()
         self.tiles = -(-self.queries * group // tile)
-        # The last tile is filled with repeats of its last lane, which write the same result to the same place.
+        # The last tile is filled with repeats of its last lane. They write to the same place, and before it.
         query, head = np.divmod(np.arange(self.tiles * tile).clip(max=self.queries * group - 1), group)
         lanes = np.stack([query, head, *bounds[:, query]]).reshape(4, self.tiles, tile)
         self.lanes = torch.from_numpy(np.ascontiguousarray(lanes.swapaxes(0, 1), np.int32))
@@ -156,13 +156,15 @@ class _Tile:
                     (self._mixed + corner + step * self.size).store(self._zero)
 
     def write(self, row_of: Callable[[Value], Array]) -> None:
-        for column in self._code.range(0, self.size, self._lanes):
+        """From the last lane to the first, since a repeat of a query has had the bias of another position."""
+        for back in self._code.range(0, self.size, self._lanes):
+            column = self._code.constant(self.size - self._lanes, "i64") - back
             rows = [row_of(column + lane) for lane in range(self._lanes)]
             inverse = self._code.constant(1) / (self._totals + column).load(self._lanes)
             for channel in self._code.range(0, self._width, self._lanes):
                 corner = self._mixed + (channel * self.size + column)
                 vectors = [(corner + step * self.size).load(self._lanes) * inverse for step in range(self._lanes)]
-                for row, vector in zip(rows, _transposed(vectors), strict=True):
+                for row, vector in zip(rows[::-1], _transposed(vectors)[::-1], strict=True):
                     (row + channel).store(vector)
 
     def widened(self, rows: Array, stride: Value, count: Value) -> tuple[Array, Value]:
