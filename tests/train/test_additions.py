@@ -75,6 +75,10 @@ def test_a_reviewed_label_replaces_the_earlier_one(run):
             [["text", "topic_final", "topic_source"], ["late", "refund", "model"]],
             "no row of r.csv has a person's label",
         ),
+        (
+            [["text", "topic", "topic_final", "topic_source"], ["late", "billing", "refund", "person"]],
+            "r.csv:2: 'topic' and 'topic_final' hold different labels",
+        ),
         ([["text", "topic"], ["late", "refnud"]], "r.csv:2: label 'refnud' is not an option"),
     ],
 )
@@ -83,3 +87,14 @@ def test_a_file_that_cannot_teach_is_refused(run, table, message):
     save_table("r.csv", table)
     assert message in run(*TRAIN, "--label", "Team", "--add", "r.csv", code=2)
     assert split() == before
+
+
+def test_the_holdouts_groups_are_not_forgotten(run):
+    rows = [[text, label, f"c{at // 2}"] for at, (text, label) in enumerate(texts_of(TOPICS, 120).items())]
+    save_table("sheet.csv", [["text", "topic", "who"], *rows])
+    save_table("r.csv", [["text", "topic"], ["late", "refund"]])
+    train = (*TRAIN, "--state-column", "text")
+    run(*train, "--group-column", "who", "--model", "router", "--holdout", "0.5", "--overwrite")
+    assert "Pass the same --group-column again" in run(*train, "--add", "r.csv", code=2)
+    assert "r.csv has no column 'who'" in run(*train, "--add", "r.csv", "--group-column", "who")
+    assert all(case.group for case in read_run(Path("router/holdout")).cases)

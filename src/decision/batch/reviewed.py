@@ -15,7 +15,7 @@ from decision.datasets.options import NO_GROUP, DataOptions
 from decision.datasets.reader import CaseReader, Entry
 from decision.datasets.records import open_rows
 from decision.datasets.sources import Source
-from decision.support.errors import InputError
+from decision.support.errors import InputError, quote
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +30,9 @@ def read_reviewed(file: str | InMemory, options: DataOptions) -> list[Case]:
         columns = {*rows.columns, *(column for each in islice(rows.records, _SAMPLE_ROWS) for column in each.fields)}
     present = {name: each for name, each in source.options.labels.items() if find_column(each.split(".")[0], columns)}
     group = options.group_column and (find_column(options.group_column, columns) or NO_GROUP)
+    if group != options.group_column and group == NO_GROUP:
+        fault = "If its rows share a group with held-out ones, the holdout will certify too much"
+        logger.warning("%s has no column %s. %s.", source.name, quote(options.group_column), fault)
     source = Source(file, replace(options, labels=present, group_column=group))
     labels, cases, faults, count = RowLabels(source), [], [], 0
     for reader in source.readers(labelled=False):
@@ -59,7 +62,11 @@ def _reviewed(entry: Entry, labels: RowLabels, reader: CaseReader) -> list[Case]
         cells = entry.record.fields
         column = reader.layout.labels.get(name, name) if reader.layout else name
         final = typed_final(cells, name, stem) if (stem := stem_in(name, cells)) else None
-        found: Label = label or read_label(reading, final)
+        typed = read_label(reading, final)
+        if isinstance(label, Gold) and isinstance(typed, Gold) and label.option != typed.option:
+            fault = f"{quote(column)} and {quote(f'{stem}_final')} hold different labels"
+            raise InputError(f"{case.place}: {fault}. Make them agree, or clear one.")
+        found: Label = label or typed
         if isinstance(found, Gold):
             gold |= reading.by_part(found)
         elif found and reading.says_none(cells.get(column) or final):

@@ -28,10 +28,14 @@ def as_split_before(rows: LabelledCases, out: Path, name: str) -> tuple[Labelled
     """The holdout and the training rows, if ``out`` has a training. Its holdout stands, whatever the flags are now."""
     if not is_trained(out):
         return None
-    held = {case.state_hash for case in read_run(out / HOLDOUT_FOLDER).cases} if is_run(out / HOLDOUT_FOLDER) else set()
+    earlier = read_run(out / HOLDOUT_FOLDER).cases if is_run(out / HOLDOUT_FOLDER) else ()
+    held = {case.state_hash for case in earlier}
     if lacking := held - set(rows.state_hashes):
         fault = f"{name} lacks {len(lacking):,} of the rows that {out} held out"
         raise InputError(f"{fault}. Give the file that it was trained on, or name another --out.")
+    if {case.group for case in earlier} - {case.group for case in rows.cases} - {None}:
+        fault = f"the holdout of {out} has groups that {name} is now read without, which would certify too much"
+        raise InputError(f"{fault}. Pass the same --group-column again.")
     chosen = np.isin(rows.groups, rows.groups[np.array([each in held for each in rows.state_hashes])])
     return rows.take(np.array([each in held for each in rows.state_hashes])), rows.take(~chosen)
 
