@@ -27,6 +27,9 @@ pytestmark = pytest.mark.skipif(DEVICE == "cuda" and not torch.cuda.is_available
 only_cuda = pytest.mark.skipif(DEVICE != "cuda", reason="needs a CUDA device")
 
 BF16_TOLERANCE, FP8_TOLERANCE = 0.1, 0.2
+TF32_TOLERANCE = 0.02  # Triton's and cuDNN's float32 products keep ten bits.
+# A tiny router or tower magnifies rounding: transformers' own bf16 strays by up to 0.2. They are also held in float32.
+LOOSE = {"qwen3_5_moe_text": 0.3, "gemma4": 0.3}
 MODELS = {family: (family, {}) for family in (*CAUSAL_FAMILIES, "qwen3_5_moe_text", "gemma4_text", "t5")}
 MODELS["width 256"] = "qwen3_5_text", {"head_dim": 256}
 MODELS["one key head of width 512"] = "qwen3", {"head_dim": 512, "num_key_value_heads": 1}
@@ -61,16 +64,16 @@ def assert_graphs_were_kept(model):
 @pytest.mark.parametrize("name", MODELS)
 def test_bf16(gap, name):
     requests, model = request_mix(0, 8, longest=400), load(folder_of(name), device=DEVICE, precision="bf16")
-    assert gap(model, requests, on_a_cpu(folder_of(name), requests)) < BF16_TOLERANCE
+    assert gap(model, requests, on_a_cpu(folder_of(name), requests)) < LOOSE.get(name, BF16_TOLERANCE)
     if name != "t5":
         assert_graphs_were_kept(model)
 
 
-@pytest.mark.parametrize("name", ["llama", "qwen3", "one key head of width 512"])
+@pytest.mark.parametrize("name", ["llama", "qwen3", "qwen3_5_moe_text", "one key head of width 512"])
 @pytest.mark.parametrize("backend", ["fast", "reference"])
 def test_float32(gap, name, backend):
     requests, model = request_mix(1, 6), load(folder_of(name), backend=backend, device=DEVICE, precision="float32")
-    assert gap(model, requests, on_a_cpu(folder_of(name), requests)) < 1e-4
+    assert gap(model, requests, on_a_cpu(folder_of(name), requests)) < (TF32_TOLERANCE if "qwen3_5" in name else 1e-4)
     if backend == "fast":
         assert_graphs_were_kept(model)
 
@@ -84,10 +87,12 @@ def test_fp8_against_its_emulation(gap, name, precision):
 
 
 @pytest.mark.parametrize("family", [*VISION_FAMILIES, "gemma4"])
-def test_images(gap, family):
+@pytest.mark.parametrize("precision", ["bf16", "float32"])
+def test_images(gap, family, precision):
     requests = [(state, questions, noise(seed)) for seed, (state, questions) in enumerate(request_mix(3, 2))]
-    model = load(tiny_model(family), device=DEVICE, precision="bf16")
-    assert gap(model, requests, on_a_cpu(tiny_model(family), requests)) < BF16_TOLERANCE
+    model = load(tiny_model(family), device=DEVICE, precision=precision)
+    limit = LOOSE.get(family, BF16_TOLERANCE) if precision == "bf16" else TF32_TOLERANCE
+    assert gap(model, requests, on_a_cpu(tiny_model(family), requests)) < limit
 
 
 def test_instant(gap, tmp_path):
