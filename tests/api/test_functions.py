@@ -177,3 +177,10 @@ def test_reviewed_rows_may_be_added_from_memory(here, shape):
     write_sheet(tickets(20, 5))
     assert trained == api.train(frame(), add="sheet.csv", out="router", holdout=0.5, overwrite=True).json
     assert trained["training_rows"] > before["training_rows"]
+
+
+def test_questions_that_are_given_apply_to_added_rows_too(cli):
+    settings = {"questions": QUESTIONS, "model": tiny_embedder(), "holdout": 0}
+    alone = api.train(frame(30), out="alone", **settings).json
+    added = api.train(frame(30), add=frame(20, 5), out="added", **settings).json
+    assert added["training_rows"] > alone["training_rows"]

@@ -53,6 +53,7 @@ def train(
     # A reviewed file is another table, so only what says how to understand its rows carries over.
     of_added = DataOptions(
         questions=data_options.questions,
+        given_questions=data_options.given_questions,
         stored_questions=data_options.stored_questions,
         labels=data_options.labels,
         first_level=data_options.first_level,
