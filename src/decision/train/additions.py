@@ -36,8 +36,8 @@ def as_split_before(rows: LabelledCases, out: Path, name: str) -> tuple[Labelled
     if {case.group for case in earlier} - {case.group for case in rows.cases} - {None}:
         fault = f"the holdout of {out} has groups that {name} is now read without, which would certify too much"
         raise InputError(f"{fault}. Pass the same --group-column again.")
-    chosen = np.isin(rows.groups, rows.groups[np.array([each in held for each in rows.state_hashes])])
-    return rows.take(np.array([each in held for each in rows.state_hashes])), rows.take(~chosen)
+    is_held = np.array([each in held for each in rows.state_hashes])
+    return rows.take(is_held), rows.take(~np.isin(rows.groups, rows.groups[is_held]))
 
 
 def with_additions(training: LabelledCases, holdout: LabelledCases, added: Sequence[Case]) -> LabelledCases:

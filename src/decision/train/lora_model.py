@@ -25,6 +25,7 @@ from decision.backends.vision import Pictured
 from decision.loading.adapter_folder import PEFT_CONFIG, PEFT_WEIGHTS
 from decision.loading.checkpoints.letters import LetterModel
 from decision.support.errors import ModelError
+from decision.support.packing import packed
 from decision.train.lessons import Lesson
 
 RANK = 16
@@ -203,16 +204,7 @@ def _as_tree(sequences: Sequence[list[int]]) -> dict[str, Tensor]:
 
 
 def _passes(lessons: Sequence[Lesson]) -> Iterator[list[Lesson]]:
-    part: list[Lesson] = []
-    tokens = 0
-    for lesson in lessons:
-        size = sum(map(len, lesson.sequences))
-        if part and tokens + size > _PASS_TOKENS:
-            yield part
-            part, tokens = [], 0
-        part.append(lesson)
-        tokens += size
-    yield part
+    return packed(lessons, lambda lesson: sum(map(len, lesson.sequences)), _PASS_TOKENS)
 
 
 @contextmanager

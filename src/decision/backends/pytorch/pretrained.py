@@ -37,11 +37,15 @@ def leaves_tower_out(checkpoint: Checkpoint, config: Any) -> bool:
     return transformers.MODEL_FOR_CAUSAL_LM_MAPPING[kind].config_class is not kind
 
 
+def misfit(checkpoint: Checkpoint, tensor: str) -> ModelError:
+    remedy = "Use the config that came with the weights."
+    return ModelError(f"{checkpoint.name}: {tensor} is not of the size that its config.json means. {remedy}")
+
+
 def require_whole(checkpoint: Checkpoint, report: Mapping[str, Any]) -> None:
     """transformers fills missing weights with random numbers and carries on. ``report`` is its loading info."""
     if misfits := sorted(name for name, *_ in report["mismatched_keys"]):
-        remedy = "Use the config that came with the weights."
-        raise ModelError(f"{checkpoint.name}: {misfits[0]} is not of the size that its config.json means. {remedy}")
+        raise misfit(checkpoint, misfits[0])
     if missing := sorted(report["missing_keys"]):
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         raise ModelError(f"{checkpoint.name}: its weights lack {missing[0]}{more}. Download or save it again.")

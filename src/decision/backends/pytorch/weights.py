@@ -81,11 +81,8 @@ class Weights:
 
     def linear(self, names: Sequence[str], *, bias: bool = False) -> Linear:
         """One product for the named layers, which share their input. Its output is theirs, side by side."""
-        parts, device, dtype = (
-            [self.stored(f"{name}.weight") for name in names],
-            self.placement.device,
-            self.placement.dtype,
-        )
+        parts = [self.stored(f"{name}.weight") for name in names]
+        device, dtype = self.placement.device, self.placement.dtype
         weight = self._staged(parts) if packs_weights(device, dtype) else torch.cat(parts).to(device, dtype)
         return float_linear(weight, self.biases(names) if bias else None)
 

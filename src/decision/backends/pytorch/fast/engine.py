@@ -29,6 +29,7 @@ from decision.backends.pytorch.tower import Tower
 from decision.backends.pytorch.weights import Weights
 from decision.backends.vision import Pictured, Vision
 from decision.core.seams import Runtime
+from decision.support.packing import packed
 
 _HEADS = ("lm_head.weight", "language_model.lm_head.weight")
 _HEAD_ROWS = 8192  # Of the output matrix, converted to float32 at a time.
@@ -139,7 +140,8 @@ class FastEngine:
             waiting = Counter(ends)
             # Prompts that share a node agree on all images and positions up to its end, so any one's sight will do.
             seen = {node: sight for end, sight in zip(ends, sights, strict=True) if sight for node in end.path()}
-            for nodes in self._passes(tree.pending(waiting) if tree else ends):
+            pending = tree.pending(waiting) if tree else ends
+            for nodes in packed(pending, len, self._tuning.pass_tokens, self._tuning.pass_nodes):
                 run = (TreePass if tree else WholePass)(nodes, waiting, placement, self._tuning, images_in(nodes, seen))
                 found = self._decoder.forward(run, layers, pictures_in(nodes, seen, placement.device))
                 hidden.update(zip(run.answered, found, strict=True))
@@ -159,14 +161,3 @@ class FastEngine:
         if self.runtime.device == "cpu" and self.tokens_computed // _TRIM_TOKENS > before // _TRIM_TOKENS:
             trim_heap()
         return torch.stack([hidden[end] for end in ends])
-
-    def _passes(self, nodes: list[Node]) -> Iterator[list[Node]]:
-        in_pass: list[Node] = []
-        tokens = 0
-        for node in nodes:
-            if in_pass and (tokens + len(node) > self._tuning.pass_tokens or len(in_pass) == self._tuning.pass_nodes):
-                yield in_pass
-                in_pass, tokens = [], 0
-            in_pass.append(node)
-            tokens += len(node)
-        yield in_pass

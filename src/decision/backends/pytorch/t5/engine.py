@@ -1,7 +1,7 @@
 """The engine for T5 and mT5. The encoder reads in both directions, so no prefix can be shared."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,11 +11,12 @@ from decision.backends.checkpoint import Checkpoint
 from decision.backends.local import Logits
 from decision.backends.pytorch.fast.embeddings import Table
 from decision.backends.pytorch.kernels import inference
+from decision.backends.pytorch.pretrained import misfit
 from decision.backends.pytorch.t5.layers import FEED_FORWARDS, EncoderLayer, FirstStepLayer, SelfAttention, norm_of
 from decision.backends.pytorch.t5.rows import Rows
 from decision.backends.pytorch.weights import Weights
 from decision.core.seams import Runtime
-from decision.support.errors import ModelError
+from decision.support.packing import packed
 from decision.support.storage import read_object
 from decision.support.turns import give_way
 
@@ -100,23 +101,11 @@ class T5Engine:
     def _in_batches(self, sequences: Sequence[list[int]], forward: Callable[[Rows], Tensor]) -> Tensor:
         found: dict[int, Tensor] = {}
         with inference():
-            for batch in _batches([len(ids) for ids in sequences], self._batch_tokens):
+            longest_first = sorted(range(len(sequences)), key=lambda index: -len(sequences[index]))
+            for batch in packed(longest_first, lambda index: len(sequences[index]), self._batch_tokens):
                 rows = Rows([sequences[index] for index in batch], self._most_padding, self._start)
                 found.update(zip(batch, forward(rows).cpu(), strict=True))
             return torch.stack([found[index] for index in range(len(sequences))])
-
-
-def _batches(lengths: Sequence[int], most_tokens: int) -> Iterator[list[int]]:
-    """Indices in batches, longest first, each within ``most_tokens`` (or of one sequence)."""
-    batch: list[int] = []
-    tokens = 0
-    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-        if batch and tokens + lengths[index] > most_tokens:
-            yield batch
-            batch, tokens = [], 0
-        batch.append(index)
-        tokens += lengths[index]
-    yield batch
 
 
 def _vocabulary_matrix(weights: Weights, layer: str) -> str:
@@ -139,5 +128,4 @@ def _require_sizes(weights: Weights, config: Any) -> None:
     for name in sorted(weights):
         for layer, shape in shapes.items():
             if re.search(rf"{layer}\.weight(_int8)?$", name) and weights.shape(name) != shape:
-                fault = f"{name} is not of the size that its config.json means"
-                raise ModelError(f"{weights.checkpoint.name}: {fault}. Use the config that came with the weights.")
+                raise misfit(weights.checkpoint, name)

@@ -37,12 +37,13 @@ class SelfAttention:
         buckets = offsets.abs().clamp(max=exact).add(wide.long()).clamp(max=one_way - 1) + one_way * (offsets > 0)
         self._by_offset = weights.tensor(name)[buckets].T  # [heads, offsets]
         whole_vectors = config.d_kv % WIDTH_STEP == 0 and instruction_set() is not None
-        self._compiled = whole_vectors and compiled_attention_suits(weights.placement)
+        can_compile = whole_vectors and compiled_attention_suits(weights.placement)
+        self._compiled_bias = compiled.distance_bias(self._by_offset) if can_compile else None
 
     def over(self, rows: Rows) -> Callable[[Tensor], Tensor]:
         """Takes queries, keys and values [rows, 3, heads, head width], and gives [rows, heads, head width]."""
         unpadded = all(bucket.mask is None for bucket in rows.buckets)
-        return self._by_spans(rows) if self._compiled and unpadded else self._by_buckets(rows)
+        return self._by_spans(rows) if self._compiled_bias is not None and unpadded else self._by_buckets(rows)
 
     def _by_spans(self, rows: Rows) -> Callable[[Tensor], Tensor]:
         spans = [
@@ -51,11 +52,11 @@ class SelfAttention:
             for start in range(each.rows.start, each.rows.stop, each.length)
         ]
         everywhere = np.repeat([[0], [len(rows.tokens)]], len(rows.tokens), axis=1)
-        sight, bias = compiled.Sight(spans, everywhere, 1), compiled.distance_bias(self._by_offset)
+        sight = compiled.Sight(spans, everywhere, 1)
 
         def attend(projected: Tensor) -> Tensor:
             keys_values = projected[:, 1:].permute(1, 2, 0, 3).split_with_sizes([span.length for span in spans], dim=2)
-            return compiled.attend(projected[:, 0], keys_values, sight, 1.0, bias)
+            return compiled.attend(projected[:, 0], keys_values, sight, 1.0, self._compiled_bias)
 
         return attend
 
