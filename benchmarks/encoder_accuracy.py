@@ -1,18 +1,9 @@
-"""Published small encoders against the libraries that they were made for, and Banking77 with no labels.
-
-python -m benchmarks.encoder_accuracy equal              # needs sentence-transformers
-python -m benchmarks.encoder_accuracy banking77 FOLDER [MODEL]   # or with a trained MODEL
-"""
-
-import csv
-import sys
-from pathlib import Path
+"""Published small encoders against the libraries that they were made for. Needs sentence-transformers."""
 
 import numpy as np
 
 from decision import Choice, load
 from decision.core.requests import make_request
-from decision.datasets.documents import read_questions
 
 TEXTS = ["I was charged twice.", "Où est ma carte ? It has been 12 days…", "退款", " padded\n", "late parcel, " * 30]
 EMBEDDERS = [
@@ -57,14 +48,5 @@ def equal():
         show(name, our_logits(name, OPTIONS), their_logits(name, [STATE] * len(seconds), seconds)[:, column])
 
 
-def banking77(folder, model=EMBEDDERS[0]):
-    with Path(folder, "test.csv").open(encoding="utf-8", newline="") as file:
-        rows = list(csv.DictReader(file))
-    questions = read_questions(Path(folder, "questions.json"))
-    responses = load(model).decide_batch((row["text"], questions) for row in rows)
-    right = sum(each.answers["category"].choice == row["category"] for each, row in zip(responses, rows, strict=True))
-    print(f"{model}: {right:,} of {len(rows):,}, {right / len(rows):.2%}")
-
-
 if __name__ == "__main__":
-    {"equal": equal, "banking77": banking77}[sys.argv[1]](*sys.argv[2:])
+    equal()

@@ -1,6 +1,6 @@
 """What `decision train` achieves on Banking77 (PolyAI, CC BY 4.0).
 
-    python benchmarks/training.py DATA WORK [few] [certified] [wide] [lora] [ten] [all_labels] [auto] [setfit]
+    python benchmarks/training.py DATA WORK [few] [certified] [wide] [lora] [no_labels] [ten] [all_labels] [auto] [setfit]
 
 DATA holds Banking77's train.csv and test.csv, questions.json with the 77-way question `category`, and the same for
 eight of the intents as eight-train.csv, eight-test.csv and eight-questions.json. WORK gets the adapters and runs. Each
@@ -144,6 +144,19 @@ def fine_tuned(training, data, work, seed):
     return result
 
 
+def no_labels(data, work):
+    """Clusters of the training file's texts, which come without their labels, against the untrained encoder."""
+    sheet = write(work / "texts.csv", [{"text": row["text"]} for row in read(data / "train.csv")])
+    questions, result = ["--questions", data / "questions.json"], {}
+    flags = ["--model", ENCODER, "--method", "cluster", "--out", work / "head", "--overwrite"]
+    decision("train", sheet, *questions, *flags)
+    for name, model in {"untrained": ENCODER, "clusters": work / "head"}.items():
+        decision("eval", data / "test.csv", *questions, "--model", model, "--out", work / name, "--overwrite")
+        metrics = json.loads((work / name / "report.json").read_text())["metrics"]
+        result |= {name: metrics["correct"], "rows": metrics["n"]}
+    return result
+
+
 def ten_labels(data, work, seed):
     return write(work / f"train-{seed}.csv", each_intent(read(data / "train.csv"), 10, seed))
 
@@ -189,6 +202,7 @@ def reaches(share, results):
 
 
 TARGETS = {
+    "no_labels": lambda r: r["clusters"] >= 0.64 * r["rows"],
     "ten": lambda r: reaches(0.865, r),
     "all_labels": lambda r: reaches(0.935, [r]),
     "few": lambda r: r["head_right"] >= 0.93 * r["test_rows"],
@@ -203,7 +217,7 @@ TARGETS = {
 
 
 def main():
-    parts = {part.__name__: part for part in (few, certified, wide, lora, ten, all_labels, auto, setfit)}
+    parts = {part.__name__: part for part in (few, certified, wide, lora, no_labels, ten, all_labels, auto, setfit)}
     if len(sys.argv) < 3 or set(sys.argv[3:]) - parts.keys():
         sys.exit(__doc__)
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

@@ -242,13 +242,12 @@ class Decider:
         if info.uncalibrated is None:
             return ()
         fitted = {*self.calibration.temperatures, *self.calibration.questions} if self.calibration else set()
-        raw = any(
-            each.fingerprint not in info.questions_with_heads
-            and each.unordered_fingerprint not in info.trained_questions
-            and fitted.isdisjoint((each.type, each.fingerprint))
-            for each in request.questions.values()
-        )
-        return (info.uncalibrated,) if raw else ()
+        for asked in request.questions.values():
+            question = info.trained_questions.get(asked.unordered_fingerprint, asked)
+            is_taught = question.fingerprint in info.questions_with_heads and not info.heads_only_rank
+            if not is_taught and fitted.isdisjoint((question.type, question.fingerprint)):
+                return (info.uncalibrated,)
+        return ()
 
 
 def _is_suspected(answer: Answer, question: Question, automation: Automation) -> bool:

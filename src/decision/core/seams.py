@@ -75,6 +75,7 @@ class ScorerInfo:
     members: tuple[str, str] | None = None  # The names of a cascade's two models.
     members_calibrated_on: frozenset[str] = frozenset()  # State hashes of the rows that gave those their temperatures.
     uncalibrated: Notice | None = None  # For answers without a head or a calibration, where raw scores only rank.
+    heads_only_rank: bool = False  # Whether that goes for its heads too, since no label shaped them.
     hears_audio: bool = False
     # Whether several threads may score at once, and so quickly that a job gains by reading and writing meanwhile.
     overlaps: bool = False

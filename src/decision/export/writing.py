@@ -61,6 +61,7 @@ def write_export(
         ),
         files=content_hashes(folder),
         trained_on=tuple(sorted(info.trained_on)),
+        heads_only_rank=info.heads_only_rank,
     )
     write_text(folder / EXPORT_FILE, export.model_dump_json(indent=1) + "\n")
     return export

@@ -74,7 +74,7 @@ class Training(BaseModel, frozen=True):
     """The contents of ``training.json``."""
 
     format: Literal[1, 2] = 2
-    method: Literal["head", "finetune", "lora"]
+    method: Literal["head", "finetune", "lora", "cluster"]
     provenance: Provenance  # Of the model that was trained on, or of the fine-tuned encoder.
     base: Base | None = None  # None in format 1, whose provenance names it.
     questions: dict[str, Wire] = {}  # By name: those that every row was asked.

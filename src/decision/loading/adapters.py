@@ -101,6 +101,7 @@ def adapted_scorer(scorer: Scorer, adapter: Adapter, checkpoint: Checkpoint, nam
             stored_questions=training.asked,
             trained_on=frozenset(training.trained_on + training.trained_on_alike),
             state_recipe=training.state_recipe,
+            heads_only_rank=training.method == "cluster",
         )
     return AdaptedScorer(scorer, info, provenance, heads)
 

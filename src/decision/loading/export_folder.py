@@ -83,6 +83,7 @@ class Export(BaseModel, frozen=True):
     text: TextReading
     files: dict[str, str]  # The SHA-256 of the graph, its weights and the tokenizer.
     trained_on: tuple[str, ...]  # Hashes of the training rows, which certify nothing.
+    heads_only_rank: bool = False  # They were made without labels.
 
     @property
     def asked(self) -> dict[str, Question]:

@@ -1,10 +1,12 @@
 """The report of ``train``."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
 from decision.reports.charts import BLUE, ORANGE
+from decision.reports.clusters import cluster_findings, cluster_table
 from decision.reports.numbers import UNDEFINED, counted, decimal, percent, percent_range
 from decision.reports.provenance import model_facts
 from decision.reports.render import (
@@ -29,7 +31,7 @@ from decision.train.results import Accuracy, QuestionResult, TrainingResult
 from decision.train.settings import HOLDOUT_FOLDER
 from decision.train.tag_figures import tag_figures
 
-_TRAINED = {"head": "Head", "finetune": "Fine-tuned", "lora": "LoRA"}
+_TRAINED = {"head": "Head", "finetune": "Fine-tuned", "lora": "LoRA", "cluster": "Clusters"}
 _JUDGED_ON = {
     "holdout": "On held-out rows.",
     "cross-validation": "By cross-validation. It also chose the head's settings, which flatters the head a little.",
@@ -97,9 +99,11 @@ def _text_kept(result: TrainingResult) -> str:
 
 
 def _judged_on(result: TrainingResult, question: QuestionResult) -> str:
-    return (
-        _UNSEEN if (result.method, question.judged_on) == ("finetune", "validation") else _JUDGED_ON[question.judged_on]
-    )
+    """With what the untrained model was judged on."""
+    if question.clusters:
+        return "On the labelled rows, which taught nothing. Zero-shot is the untrained model."
+    is_unseen = (result.method, question.judged_on) == ("finetune", "validation")
+    return f"{_UNSEEN if is_unseen else _JUDGED_ON[question.judged_on]} {_ZERO_SHOT * bool(question.zero_shot)}".strip()
 
 
 def _candidates(result: TrainingResult) -> list[Part]:
@@ -147,8 +151,9 @@ def _overview(result: TrainingResult) -> list[Part]:
         for finding, of in names.items()
     ]
     header = ["Question", _TRAINED[result.method], "95% interval", "Rows", "Zero-shot", "TF-IDF"]
-    judged = " ".join(dict.fromkeys(_judged_on(result, question) for question in result.questions))
-    return [*findings, Table(header, rows, caption=f"{judged} {_ZERO_SHOT}")]
+    sentences = (each for question in result.questions for each in re.split(r"(?<=\.) ", _judged_on(result, question)))
+    judged = " ".join(dict.fromkeys(sentences))
+    return [*findings, Table(header, rows, caption=judged)]
 
 
 def _question(result: TrainingResult, question: QuestionResult) -> Section:
@@ -166,8 +171,9 @@ def _question(result: TrainingResult, question: QuestionResult) -> Section:
     ]
     parts: list[Part] = [*_findings(result, question)]
     if rows:
-        caption = f"{_judged_on(result, question)} {_ZERO_SHOT * bool(question.zero_shot)}"
-        parts.append(Table(["Method", "Accuracy", "95% interval", "Rows"], rows, caption=caption))
+        parts.append(Table(["Method", "Accuracy", "95% interval", "Rows"], rows, caption=_judged_on(result, question)))
+    if question.clusters:
+        parts.append(cluster_table(question.clusters))
     if head := question.head:
         reads = "the state and the question" if head.reads_question else "the state alone"
         chosen = f"layer {head.layer} of {head.depth}, which reads {reads}, and C = {head.inverse_strength:g}"
@@ -195,10 +201,7 @@ def _tags(result: TrainingResult, name: str) -> Iterator[Section]:
         for tag in (part.removeprefix(f"{name}.") for part in result.tags[name])
     ]
     rows.append(["Micro F1", *(decimal(each["micro_f1"]) for each in shown.values())])
-    caption = (
-        f"Each tag's F1 at a probability of 0.5. {_judged_on(result, own[0])} {_ZERO_SHOT * ('Zero-shot' in shown)}"
-    )
-    table = Table(["Tag", *shown], rows, caption=caption.strip())
+    table = Table(["Tag", *shown], rows, caption=f"Each tag's F1 at a probability of 0.5. {_judged_on(result, own[0])}")
     micro = {key: each["micro_f1"] or 0.0 for key, each in figures.items() if each}
     ahead = [titles[key] for key, value in micro.items() if value > micro.get("trained", 1.0)]
     behind = f"{' and '.join(ahead)} did better on these rows. Label more of them, or try a larger model."
@@ -208,7 +211,7 @@ def _tags(result: TrainingResult, name: str) -> Iterator[Section]:
 
 def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]:
     trained, untrained, tfidf = question.trained, question.zero_shot, question.tfidf
-    found = []
+    found = cluster_findings(question.clusters, is_measured=trained is not None) if question.clusters else []
     if trained and untrained:
         change = f"Training takes accuracy from {percent(untrained.share)} to {percent(trained.share)}."
         if trained.interval.low > untrained.interval.high:

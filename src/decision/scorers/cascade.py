@@ -67,6 +67,7 @@ class CascadeScorer(Scorer):
             state_recipe=first.state_recipe or second.state_recipe,
             checks_none=other.checks_none,  # What the first refuses goes on.
             uncalibrated=next(filter(None, caveats), None),
+            heads_only_rank=any(each.scorer.info.heads_only_rank for each in (first, second) if not each.fitted_on),
             members=(one.name, other.name),
             members_calibrated_on=frozenset(first.fitted_on + second.fitted_on),
             hears_audio=other.hears_audio,

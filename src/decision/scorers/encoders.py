@@ -104,7 +104,7 @@ def state_tokens(encoder: TextEncoder, request: Request) -> list[int]:
 
 
 def uncalibrated(source: str) -> Notice:
-    remedy = "Fit them to your labels with decision calibrate, or train a head."
+    remedy = "Fit them to your labels with decision calibrate, or train a head on them."
     return Notice("uncalibrated", f"these probabilities only rank the options: they come from {source}. {remedy}")
 
 

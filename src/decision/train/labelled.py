@@ -157,7 +157,7 @@ def labelled_rows(dataset: Dataset, seed: int) -> LabelledCases:
         name = next(iter(dataset.cases[0].request.questions))
         raise InputError(
             f"{dataset.name}: no row has both a state and a label. Put the labels in a column named {quote(name)} or "
-            "under 'labels', or name their column with --label QUESTION=COLUMN."
+            "under 'labels', or name their column with --label QUESTION=COLUMN. --method cluster needs no labels."
         )
     if skipped := len(dataset.cases) - len(cases):
         logger.info("Skipped %s of the rows: they have no label, or a blank state.", f"{skipped:,}")

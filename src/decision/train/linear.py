@@ -133,6 +133,13 @@ def fit_head(
     return Head(layer, max_distance, centre, spread, weight, bias, damping, damped(features[sample], damping))
 
 
+def familiar_examples(points: Vectors, draw: Floats) -> tuple[Vectors, float]:
+    """For a head that compares sentence embeddings as they are: its examples, and its limit of distance from them."""
+    sample = np.argsort(draw, kind="stable")[:_MOST_EXAMPLES]
+    examples, groups = points[sample], draw[sample]
+    return examples, _limit_among(examples, groups, np.zeros(len(sample), np.float32), examples, groups)
+
+
 def _fitted(
     states: Vectors, labels: Indices, options: int, inverse_strength: float, sentences: Sentences | None
 ) -> tuple[Vectors, Vectors, Vectors, Vectors, Kernel | None]:

@@ -26,7 +26,7 @@ def require_usable(out: Path, settings: TrainingSettings) -> None:
     if settings.method == "finetune" and (out / ENCODER_FOLDER).exists() and not holds_own_encoder(out):
         raise InputError(f"{out / ENCODER_FOLDER}: no training wrote it, so it was left alone. Name another folder.")
     require_free(out / HOLDOUT_FOLDER)
-    if (unfinished or finished) and not (settings.overwrite or (unfinished and settings.method != "head")):
+    if (unfinished or finished) and not (settings.overwrite or (unfinished and settings.takes_steps)):
         held = "an unfinished training, which its own command resumes" if unfinished else "an adapter"
         raise InputError(f"{out} holds {held}. Name another folder, or pass --overwrite to replace it.")
     require_room(out)

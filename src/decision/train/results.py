@@ -58,6 +58,15 @@ class HeadChoice:
 
 
 @dataclass(frozen=True)
+class Clusters:
+    """What ``--method cluster`` did to the answers of the rows that it learned from."""
+
+    changed: int
+    zero_shot: Mapping[str, int]  # Rows by option.
+    trained: Mapping[str, int]
+
+
+@dataclass(frozen=True)
 class QuestionResult:
     name: str | None  # None for all the questions that do not recur, together.
     training_rows: int
@@ -69,6 +78,7 @@ class QuestionResult:
     head: HeadChoice | None = None
     curve: tuple[CurvePoint, ...] = ()
     untuned: Accuracy | None = None  # Under fine-tuning: a head on the encoder as it came, on the same rows.
+    clusters: Clusters | None = None
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ from decision.support.progress import Progress, resumable, silent
 from decision.support.storage import claimed
 from decision.train import additions, labelled
 from decision.train.auto import choose_model
+from decision.train.candidates import CANDIDATES
+from decision.train.clusters import split_by_labels, train_clusters
 from decision.train.finetune import fine_tune
 from decision.train.heads import fitted_head, knowing_none, read_tasks
 from decision.train.job import Job
@@ -53,6 +55,8 @@ def train_adapter(
 ) -> TrainingResult:
     """Write an adapter into ``out``, and its answers on any held-out rows as a run inside that."""
     require_usable(out, replace(settings, overwrite=settings.overwrite or bool(added)))
+    if settings.method == "cluster":
+        return _without_labels(dataset, options, settings, out, stage, added)
     rows = labelled.labelled_rows(dataset, settings.seed)
     rows = rows if settings.method == "lora" else labelled.in_one_order(rows)
     holdout, training = (added and additions.as_split_before(rows, out, dataset.name)) or _split(rows, settings)
@@ -71,11 +75,8 @@ def train_adapter(
             raise InputError(f"{pictured.place}: --model auto reads text only. Name a model, or --image-column none.")
         candidates = choose_model(tasks, options, stage)
         options = replace(options, model=next(each.model for each in candidates if each.chosen))
-    source = Source(
-        name=dataset.name, hash=dataset.content_hash, origin=dataset.origin, state_recipe=dataset.state_recipe
-    )
     # Adapters run in PyTorch, so they are trained there too.
-    job = Job(source, rows, training, holdout, local.plan_in_torch(options, "training"), settings, out, stage)
+    job = Job(_source(dataset), rows, training, holdout, local.plan_in_torch(options, "training"), settings, out, stage)
     job.untrained.require_images_of([*dataset.cases, *added])
     job = _for_encoder(job, tasks)
     _warn_of_unseen_options(job, tasks)
@@ -88,6 +89,37 @@ def train_adapter(
     tags = {name: list(each.named_parts(name)) for name, each in asked.items() if isinstance(each, Multi)}
     wholes = summarise_wholes(with_whole_sets(result.holdout)) if result.holdout else ()
     return replace(result, candidates=candidates, tags=tags, wholes=wholes)
+
+
+def _without_labels(
+    dataset: Dataset,
+    options: ModelOptions,
+    settings: TrainingSettings,
+    out: Path,
+    stage: Progress,
+    added: Sequence[Case],
+) -> TrainingResult:
+    if added:
+        raise InputError("--add gives labels to learn from, and --method cluster learns from none. Use --method head.")
+    options = as_untrained(first_alone(options))
+    if _wants_auto(options, settings.method):
+        raise InputError("--model auto chooses by labels, which --method cluster leaves alone. Leave out --model.")
+    cases = [case for case in dataset.cases if not case.request.blank]
+    rows = labelled.in_one_order(LabelledCases(cases, settings.seed, dataset.state_recipe))
+    holdout, training = split_by_labels(dataset, rows)
+    engine = local.plan_in_torch(replace(options, model=options.model or CANDIDATES[0]), "training")
+    job = Job(_source(dataset), rows, training, holdout, engine, settings, out, stage)
+    job.untrained.require_images_of(cases)
+    with claimed(out):
+        result = train_clusters(job)
+        (out / CHECKPOINT_FILE).unlink(missing_ok=True)
+    return result
+
+
+def _source(dataset: Dataset) -> Source:
+    return Source(
+        name=dataset.name, hash=dataset.content_hash, origin=dataset.origin, state_recipe=dataset.state_recipe
+    )
 
 
 def _split(rows: LabelledCases, settings: TrainingSettings) -> tuple[LabelledCases, LabelledCases]:

@@ -16,7 +16,7 @@ from decision.cli.flags.parameters import JSON, argument, flag, switch
 @command(
     argument("data", str, "DATA", "A labelled file, -, or hf:OWNER/NAME."),
     flag("out", Path, "DIR", "The trained folder, which every command takes as --model.", ...),
-    flag("method", str, "head|finetune|lora", "Heads alone, with a small encoder tuned for them, or LoRA.", "head"),
+    flag("method", str, "head|finetune|lora|cluster", "Heads, a tuned encoder, LoRA, or heads without labels.", "head"),
     flag("add", list[str], "REVIEWED", "Corrected rows to train on as well. The holdout stays as it was. Repeatable."),
     flag("holdout", float, "SHARE", "Rows kept out for calibrate. Default: what certifying 5% error needs."),
     flag("seed", int, "N", "Of every split and shuffle.", 0, min=0, max=2**32 - 1),
@@ -32,6 +32,7 @@ def train(given: Given) -> None:
     """Make a model accurate on your questions, from a few hundred labelled rows.
 
     --model auto tries a few small encoders, which on a CPU are the fastest and often the most accurate.
+    With no labels yet, --method cluster learns from the rows alone.
     """
     from decision.cli import next_steps, output
     from decision.train.settings import HOLDOUT_FOLDER
@@ -40,7 +41,7 @@ def train(given: Given) -> None:
     holdout, out = result.findings.holdout, given["out"]
     output.show_result(result, given.json)
     output.note(f"Wrote the model to {out}. The full report is {out / 'report.html'}")
-    if given.model.model is None and given.model.adapter is None and not given["add"]:
+    if given.model.model is None and given.model.adapter is None and not given["add"] and given["method"] != "cluster":
         output.note("--model auto tries small encoders, which are much faster and often more accurate.")
     if holdout:
         output.next_step(next_steps.spelled(["calibrate", out / HOLDOUT_FOLDER]), "to learn what can be automated")

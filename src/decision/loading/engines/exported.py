@@ -56,6 +56,7 @@ class Plan(ScorerPlan):
             trained_on=frozenset(export.trained_on),
             state_recipe=export.state_recipe,
             uncalibrated=EmbeddingScorer.caveat if export.provenance.prompt == EmbeddingScorer.reading else None,
+            heads_only_rank=export.heads_only_rank,
             overlaps=network.overlaps,
         )
         encoder = WholeTextEncoder(tokenizer, network, alone=self.options.deterministic)
