@@ -1,6 +1,8 @@
 """What `decision train` achieves on Banking77 (PolyAI, CC BY 4.0).
 
-    python benchmarks/training.py DATA WORK [few] [certified] [wide] [lora] [no_labels] [ten] [all_labels] [auto] [setfit]
+    python benchmarks/training.py DATA WORK [PART ...]
+
+The parts are few, certified, wide, lora, no_labels, ten, all_labels, auto and setfit.
 
 DATA holds Banking77's train.csv and test.csv, questions.json with the 77-way question `category`, and the same for
 eight of the intents as eight-train.csv, eight-test.csv and eight-questions.json. WORK gets the adapters and runs. Each
