@@ -105,6 +105,23 @@ def test_the_integer_product_makes_the_same_sums(count, outputs, inputs):
     torch.testing.assert_close(found, expected, atol=0.02, rtol=0)  # The inner values are rounded again.
 
 
+@pytest.mark.parametrize("inputs", [16, 48, 576, 2560])
+def test_sums_are_exact_up_to_and_beyond_the_limit_of_16_bits(inputs):
+    """Each token points along one output's weights, where a group's sum reaches its bound, at every size."""
+    signs = torch.tensor([1, -1]).repeat(inputs // 2) * (2 * torch.randint(2, (64, inputs // 2)) - 1).repeat_interleave(
+        2, 1
+    )
+    weights = (signs * torch.arange(1, 128, 2)[:, None]).to(torch.int8)
+    layer = int8.compiled.pack(weights, torch.ones(64), None)
+    for size in (1, 20, 21, 22, 43, 44, 64, 126):
+        tokens = (signs * size * (2 * torch.randint(2, (64, 1)) - 1)).float()
+        tokens[:, 0] = 127  # So that the scale is 1.
+        found = int8.compiled.multiply(
+            *int8.compiled.round_tokens(int8.rotate(tokens), int8._block(inputs), 1e-12), [layer], None, None
+        )
+        torch.testing.assert_close(found.double(), tokens.double() @ weights.double().T, atol=0, rtol=1e-6)
+
+
 @DTYPES
 @pytest.mark.parametrize(("group", "window"), [(1, 999), (3, 999), (2, 20)])
 def test_attention_over_a_trunk_and_two_branches(dtype, group, window):

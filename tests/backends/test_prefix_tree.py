@@ -6,6 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from decision.backends.pytorch.fast.room import Room
 from decision.backends.pytorch.fast.tree import Memory, PrefixTree
 
 BATCHES = st.lists(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1, max_size=4), max_size=5)
@@ -63,3 +64,15 @@ def test_with_room_no_token_is_computed_twice_but_an_answers_own(batches, longes
         for end in ends:
             tree.release(end)
         known |= prefixes
+
+
+def test_a_cut_copies_only_small_parts_and_the_size_counts_all_that_is_held():
+    tree, width = PrefixTree(10**9, 999, recurrent=False), 1024
+    node, room = tree.add(range(100)), Room(2 * 100 * width, torch.empty(0))
+    whole = {layer: room.copy_of(torch.randn(1, 1, 100, width)) for layer in range(2)}
+    tree.remember(node, Memory(whole, None))
+    for shared, held in ((5, 100), (10, 100), (20, 80)):
+        tree.add([*range(shared), -1])
+        assert node.memory.size == 2 * held * width * 4
+        assert (node.memory.keys_values[1].data_ptr() == whole[1][0, 0, shared].data_ptr()) == (held == 100)
+        assert torch.equal(torch.cat([each.memory.keys_values[1] for each in node.path()], dim=2), whole[1])

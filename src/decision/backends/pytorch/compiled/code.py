@@ -21,6 +21,7 @@ _INSTRUCTIONS = {
     "*": ("fmul contract", "mul"),
     "/": ("fdiv", "udiv"),
     "&": ("", "and"),
+    "^": ("", "xor"),
     "<<": ("", "shl"),
     ">>": ("", "lshr"),
     "<": ("fcmp olt", "icmp slt"),
@@ -70,6 +71,9 @@ class Value:
 
     def __and__(self, other: Operand) -> "Value":
         return self._apply("&", other)
+
+    def __xor__(self, other: Operand) -> "Value":
+        return self._apply("^", other)
 
     def __lshift__(self, other: Operand) -> "Value":
         return self._apply("<<", other)
@@ -205,12 +209,25 @@ class Code:
     def vector(self, numbers: Sequence[float], kind: str = "float") -> Value:
         return Value(self, kind, len(numbers), f"<{', '.join(f'{kind} {_literal(n, kind)}' for n in numbers)}>")
 
+    def joined(self, numbers: Sequence[Value]) -> Value:
+        """A vector of them."""
+        vector = Value(self, numbers[0].kind, len(numbers), "poison")
+        for lane, number in enumerate(numbers):
+            vector = self.value(vector.kind, vector.lanes, f"insertelement {vector}, {number}, i32 {lane}")
+        return vector
+
     def call(self, intrinsic: str, *arguments: Value, gives: tuple[str, int] | None = None) -> Value:
         """One of LLVM's functions. ``gives`` is its result's kind and lanes, where not those of its first argument."""
         kind, lanes = gives or (arguments[0].kind, arguments[0].lanes)
         head = f"{_type(kind, lanes)} @llvm.{intrinsic}"
         self.declarations.add(f"declare {head}({', '.join(_type(each.kind, each.lanes) for each in arguments)})")
         return self.value(kind, lanes, f"call {head}({', '.join(map(str, arguments))})")
+
+    def assembly(self, lines: Sequence[str], *arrays: Array) -> None:
+        """x86 instructions, to which ``$0`` is the first array's address. They may change memory and ymm0 to ymm15."""
+        text, addresses = "\\0A".join(lines), ", ".join(f"ptr {each.address}" for each in arrays)
+        constraints = ",".join([*"r" * len(arrays), *(f"~{{ymm{at}}}" for at in range(16)), "~{memory}"])
+        self.write(f'call void asm sideeffect "{text}", "{constraints}"({addresses})')
 
     def array_at(self, address: Value, kind: str) -> Array:
         return Array(self, kind, address.cast("inttoptr", "ptr").name)

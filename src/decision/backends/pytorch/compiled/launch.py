@@ -127,6 +127,7 @@ def _engine(text: str, processor: str, features: str) -> Any:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     machine = target.create_target_machine(processor, features, opt=2, jit=True)
     module = llvm.parse_assembly(text)

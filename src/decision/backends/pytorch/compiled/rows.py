@@ -136,18 +136,23 @@ def _round(
 ) -> None:
     turned = code.scratch("float", width)
     for row in _rows_of(code, task, rows):
-        start = row * width
-        largest = Variable(code.constant(0, "i32", block))  # Sizes are compared as bits, so that NaN is the largest.
-        for column in code.range(0, width, block):
-            part = _hadamard((x + (start + column)).load(block))
-            (turned + column).store(part)
-            largest.value = largest.value.at_least(part.cast("bitcast", "i32") & 0x7FFFFFFF)
-        scale = largest.value.folded(Value.at_least).cast("bitcast", "float").at_least(smallest) / 127
-        (scales + row).store(scale)
-        inverse = (code.constant(1) / scale).repeated(block)
-        for column in code.range(0, width, block):
-            rounded = (turned + column).load(block) * inverse + (ROUNDER + OFFSET)
-            (values + (start + column)).store(rounded.cast("bitcast", "i32").cast("trunc", "i8"))
+        (scales + row).store(round_row(x + row * width, width, block, smallest, turned, values + row * width))
+
+
+def round_row(x: Array, width: Value, block: int, smallest: Value, turned: Array, values: Array) -> Value:
+    """For a kernel: writes one row's ``values``, and gives its scale. ``turned`` is room for a row of floats."""
+    code = x.code
+    largest = Variable(code.constant(0, "i32", block))  # Sizes are compared as bits, so that NaN is the largest.
+    for column in code.range(0, width, block):
+        part = _hadamard((x + column).load(block))
+        (turned + column).store(part)
+        largest.value = largest.value.at_least(part.cast("bitcast", "i32") & 0x7FFFFFFF)
+    scale = largest.value.folded(Value.at_least).cast("bitcast", "float").at_least(smallest) / 127
+    inverse = (code.constant(1) / scale).repeated(block)
+    for column in code.range(0, width, block):
+        rounded = (turned + column).load(block) * inverse + (ROUNDER + OFFSET)
+        (values + column).store(rounded.cast("bitcast", "i32").cast("trunc", "i8"))
+    return scale
 
 
 def _hadamard(x: Value) -> Value:

@@ -26,18 +26,23 @@ class Attention:
         normed = ("q" if spec.borrows_keys else "qk") if spec.qk_norm else ""
         self._norms = {part: RmsNorm(weights, f"{prefix}.{part}_norm", norm) for part in normed}
         self._value_norm = RmsNorm(weights, None, norm) if spec.value_norm else None
+        # In the plainest layers, queries and keys lie side by side, and one call rotates both.
+        self._turns_together = not (normed or spec.gated or self._answers_only or spec.projections == ("q", "k"))
 
     def mix(self, x: Tensor, run: Pass, rotations: Callable[[RotarySpec], Tensor]) -> Tensor:
         """[rows, width] to [rows or answers, heads * head width], ready for ``output``."""
         spec, query, rotation = self._spec, self._inputs.forward(x), rotations(self._spec.rotary)
         rows = run.answer_rows if self._answers_only else slice(None)
+        if self._turns_together:
+            turned = (spec.heads + spec.kv_heads) * spec.head_width
+            rotate_(query[:, :turned].unflatten(1, (-1, spec.head_width)), *rotation)
         if not spec.borrows_keys:
             query = self._store_keys(query, run, rotation)
             if self._answers_only and not len(run.answer_rows):
                 return x[:0]
             query = query[rows] if self._answers_query is None else self._answers_query.forward(x[rows])
         query, gate = query.unflatten(1, (spec.heads, -1)).tensor_split([spec.head_width], dim=2)
-        self._place_(query, "q", rotation[:, rows])
+        self._place_(query, "q", rotation[:, rows] if self._answers_only else rotation)
         if spec.query_growth:
             rate, period = spec.query_growth
             query.mul_((run.positions[rows, None, None] // period).float().log1p_().mul_(rate).add_(1))
@@ -58,7 +63,8 @@ class Attention:
         return query
 
     def _place_(self, x: Tensor, part: str, rotation: Tensor) -> None:
-        rotate_(x.copy_(self._norms[part](x)) if part in self._norms else x, *rotation)
+        if not self._turns_together:
+            rotate_(x.copy_(self._norms[part](x)) if part in self._norms else x, *rotation)
 
 
 def _require_sizes(weights: Weights, prefix: str, spec: AttentionSpec) -> None:

@@ -135,6 +135,7 @@ class FastEngine:
         trees = self._side_trees if interrupts else self.trees
         before, tree = self.tokens_computed, None if self._bidirectional else trees[max(layers)]
         placement, hidden = self._weights.placement, dict[Node, Tensor]()
+        kind, kept_values = TreePass if tree else WholePass, self._architecture.kept_values(max(layers))
         try:
             ends = [self._end_of(sequence, tree) for sequence in sequences]
             waiting = Counter(ends)
@@ -142,7 +143,7 @@ class FastEngine:
             seen = {node: sight for end, sight in zip(ends, sights, strict=True) if sight for node in end.path()}
             pending = tree.pending(waiting) if tree else ends
             for nodes in packed(pending, len, self._tuning.pass_tokens, self._tuning.pass_nodes):
-                run = (TreePass if tree else WholePass)(nodes, waiting, placement, self._tuning, images_in(nodes, seen))
+                run = kind(nodes, waiting, placement, self._tuning, images_in(nodes, seen), kept_values)
                 found = self._decoder.forward(run, layers, pictures_in(nodes, seen, placement.device))
                 hidden.update(zip(run.answered, found, strict=True))
                 self.tokens_computed += len(run.tokens)

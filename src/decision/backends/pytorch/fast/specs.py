@@ -111,6 +111,11 @@ class Architecture:
     def recurrent(self) -> bool:
         return len(self.attentions) < len(self.layers)
 
+    def kept_values(self, depth: int) -> int:
+        """The numbers in a token's keys and values, in so many layers."""
+        mixers = (layer.mixer for layer in self.layers[:depth] if isinstance(layer.mixer, AttentionSpec))
+        return sum(2 * each.kv_heads * each.head_width for each in mixers if not each.borrows_keys)
+
     def is_plain_up_to(self, tokens: int) -> bool:
         """Whether in prompts of so many tokens each token sees all before it, and is computed as in a shorter one."""
         limits = [self.long_after, *(attention.window for attention in self.attentions)]

@@ -13,23 +13,35 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from decision.backends.pytorch.fast.room import Room
+
 _NODE_OVERHEAD = 1024  # Bytes, roughly, for the Python objects.
+_NEARLY = 0.875
 
 
 @dataclass(frozen=True)
 class Memory:
     """What the model made of one node's tokens."""
 
-    keys_values: dict[int, Tensor]  # By attention layer: [2, kv heads, tokens, head width]
+    keys_values: dict[int, Tensor]  # By attention layer: [2, kv heads, tokens, head width], all in one Room
     # By linear layer, its convolution and recurrent states after the last token. None when they were not kept.
     states: dict[int, tuple[Tensor, Tensor]] | None
 
     @property
     def size(self) -> int:
-        return sum(each.nbytes for each in chain(self.keys_values.values(), *(self.states or {}).values()))
+        return self._room_bytes + sum(each.nbytes for each in chain(*(self.states or {}).values()))
+
+    @property
+    def _room_bytes(self) -> int:
+        return next((each.untyped_storage().nbytes() for each in self.keys_values.values()), 0)
 
     def keys_values_in(self, tokens: slice) -> dict[int, Tensor]:
-        return {layer: each[:, :, tokens].clone() for layer, each in self.keys_values.items()}
+        """A part that is nearly the whole stays where it is, as when a new state shares only its first words."""
+        parts = {layer: each[:, :, tokens] for layer, each in self.keys_values.items()}
+        if sum(each.nbytes for each in parts.values()) >= _NEARLY * self._room_bytes:
+            return parts
+        room = Room(sum(each.numel() for each in parts.values()), next(iter(parts.values())))
+        return {layer: room.copy_of(each) for layer, each in parts.items()}
 
 
 @dataclass(eq=False)

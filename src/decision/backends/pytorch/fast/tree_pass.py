@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from decision.backends.pytorch.attention import attention
 from decision.backends.pytorch.compiled import attention as compiled
 from decision.backends.pytorch.compiled.launch import takes
+from decision.backends.pytorch.fast.room import Room
 from decision.backends.pytorch.fast.scan import Scan, States
 from decision.backends.pytorch.fast.specs import AttentionSpec
 from decision.backends.pytorch.fast.tree import Memory, Node
@@ -32,10 +33,11 @@ class TreePass:
         placement: Placement,
         tuning: Tuning,
         images: Mapping[Node, Sequence[range]],
+        kept_values: int,
     ) -> None:
         """``nodes`` are in depth-first order, and an answer is read at the last token of those in ``ends``.
 
-        ``images`` has the positions of the images in each node that has any.
+        ``images`` has the positions of the images in each node that has any. A token leaves so many ``kept_values``.
         """
         device = placement.device
         stops = accumulate(map(len, nodes))
@@ -46,7 +48,7 @@ class TreePass:
         last_rows = [self._rows[node].stop - 1 for node in self.answered]
         self.answer_rows = torch.tensor(last_rows, dtype=torch.long, device=device)
 
-        self._tuning, self._images = tuning, images
+        self._tuning, self._images, self._kept_values = tuning, images, kept_values
         self._longest = max(node.stop for node in nodes)
         self._plans: dict[tuple[Reach, bool], list[Group]] = {}
         self._sights: dict[tuple[Reach, bool, int], tuple[list[Node], compiled.Sight]] = {}
@@ -57,7 +59,11 @@ class TreePass:
     def store(self, layer: int, key_value: Tensor, spec: AttentionSpec) -> None:
         by_head = key_value.permute(1, 2, 0, 3)
         for node, rows in self._rows.items():
-            self.memories[node].keys_values[layer] = by_head[:, :, rows].clone(memory_format=torch.contiguous_format)
+            self.memories[node].keys_values[layer] = self._rooms[node].copy_of(by_head[:, :, rows])
+
+    @cached_property
+    def _rooms(self) -> dict[Node, Room]:
+        return {node: Room(len(node) * self._kept_values, self._like) for node in self._rows}
 
     def attend(self, layer: int, query: Tensor, spec: AttentionSpec, *, answers_only: bool) -> Tensor:
         if self._tuning.compiled_attention and takes(query):

@@ -68,15 +68,22 @@ def round_tokens(x: Tensor) -> Rounded:
     return Rounded(signed.view(torch.uint8).add_(kernels.OFFSET), scales)
 
 
+def _round_for_compiled(x: Tensor) -> Rounded:
+    """The same values, in the order in which our own product reads them."""
+    rows = x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
+    return Rounded(*compiled.round_tokens(rows, _block(x.shape[-1]), SMALLEST_RANGE))
+
+
 class _LatestInput(threading.local):
     """The last input that was rounded, for a layer that reads what the one before it read."""
 
     source: Callable[[], Tensor | None] = staticmethod(lambda: None)
     rounded: Rounded
+    rounding: Callable[[Tensor], Rounded]
 
-    def round(self, x: Tensor, *, reuse: bool) -> Rounded:
-        if not (reuse and self.source() is x):
-            self.rounded, self.source = round_tokens(x), weakref.ref(x)
+    def round(self, x: Tensor, rounding: Callable[[Tensor], Rounded], *, reuse: bool) -> Rounded:
+        if not (reuse and self.source() is x and self.rounding is rounding):
+            self.rounded, self.source, self.rounding = rounding(x), weakref.ref(x), rounding
         return self.rounded
 
 
@@ -90,13 +97,16 @@ class _RoundingLinear(QuantizedLinear):
         self._shares_input = shares_input
 
     def forward(self, x: Tensor) -> Tensor:
-        product = self._product(_LATEST.round(x, reuse=self._shares_input), None)
+        product = self._product(self.rounded(x), None)
         return (product if x.ndim == 2 else product.view(*x.shape[:-1], product.shape[1])).to(x.dtype)
 
     def plus(self, x: Tensor, other: Tensor) -> Tensor:
         if other.dtype != torch.float32 or other.ndim != 2:
             return super().plus(x, other)
-        return self._product(_LATEST.round(x, reuse=self._shares_input), other)
+        return self._product(self.rounded(x), other)
+
+    def rounded(self, x: Tensor) -> Rounded:
+        return _LATEST.round(x, round_tokens, reuse=self._shares_input)
 
     @abstractmethod
     def _product(self, tokens: Rounded, other: Tensor | None) -> Tensor:
@@ -114,7 +124,11 @@ class CompiledInt8Linear(_RoundingLinear):
         pair = [layer.packed for layer in inputs if isinstance(layer, CompiledInt8Linear)]
         if len(pair) != 2 or x.dtype != torch.float32:
             return super().after_gate(x, inputs, activation, other)
-        return self._product(round_tokens(compiled.multiply(*round_tokens(x), pair, activation, None)), other)
+        inner = compiled.multiply(*_round_for_compiled(x), pair, activation, None)
+        return self._product(_round_for_compiled(inner), other)
+
+    def rounded(self, x: Tensor) -> Rounded:
+        return _LATEST.round(x, _round_for_compiled, reuse=self._shares_input)
 
     def _product(self, tokens: Rounded, other: Tensor | None) -> Tensor:
         return compiled.multiply(*tokens, [self.packed], None, other)
