@@ -9,11 +9,11 @@ import torch
 from torch.nn import functional
 
 from decision import load
-from decision.backends.pytorch.compiled import attention, launch, rows
+from decision.backends.pytorch.compiled import attention, float_product, launch, rows
 from decision.backends.pytorch.compiled.code import Code
 from decision.backends.pytorch.compiled.launch import instruction_set
 from decision.backends.pytorch.fast import norms
-from decision.backends.pytorch.linear import activate_
+from decision.backends.pytorch.linear import CompiledLinear, PlainLinear, activate_
 from decision.backends.pytorch.quantized import int8
 from tests.support.mixes import largest_gap, request_mix
 from tests.support.models import tiny_model
@@ -41,7 +41,7 @@ def target(request, monkeypatch):
     if name == VNNI and launch.instruction_set() != VNNI:
         monkeypatch.setitem(launch._TARGETS, VNNI, ("x86-64-v3", "", 16))
         monkeypatch.setattr(Code, "call", spelt_out)
-    for module in (launch, int8.compiled):
+    for module in (launch, int8.compiled, float_product):
         monkeypatch.setattr(module, "instruction_set", lambda: name)
     torch.manual_seed(0)
 
@@ -103,6 +103,22 @@ def test_the_integer_product_makes_the_same_sums(count, outputs, inputs):
     assert_close(ours[0].plus(x, other), plain[0].plus(x, other))
     found, expected = (each[2].after_gate(x, each[:2], "silu", other[:, :32]) for each in (ours, plain))
     torch.testing.assert_close(found, expected, atol=0.02, rtol=0)  # The inner values are rounded again.
+
+
+@pytest.mark.parametrize("target", ["AVX2"], indirect=True)
+@pytest.mark.parametrize(("count", "outputs", "inputs"), [(0, 8, 8), (1, 8, 8), (13, 24, 40), (200, 160, 576)])
+@pytest.mark.parametrize("activation", rows.ACTIVATIONS)
+def test_the_float_product(count, outputs, inputs, activation):
+    sizes = [(outputs, inputs), (outputs, inputs), (8, outputs)]
+    weights = [(torch.randn(e) / e[1] ** 0.5, torch.randn(e[0]) if at else None) for at, e in enumerate(sizes)]
+    x, other = torch.randn(count, 2 * inputs)[:, :inputs], torch.randn(count, outputs)
+    ours, plain = ([kind(*each) for each in weights] for kind in (CompiledLinear, PlainLinear))
+    assert_close(ours[0].forward(x[None]), plain[0].forward(x[None]))
+    assert_close(ours[1].plus(x, other), plain[1].plus(x, other))
+    assert_close(*(each[2].after_gate(x, each[:2], activation, other[:, :8]) for each in (ours, plain)))
+    assert torch.equal(ours[1].forward(x[-1:]), ours[1].forward(x)[-1:])
+    with pytest.raises(RuntimeError, match="do not match"):
+        ours[0].forward(x[:, 1:])
 
 
 @pytest.mark.parametrize("inputs", [16, 48, 576, 2560])

@@ -26,7 +26,8 @@ _OPERATORS = {
 _MODULES = {
     "fla.ops.gated_delta_rule.chunk": "flash-linear-attention",
     "decision.backends.pytorch.compiled.attention": "compiled attention",
-    "decision.backends.pytorch.compiled.product": "compiled int8 products",
+    "decision.backends.pytorch.compiled.int8_product": "compiled int8 products",
+    "decision.backends.pytorch.compiled.float_product": "compiled float32 products",
 }
 
 

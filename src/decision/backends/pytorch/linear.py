@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from decision.backends.pytorch.compiled import float_product
 from decision.backends.pytorch.compiled import rows as kernels
 from decision.backends.pytorch.compiled.launch import takes
 from decision.backends.pytorch.hardware import has_onednn
@@ -75,6 +76,28 @@ class PackedLinear(Linear):
         return result
 
 
+class CompiledLinear(Linear):
+    """Our own float32 product, for the sizes and processors that it ``suits``."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.packed, self.bias = float_product.pack(weight, bias), bias
+        self.weight = weight.new_empty(0)  # transformers asks a layer's weight which type its input should have.
+
+    def forward(self, x: Tensor) -> Tensor:
+        product = float_product.multiply(x if x.ndim == 2 else x.reshape(-1, x.shape[-1]), [self.packed], None, None)
+        return product if x.ndim == 2 else product.view(*x.shape[:-1], product.shape[1])
+
+    def plus(self, x: Tensor, other: Tensor) -> Tensor:
+        return float_product.multiply(x, [self.packed], None, other) if x.ndim == 2 else super().plus(x, other)
+
+    def after_gate(self, x: Tensor, inputs: Sequence[Linear], activation: str, other: Tensor | None) -> Tensor:
+        pair = [layer.packed for layer in inputs if isinstance(layer, CompiledLinear)]
+        if len(pair) != 2:
+            return super().after_gate(x, inputs, activation, other)
+        return float_product.multiply(float_product.multiply(x, pair, activation, None), [self.packed], None, other)
+
+
 def packs_weights(device: torch.device, dtype: torch.dtype) -> bool:
     """Whether ``float_linear`` makes its own copy of such weights, and keeps nothing of the tensor that it is given."""
     return has_onednn(device) and (dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported())
@@ -82,6 +105,8 @@ def packs_weights(device: torch.device, dtype: torch.dtype) -> bool:
 
 def float_linear(weight: Tensor, bias: Tensor | None) -> Linear:
     """The fastest exact product for these weights' device and type."""
+    if float_product.suits(weight):
+        return CompiledLinear(weight, bias)
     if packs_weights(weight.device, weight.dtype):
         return PackedLinear(weight, bias)
     return PlainLinear(weight, bias)

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from decision.backends.pytorch.compiled.code import Array, Code, Value, Variable, power_of_two
+from decision.backends.pytorch.compiled.code import Array, Code, Value, Variable, power_of_two, transposed
 from decision.backends.pytorch.compiled.launch import launch, vector_lanes
 
 _VECTORS = (
@@ -151,7 +151,7 @@ class _Tile:
             rows = [row_of(column + lane) for lane in range(self._lanes)]
             for channel in self._code.range(0, self._width, self._lanes):
                 corner = channel * self.size + column
-                for step, vector in enumerate(_transposed([(row + channel).load(self._lanes) for row in rows])):
+                for step, vector in enumerate(transposed([(row + channel).load(self._lanes) for row in rows])):
                     (self._queries + corner + step * self.size).store(vector * factor)
                     (self._mixed + corner + step * self.size).store(self._zero)
 
@@ -164,7 +164,7 @@ class _Tile:
             for channel in self._code.range(0, self._width, self._lanes):
                 corner = self._mixed + (channel * self.size + column)
                 vectors = [(corner + step * self.size).load(self._lanes) * inverse for step in range(self._lanes)]
-                for row, vector in zip(rows[::-1], _transposed(vectors)[::-1], strict=True):
+                for row, vector in zip(rows[::-1], transposed(vectors)[::-1], strict=True):
                     (row + channel).store(vector)
 
     def widened(self, rows: Array, stride: Value, count: Value) -> tuple[Array, Value]:
@@ -232,12 +232,3 @@ class _Tile:
             number = place.load().repeated(self._lanes)
             for total, vector in zip(row, vectors, strict=True):
                 total.value += number * vector
-
-
-def _transposed(vectors: list[Value]) -> list[Value]:
-    """A square matrix. Interleaving its two halves' rows, once for each bit of their number, turns it."""
-    lanes, half = len(vectors), len(vectors) // 2
-    orders = [[start + lane // 2 + lane % 2 * lanes for lane in range(lanes)] for start in (0, half)]
-    for _ in range(lanes.bit_length() - 1):
-        vectors = [vectors[row].shuffled(order, vectors[row + half]) for row in range(half) for order in orders]
-    return vectors

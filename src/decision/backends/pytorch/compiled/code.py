@@ -278,3 +278,12 @@ def power_of_two(x: Value) -> Value:
         series = series * fraction + coefficient
     whole = ((shifted.cast("bitcast", "i32") + 127) << 23).cast("bitcast", "float")
     return (series * whole).unless(x < -100, 0)
+
+
+def transposed(vectors: list[Value]) -> list[Value]:
+    """A square matrix. Interleaving its two halves' rows, once for each bit of their number, turns it."""
+    lanes, half = len(vectors), len(vectors) // 2
+    orders = [[start + lane // 2 + lane % 2 * lanes for lane in range(lanes)] for start in (0, half)]
+    for _ in range(lanes.bit_length() - 1):
+        vectors = [vectors[row].shuffled(order, vectors[row + half]) for row in range(half) for order in orders]
+    return vectors

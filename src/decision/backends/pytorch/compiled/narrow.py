@@ -8,7 +8,7 @@ groups that might not fit are widened at every step, so the sums are those of an
 A step is four neighbouring inputs. A group's steps lie evenly spread over the row, since outliers lie close together.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -19,11 +19,11 @@ from torch.nn import functional
 
 from decision.backends.pytorch.compiled.code import Array, Code, Value, Variable
 from decision.backends.pytorch.compiled.launch import launch
+from decision.backends.pytorch.compiled.product import ROWS, Task
 from decision.backends.pytorch.compiled.rows import OFFSET, require, round_row
 
 GROUP = 6  # Steps. Over 97% of such groups fit in the models that were measured, and with eight as few as 72%.
 LANES = 8
-ROWS = 6  # In a tile. Their sums fill most of the registers.
 
 _NARROW = 2 * LANES  # A vector's lanes of 16 bits. An output has two, each for two inputs of a step.
 _LIMIT = (2**15 - 1) ** 2
@@ -108,26 +108,27 @@ def tiles_shape(rows: int, steps: int) -> tuple[int, int]:
 class NarrowSums:
     """A task's products with two of ``pack``'s panels."""
 
-    def __init__(self, code: Code, panels: Sequence[Array], limits: Sequence[Array], groups: Value) -> None:
-        self._code, self._panels, self._groups = code, panels, groups
+    def __init__(self, task: Task) -> None:
+        code, groups = task.tokens.code, task.steps / GROUP
+        self._code, self._task, self._groups = code, task, groups
         self._sums, self._ones = code.scratch("i32", ROWS * 2 * LANES), code.scratch("i16", _NARROW)
         self._limits = code.scratch("i32", groups)
         # What the tokens' offset adds to the two panels' lanes: in each group, and in one step.
         self._of_groups, self._of_step = code.scratch("i16", groups * (2 * _NARROW)), code.scratch("i16", 2 * _NARROW)
         self._ones.store(code.constant(1, "i16", _NARROW))
         for group in code.range(0, groups):
-            one, other = ((each + group).load() for each in limits)
+            one, other = ((panel.facts + (panel.index * groups + group)).load() for panel in task.panels)
             (self._limits + group).store(one.at_most(other))
             _sum_offsets(self._of_groups + group * (2 * _NARROW), self._weights(group * GROUP), GROUP)
 
-    def of_tile(self, tiles: Array, tile: Value, each_group: Callable[[], None]) -> Array:
+    def __call__(self, tile: Value) -> Array:
         """[ROWS, 2, LANES], from the words that ``round_tiles`` gave."""
-        code, size, arranged = self._code, ROWS * GROUP, tiles + tile * self._groups * _GROUP_WORDS
+        code, size, arranged = self._code, ROWS * GROUP, self._task.tokens + tile * self._groups * _GROUP_WORDS
         lengths = arranged + self._groups * size
         self._sums.store(code.constant(0, "i32", ROWS * 2 * LANES))
         for group in code.range(0, self._groups):
             words, too_long = arranged + group * size, (lengths + group).load() > (self._limits + group).load()
-            each_group()
+            self._task.fetch()
             with code.when(too_long ^ 1):
                 self._add(words, self._weights(group * GROUP), self._of_groups + group * (2 * _NARROW), GROUP)
             with code.when(too_long):
@@ -137,7 +138,7 @@ class NarrowSums:
         return self._sums
 
     def _weights(self, step: Value) -> list[Array]:
-        return [panel + step * LANES for panel in self._panels]
+        return [panel.words + step * LANES for panel in self._task.panels]
 
     def _add(self, words: Array, weights: Sequence[Array], offsets: Array, steps: int) -> None:
         """In assembly language, because it needs all 16 registers, and in LLVM's own order it would spill some."""

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from decision.backends.pytorch.compiled import product as compiled
+from decision.backends.pytorch.compiled import int8_product as compiled
 from decision.backends.pytorch.compiled import rows as kernels
 from decision.backends.pytorch.compiled.launch import takes
 from decision.backends.pytorch.linear import Linear
