@@ -21,7 +21,7 @@ from transformers import AutoConfig
 from benchmarks import rivals, runtimes, workloads
 from decision import load
 from decision.backends.pytorch.hardware import describe_device, has_native_bf16
-from decision.backends.pytorch.linear import float_linear
+from decision.backends.pytorch.linear import PackedLinear, float_linear
 from decision.backends.pytorch.quantized import int8
 from tests.support.models import SMOL
 
@@ -197,7 +197,7 @@ def peak_rate(precision):
             for each in layers
         ]
     else:
-        products = [partial(float_linear(weight, None), x)]
+        products = [partial(kind(weight, None), x) for kind in (float_linear, PackedLinear)]
     return 2 * 1024**3 / min(statistics.median(seconds(each) for _ in range(30)) for each in products)
 
 

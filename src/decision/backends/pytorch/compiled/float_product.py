@@ -20,7 +20,7 @@ def _begin(task: Task) -> TileSums:
     return product.sums_in_registers(task, lambda *_: zero, lambda total, token, weights: total + token * weights)
 
 
-_METHOD = Method(_PANEL, _begin)
+_METHOD = Method(_PANEL, _begin, 4)
 
 
 def suits(weight: Tensor) -> bool:

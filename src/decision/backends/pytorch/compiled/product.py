@@ -43,6 +43,7 @@ class Task(NamedTuple):
     rows: Value
     steps: Value
     fetch: Callable[[], None]  # Asks for more of the next task's weights.
+    steps_a_fetch: int
 
 
 TileSums: TypeAlias = Callable[[Value], Array]  # From a tile's number: [ROWS, two panels' outputs]
@@ -51,7 +52,7 @@ TileSums: TypeAlias = Callable[[Value], Array]  # From a tile's number: [ROWS, t
 class Method(NamedTuple):
     panel: int  # Outputs whose weights lie together.
     begin: Callable[[Task], TileSums]
-    steps_a_fetch: int = 1
+    steps_a_fetch: int = 1  # The steps in one turn of its innermost loop, which must divide their number.
 
 
 def multiply(
@@ -114,7 +115,7 @@ def _multiply(
             (panel.words + fetched.value).prefetch()
         fetched.value += pace
 
-    sums_of = method.begin(Task(panels, tokens, rows, steps, fetch))
+    sums_of = method.begin(Task(panels, tokens, rows, steps, fetch, method.steps_a_fetch))
     for tile in code.range(first_tile, stop_tile):
         start, stop = tile * ROWS, ((tile + 1) * ROWS).at_most(rows)
         for row in code.range(start, stop):
@@ -146,13 +147,15 @@ def sums_in_registers(
     def of_tile(tile: Value) -> Array:
         sources = [task.tokens + (tile * ROWS + row).at_most(task.rows - 1) * task.steps for row in range(ROWS)]
         sums = [[Variable(start(*column)) for column in columns] for _ in sources]
-        for step in code.range(0, task.steps):
-            vectors = [(panel.words + step * panel.width + lane).load(code.lanes) for panel, lane in columns]
+        for first in code.range(0, task.steps, task.steps_a_fetch):
             task.fetch()
-            for source, row_sums in zip(sources, sums, strict=True):
-                word = (source + step).load().repeated(code.lanes)
-                for total, vector in zip(row_sums, vectors, strict=True):
-                    total.value = add_products(total.value, word, vector)
+            for ahead in range(task.steps_a_fetch):
+                weights = [panel.words + first * panel.width + (ahead * panel.width + lane) for panel, lane in columns]
+                vectors = [each.load(code.lanes) for each in weights]
+                for source, row_sums in zip(sources, sums, strict=True):
+                    word = (source + first + ahead).load().repeated(code.lanes)
+                    for total, vector in zip(row_sums, vectors, strict=True):
+                        total.value = add_products(total.value, word, vector)
         for at, total in enumerate(each for row_sums in sums for each in row_sums):
             (results + at * code.lanes).store(total.value)
         return results
