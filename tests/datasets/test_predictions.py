@@ -2,9 +2,11 @@ import json
 
 import pytest
 
+from decision.datasets import meanwhile
 from decision.datasets.dataset import read_dataset
 from decision.datasets.options import DataOptions
 from decision.datasets.predictions import read_predictions
+from decision.datasets.records import read_records
 from decision.support.errors import InputError
 from tests.support.tables import save
 
@@ -15,13 +17,20 @@ STARS = {"type": "score", "criteria": ["1", "2", "3"]}
 ANSWER = {"type": "choice", "choice": "sales", "probabilities": {"sales": 0.7, "technical": 0.1, "billing": 0.2}}
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["here", "packed"])
+def read(tmp_path, request):
+    """Also as a second process hands the rows over, with their numbers packed."""
+
+    def packed(record):
+        meanwhile._pack(record.fields, {})
+        return record
+
     def run(*rows, question=TEAM):
         (tmp_path / "data.jsonl").write_text(json.dumps({"id": "7", "state": "text", "questions": {"q": question}}))
         path = tmp_path / "answers.jsonl"
         path.write_text("".join((row if isinstance(row, str) else json.dumps(row)) + "\n" for row in rows))
-        return read_predictions(str(path), read_dataset(str(tmp_path / "data.jsonl"), DataOptions()))
+        records = map(packed, read_records(path)) if request.param == "packed" else None
+        return read_predictions(str(path), read_dataset(str(tmp_path / "data.jsonl"), DataOptions()), records)
 
     return run
 
@@ -116,3 +125,32 @@ def test_keys_that_could_be_indices_or_levels_go_by_the_files_other_rows(tmp_pat
     answers = save(tmp_path / "a.jsonl", [{"id": "a", "probs": {"2": 1}}, {"id": "b", "probs": {other: 1}}])
     found = read_predictions(str(answers), read_dataset(str(data), DataOptions())).by_case["a"]["q"]
     assert found == pytest.approx(expected) if expected else "could be indices or levels" in found
+
+
+def test_tags_are_read_from_packed_numbers(read):
+    tags = {"type": "multi", "instructions": "What is wrong?", "criteria": ["late", "broken"]}
+    found = read({"id": "7", "answers": {"q": {"probabilities": {"broken": 0.25, "late": 1}}}}, question=tags).by_case[
+        "7"
+    ]
+    assert {name: list(p) for name, p in found.items()} == {"q.late": [1, 0], "q.broken": [0.25, 0.75]}
+
+
+@pytest.mark.parametrize(
+    ("last", "is_packed"),
+    [(b'{"id": "z", "probs": {"a": 1}}', True), (b'{"id": "z", "id": "y"}', False), (b'{"id": "caf\xe9"}', False)],
+    ids=["clean", "a bad row", "a warning"],
+)
+def test_a_second_process_gives_the_same_rows_or_leaves_the_file_to_this_one(
+    tmp_path, monkeypatch, caplog, last, is_packed
+):
+    monkeypatch.setattr(meanwhile, "_WORTHWHILE_BYTES", 1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    lines = "".join(json.dumps({"id": at, "probs": {"a": at / 600, "b": 1 - at / 600}}) + "\n" for at in range(600))
+    path = str(save(tmp_path / "p.jsonl", lines.encode() + last))
+    with meanwhile.records_meanwhile(path) as records:
+        found, said = list(records), caplog.text
+    expected = list(read_records(path))
+    for record in expected if is_packed else ():
+        record.fields["probs"] = meanwhile.packed_numbers(record.fields["probs"])
+    assert [(e.place, e.fields, str(e.error)) for e in found] == [(e.place, e.fields, str(e.error)) for e in expected]
+    assert ("not UTF-8" in said) == (b"caf" in last)

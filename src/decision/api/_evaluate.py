@@ -1,6 +1,7 @@
 """``decision eval``"""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -9,6 +10,7 @@ from decision.api.bars import bars
 from decision.api.keywords import Data, EvaluateKeywords
 from decision.datasets.dataset import read_dataset
 from decision.datasets.in_memory import data_source
+from decision.datasets.meanwhile import records_meanwhile
 from decision.datasets.options import DataOptions
 from decision.datasets.predictions import read_predictions
 from decision.evaluate.evaluation import Destination, evaluate_model, evaluate_predictions
@@ -52,13 +54,14 @@ def evaluate(
         raise InputError("only one file can come from standard input. Put the predictions in a file.")
     destination = Destination(output_path(out) if out else None, overwrite)
     recipe = recipe_to_answer_by(model) if predictions is None else recipe_to_prefer(model)
-    dataset = read_dataset(source, replace(data_options, recipe=recipe, stored_questions=stored_questions(model)))
-    selection = select_cases(dataset, unlabelled=unlabelled, limit=limit, keep_text=not no_text, slices=slices)
-    destination.check(selection.source)
-    if predictions is not None:
-        run, folder = evaluate_predictions(
-            read_predictions(expanded(predictions), dataset), selection, destination, model
-        )
+    data_options = replace(data_options, recipe=recipe, stored_questions=stored_questions(model))
+    with nullcontext() if predictions is None else records_meanwhile(expanded(predictions)) as answers:
+        dataset = read_dataset(source, data_options)
+        selection = select_cases(dataset, unlabelled=unlabelled, limit=limit, keep_text=not no_text, slices=slices)
+        destination.check(selection.source)
+        given = None if predictions is None else read_predictions(expanded(predictions), dataset, answers)
+    if given:
+        run, folder = evaluate_predictions(given, selection, destination, model)
     else:
         planned = on_cluster(plan(model).lent_by(options.get("model")), cluster)
         run, folder = evaluate_model(planned, selection, destination, reorder=order_sensitivity, progress=progress)

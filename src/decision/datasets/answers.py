@@ -1,6 +1,7 @@
 """Another program's answers to one case, as probabilities in the order of each question's options."""
 
 import math
+import struct
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
@@ -13,6 +14,7 @@ from decision.core.questions import Question
 from decision.core.scores import Floats, sums_to_one
 from decision.datasets.compound_answers import part_answer, ranked_places
 from decision.datasets.labels import Labels, fold
+from decision.datasets.meanwhile import PackedNumbers, packed_numbers
 from decision.datasets.rows import cell_text
 from decision.support.errors import InputError, quote
 
@@ -40,11 +42,13 @@ class AnswerReader:
                 if isinstance(question, Candidates):
                     answers[name] = ranked_places(wires.get(name), name, question.rank)
                     continue
-                given, p = _probabilities(part_answer(wires, name, question), name, question)
+                keys, p = _probabilities(part_answer(wires, name, question), name, question)
+                if question.type != "score" and keys == question.option_ids:
+                    answers[name] = p
+                    continue
+                given = dict(zip(keys, p.tolist(), strict=True))
                 if question.type == "score":
                     answers[name] = self._levels(given, wires[name].get("legend"), self._of(name, question), answers)
-                elif tuple(given) == question.option_ids:
-                    answers[name] = p
                 else:
                     answers[name] = _by_label(given, self._of(name, question))
             except InputError as error:
@@ -95,8 +99,8 @@ def _wire_answers(row: Mapping[str, Any], questions: Mapping[str, Question]) -> 
     return answers
 
 
-def _probabilities(wire: object, name: str, question: Question) -> tuple[dict[str, float], Floats]:
-    """By the answer's own keys, and as an array in their order. Checked."""
+def _probabilities(wire: object, name: str, question: Question) -> tuple[tuple[str, ...], Floats]:
+    """The answer's own keys, and their probabilities. Checked."""
     if not isinstance(wire, dict):
         raise InputError(f"the prediction has no answer to {quote(name)}.")
     if wire.get("type") not in (None, question.type):
@@ -104,19 +108,23 @@ def _probabilities(wire: object, name: str, question: Question) -> tuple[dict[st
     given = wire.get("probabilities")
     if given is None and question.type == "noul" and wire.get("noul") is not None:
         given = {"yes": (yes := _number(wire["noul"])), "no": 1 - yes}
-    if not isinstance(given, dict) or not given:
+    if not isinstance(given, dict | tuple) or not given:
         raise InputError(f"the answer to {quote(name)} has no probabilities by option.")
-    try:
-        total = sum(given.values(), 0.0)  # On one row, NumPy's sum and min take longer to start than to run.
-    except (TypeError, OverflowError):
-        given = {option: _number(value) for option, value in given.items()}
-        total = sum(given.values())
-    p = np.fromiter(given.values(), np.float64, len(given))
-    if math.isnan(total) or p[p.argmin()] < 0 or (total > 1 + 1e-6 and p.max() > 1 + 1e-6):
+    keys, numbers = given if isinstance(given, tuple) else _packed(given)
+    p = np.frombuffer(numbers)
+    total = sum(p.data) if p[p.argmin()] >= 0 and p[p.argmax()] <= 1 + 1e-6 else math.nan  # Both find a NaN.
+    if math.isnan(total):
         raise InputError(f"a probability of {quote(name)} is not a number from 0 to 1.")
     if abs(total - 1) > 1e-6 and not sums_to_one(p, len(question.options)):
         raise InputError(f"the probabilities of {quote(name)} sum to {total:.3g}, which rounding cannot explain.")
-    return given, p
+    return keys, p
+
+
+def _packed(given: dict[str, Any]) -> PackedNumbers:
+    try:
+        return packed_numbers(given)
+    except struct.error:
+        return packed_numbers({option: _number(value) for option, value in given.items()})
 
 
 def _number(value: object) -> float:

@@ -20,6 +20,8 @@ def part_answer(wires: Mapping[str, Any], name: str, question: Question) -> obje
     given = whole.get("probabilities")
     if not question.suffix:
         return {**whole, "type": None}
+    if isinstance(given, tuple):  # PackedNumbers
+        given = dict(zip(given[0], np.frombuffer(given[1]).tolist(), strict=True))
     return {"noul": given.get(question.suffix[1:])} if isinstance(given, dict) else {}
 
 

@@ -1,7 +1,7 @@
 """Answers that were made elsewhere: ``batch`` output, JevBench's ``{task_id, probs}``, or ``{id, pred}``."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any, TypeAlias
@@ -34,8 +34,11 @@ class Predictions:
 
 
 @collector_paused()
-def read_predictions(source: str, dataset: Dataset) -> Predictions:
-    """Match a file's rows to cases by id. An unusable answer is a failed one; an unusable row refuses the file."""
+def read_predictions(source: str, dataset: Dataset, records: Iterable[Record] | None = None) -> Predictions:
+    """Match a file's rows to cases by id. An unusable answer is a failed one; an unusable row refuses the file.
+
+    ``records`` are the file's, if their reading has been begun.
+    """
     name = source_name(source)
     cases = {case.id: case for case in dataset.cases}
     by_case: dict[str, Prediction] = {}
@@ -44,7 +47,7 @@ def read_predictions(source: str, dataset: Dataset) -> Predictions:
     faults: list[InputError] = []
     by_position_alone = False
     answers = AnswerReader()
-    for record in read_records(source):
+    for record in records or read_records(source):
         try:
             key = _case_id(record, places)
         except InputError as error:

@@ -136,10 +136,10 @@ class Span:
 
     __slots__ = ("line", "parts", "size")
 
-    def __init__(self, line: int) -> None:
+    def __init__(self, line: int, first: str = "") -> None:
         self.line = line
-        self.size = 0
-        self.parts: list[str] = []
+        self.size = len(first) if first.isascii() else len(first.encode("utf-8", "surrogateescape"))
+        self.parts = [first] if first else []
 
     def add(self, piece: str) -> None:
         self.size += len(piece) if piece.isascii() else len(piece.encode("utf-8", "surrogateescape"))

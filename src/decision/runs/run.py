@@ -115,8 +115,10 @@ class RunCase:
         state_hash, state = case.request.state_hash, case.request.state if keep_text else None
         alike = likeness(case.request)
         seen, own = state_hash in trained_on or alike in trained_on, None if alike == state_hash else alike
-        asked = wholes_of(case.request.questions).items()
-        wholes = {name: each for name, each in asked if isinstance(each, Compound) and each.type != "rank"}
+        wholes = {}
+        if any(each.whole for each in case.request.questions.values()):
+            asked = wholes_of(case.request.questions).items()
+            wholes = {name: each for name, each in asked if isinstance(each, Compound) and each.type != "rank"}
         return cls(case.id, state_hash, case.group, case.slices, state, seen, own, case.model_labelled, wholes)
 
     @property

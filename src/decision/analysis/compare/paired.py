@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import bdtr, ndtri
 
 from decision.core.scores import Floats, Indices
@@ -11,6 +10,8 @@ from decision.core.scores import Floats, Indices
 
 def tango_interval(gains: float, losses: float, total: float, level: float) -> tuple[float, float]:
     """Tango's score interval for (gains - losses) / total. Unlike Wald's, it has a width when both counts are 0."""
+    from scipy.optimize import brentq  # Every report imports this module, and few need the quarter second.
+
     z = ndtri((1 + level) / 2)
 
     def excess(delta: float, side: int) -> float:

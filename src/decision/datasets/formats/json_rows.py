@@ -57,7 +57,7 @@ def _parse(content: str) -> Any:
     data = content.encode()
     try:
         # Looking for repeated keys doubles the time for a wide object. With a key for every colon, none was repeated.
-        if (colons := data.count(b":")) > _WIDE:
+        if (colons := len(data) - len(data.replace(b":", b""))) > _WIDE:  # Faster than ``count``.
             fields = from_json(data, allow_inf_nan=True, cache_mode="keys")
             if type(fields) is dict and _count_keys(fields) == colons:
                 return fields
@@ -90,13 +90,12 @@ def _salvaged(span: Span) -> dict[str, Any]:
 
 
 def _lines(text: Text) -> Iterator[Span]:
-    span = Span(1)
-    for piece in text.pieces():
-        span.add(piece)
-        if piece[-1] == "\n":
-            yield span
-            span = Span(span.line + 1)
-    yield span
+    pieces = text.pieces()
+    for line, piece in enumerate(pieces, 1):
+        span = Span(line, piece)
+        while piece[-1] != "\n" and (piece := next(pieces, "")):
+            span.add(piece)
+        yield span
 
 
 def _elements(text: Text, floor: int) -> Iterator[Span]:
@@ -132,8 +131,7 @@ def _elements(text: Text, floor: int) -> Iterator[Span]:
 
 def _extended(span: Span | None, part: str, line: int) -> Span | None:
     """A row begins at its first character that is not padding."""
-    if span is None and not part.strip(_PADDING):
-        return None
-    span = span or Span(line)
+    if span is None:
+        return Span(line, part) if part.strip(_PADDING) else None
     span.add(part)
     return span
