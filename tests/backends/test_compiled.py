@@ -105,6 +105,22 @@ def test_the_integer_product_makes_the_same_sums(count, outputs, inputs):
     torch.testing.assert_close(found, expected, atol=0.02, rtol=0)  # The inner values are rounded again.
 
 
+@pytest.mark.parametrize(("width", "near"), [(32, 48), (96, 80)])
+def test_the_integer_product_refuses_a_width_that_pads_to_its_own(width, near):
+    x = torch.randn(2, width)
+    right, wrong = (int8.CompiledInt8Linear(int8.round_to_int8(torch.randn(width, e)), None, x) for e in (width, near))
+    assert right.after_gate(x, [right, right], "silu", x).shape == x.shape
+    for call in (
+        lambda: wrong.forward(x),
+        lambda: wrong.plus(x, x),
+        lambda: wrong.after_gate(x, [right, right], "silu", None),
+        lambda: right.after_gate(x, [wrong, right], "silu", None),
+        lambda: right.after_gate(x, [right, wrong], "silu", None),
+    ):
+        with pytest.raises(RuntimeError, match="do not match"):
+            call()
+
+
 @pytest.mark.parametrize("target", ["AVX2"], indirect=True)
 @pytest.mark.parametrize(("count", "outputs", "inputs"), [(0, 8, 8), (1, 8, 8), (13, 24, 40), (200, 160, 576)])
 @pytest.mark.parametrize("activation", rows.ACTIVATIONS)

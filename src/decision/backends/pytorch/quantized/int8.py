@@ -119,16 +119,26 @@ class CompiledInt8Linear(_RoundingLinear):
     def __init__(self, rounded: Rounded, bias: Tensor | None, like: Tensor, *, shares_input: bool = False) -> None:
         super().__init__(bias, like, shares_input=shares_input)
         self.packed = compiled.pack(rounded.values, rounded.scales[:, 0], bias)
+        self._width = rounded.values.shape[1]
 
     def after_gate(self, x: Tensor, inputs: Sequence[Linear], activation: str, other: Tensor | None) -> Tensor:
-        pair = [layer.packed for layer in inputs if isinstance(layer, CompiledInt8Linear)]
+        pair = [layer for layer in inputs if isinstance(layer, CompiledInt8Linear)]
         if len(pair) != 2 or x.dtype != torch.float32:
             return super().after_gate(x, inputs, activation, other)
-        inner = compiled.multiply(*_round_for_compiled(x), pair, activation, None)
+        for layer in pair:
+            layer._require_width(x)
+        inner = compiled.multiply(*_round_for_compiled(x), [layer.packed for layer in pair], activation, None)
+        self._require_width(inner)
         return self._product(_round_for_compiled(inner), other)
 
     def rounded(self, x: Tensor) -> Rounded:
+        self._require_width(x)
         return _LATEST.round(x, _round_for_compiled, reuse=self._shares_input)
+
+    def _require_width(self, x: Tensor) -> None:
+        """Tokens and weights may be padded to whole groups, after which the product cannot tell near widths apart."""
+        if x.shape[-1] != self._width:
+            raise RuntimeError(f"the shapes do not match: {tuple(x.shape)} for a layer of {self._width} inputs")
 
     def _product(self, tokens: Rounded, other: Tensor | None) -> Tensor:
         return compiled.multiply(*tokens, [self.packed], None, other)
