@@ -1,4 +1,7 @@
 import json
+import os
+import signal
+import sys
 
 import pytest
 
@@ -154,3 +157,40 @@ def test_a_second_process_gives_the_same_rows_or_leaves_the_file_to_this_one(
         record.fields["probs"] = meanwhile.packed_numbers(record.fields["probs"])
     assert [(e.place, e.fields, str(e.error)) for e in found] == [(e.place, e.fields, str(e.error)) for e in expected]
     assert ("not UTF-8" in said) == (b"caf" in last)
+
+
+@pytest.fixture
+def rows_meanwhile(tmp_path, monkeypatch):
+    """The ids and faults of 600 rows and a ``last``, in a file that counts as large."""
+    monkeypatch.setattr(meanwhile, "_WORTHWHILE_BYTES", 1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+
+    def run(last=""):
+        lines = "".join(json.dumps({"id": at, "probs": {"a": 1}}) + "\n" for at in range(600))
+        with meanwhile.records_meanwhile(str(save(tmp_path / "p.jsonl", (lines + last).encode()))) as records:
+            return ["bad" if record.error else record.fields["id"] for record in records]
+
+    return run
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGCHLD"), reason="Windows has no SIGCHLD")
+def test_a_second_process_that_gave_up_is_noticed_without_its_exit_status(rows_meanwhile):
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        assert rows_meanwhile("{oops") == [*range(600), "bad"]
+    finally:
+        signal.signal(signal.SIGCHLD, before)
+
+
+@pytest.mark.parametrize("code", ["print('hello', flush=True)", "print('hello')", "import os; os._exit(0)"])
+def test_what_else_runs_in_the_second_process_changes_no_row(rows_meanwhile, tmp_path, monkeypatch, code):
+    (tmp_path / "sitecustomize.py").write_text(code)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    assert rows_meanwhile() == list(range(600))
+
+
+@pytest.mark.parametrize(("name", "value"), [("executable", None), ("frozen", True)])
+def test_an_embedded_or_frozen_python_starts_no_process(rows_meanwhile, monkeypatch, name, value):
+    monkeypatch.setattr(sys, name, value, raising=False)
+    monkeypatch.delattr(meanwhile.subprocess, "Popen")
+    assert rows_meanwhile() == list(range(600))

@@ -22,6 +22,7 @@ from decision.support.threads import usable_cores
 _WORTHWHILE_BYTES = 32 << 20
 _BATCH_ROWS = 256
 _SIZE = struct.Struct("q")
+_SEAL, _FINISHED = struct.Struct("8sq"), b"finished"  # Ends a whole spool, with the number of bytes before it.
 
 PackedNumbers = tuple[tuple[str, ...], bytes]  # An object's keys, and its numbers as float64. JSON has no tuples.
 
@@ -36,7 +37,7 @@ def records_meanwhile(source: str) -> Iterator[Iterator[Record]]:
     with ExitStack() as stack:
         records = read_records(source)
         with suppress(OSError):  # Reading it here will say what is wrong.
-            if source != "-" and os.path.getsize(source) >= _WORTHWHILE_BYTES and usable_cores() > 1:  # noqa: PTH202
+            if source != "-" and os.path.getsize(source) >= _WORTHWHILE_BYTES and _can_start_python():  # noqa: PTH202
                 spool = stack.enter_context(tempfile.TemporaryFile())
                 command, quiet = [sys.executable, "-P", "-m", __name__, source], subprocess.DEVNULL
                 process = stack.enter_context(subprocess.Popen(command, stdin=quiet, stdout=spool, stderr=quiet))
@@ -45,13 +46,21 @@ def records_meanwhile(source: str) -> Iterator[Iterator[Record]]:
         yield records
 
 
+def _can_start_python() -> bool:
+    """On a core of its own. An embedded Python may have no executable, and a frozen program's is the program."""
+    return usable_cores() > 1 and bool(sys.executable) and not getattr(sys, "frozen", False)
+
+
 def _from_spool(process: "subprocess.Popen[bytes]", spool: IO[bytes], plain: Iterator[Record]) -> Iterator[Record]:
-    if process.wait():
+    process.wait()  # Its status proves nothing: where SIGCHLD is ignored, every process seems to end with 0.
+    end = spool.seek(max(0, spool.seek(0, os.SEEK_END) - _SEAL.size))
+    if spool.read() != _SEAL.pack(_FINISHED, end):  # Cut short, or with something else's output in it.
         yield from plain
         return
     spool.seek(0)
-    while size := spool.read(_SIZE.size):
-        for place, fields in marshal.loads(spool.read(*_SIZE.unpack(size))):
+    while spool.tell() < end:
+        (size,) = _SIZE.unpack(spool.read(_SIZE.size))
+        for place, fields in marshal.loads(spool.read(size)):
             yield Record(place, fields)
 
 
@@ -73,7 +82,7 @@ class _GiveUp(logging.Handler):
 
 def _spool(source: str, out: IO[bytes]) -> None:
     logging.basicConfig(level=logging.INFO, handlers=[_GiveUp()])
-    records = read_records(source)
+    records, written = read_records(source), 0
     while batch := list(islice(records, _BATCH_ROWS)):
         known: dict[tuple[str, ...], tuple[str, ...]] = {}
         for record in batch:
@@ -81,7 +90,8 @@ def _spool(source: str, out: IO[bytes]) -> None:
                 raise record.error
             _pack(record.fields, known)
         content = marshal.dumps([(record.place, record.fields) for record in batch])
-        out.write(_SIZE.pack(len(content)) + content)
+        written += out.write(_SIZE.pack(len(content)) + content)
+    out.write(_SEAL.pack(_FINISHED, written))
     out.flush()
 
 
