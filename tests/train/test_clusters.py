@@ -1,6 +1,7 @@
 """``--method cluster``: heads from rows without labels."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from decision import api, load
 from decision.core.encoding import unit
 from decision.reports.clusters import cluster_findings
+from decision.reports.training import training_document
 from decision.runs.folder import read_run
 from decision.train.mixture import clustered_head
 from decision.train.results import Clusters
@@ -104,15 +106,45 @@ def test_rows_that_it_learned_from_certify_nothing_once_labelled(cli):
     assert "not trained on" in result.stderr
 
 
-def test_the_command_says_that_nothing_is_measured_and_leaves_out_a_bare_question(cli):
-    questions = {"team": DESCRIBED, "urgent": {"type": "noul", "instructions": "Is it urgent?"}}
+def test_the_command_says_that_nothing_is_measured_and_names_each_question_left_out(cli):
+    tags = {"type": "multi", "instructions": "What is wrong?", "criteria": ["late", "broken"]}
+    questions = {"team": DESCRIBED, "urgent": {"type": "noul", "instructions": "Is it urgent?"}, "tags": tags}
     sheet = write_sheet([(text,) for text, _ in tickets(40)], header=("text",), questions=questions)
     result = cli("train", *sheet, "--model", tiny_embedder(), "--method", "cluster", "--out", "router")
     assert result.exit_code == 0, result.stderr
     assert "No label shows if that helps" in " ".join(result.stdout.split())
-    assert "leaves out 'urgent'" in result.stderr
+    assert "leaves out 'urgent', 'tags'." in result.stderr
     assert list(load("router").questions) == ["team"]
     assert json.loads(Path("router/report.json").read_text())["questions"][0]["trained"] is None
+
+
+def test_accuracy_on_a_models_answers_is_called_agreement(cli):
+    rows = tickets(100)
+    rows = [*((text, "", "") for text, _ in rows[:60]), *((*row, "0.9") for row in rows[60:])]
+    sheet = write_sheet(rows, header=("text", "team_answer", "team_probability"), questions={"team": DESCRIBED})
+    flags = ["--state-column", "text", "--label", "team=team_answer", "--model", tiny_embedder(), "--method", "cluster"]
+    result = cli("train", *sheet, *flags, "--out", "router")
+    assert result.exit_code == 0, result.stderr
+    assert "The labels of 40 of 40 rows are a model's answers" in result.stderr
+    assert "40 of the 40 held-out rows are a model's answers, so accuracy is only" in " ".join(result.stdout.split())
+
+
+def test_rows_that_neither_teach_nor_judge_are_counted(cli):
+    rows = tickets(60)
+    sheet = write_sheet([*unlabelled(rows), *unlabelled(rows[:3]), *rows[50:]], questions={"team": DESCRIBED})
+    result = cli("train", *sheet, "--model", tiny_embedder(), "--method", "cluster", "--out", "router")
+    assert "Skipped 13 of the rows" in result.stderr
+
+
+def test_the_report_advises_only_what_this_method_can_do():
+    rows = tickets(100)
+    result = train([*unlabelled(rows[:60]), *rows[60:]]).findings
+    no_gain = replace(result.questions[0], zero_shot=result.questions[0].trained)
+    report = repr(training_document(replace(result, questions=(no_gain,))))
+    assert "no gain: use the untrained model, or learn from the labels with --method head." in report
+    assert "Label 150 or more." in report
+    unmeasured = replace(no_gain, trained=None, zero_shot=None)
+    assert "labelled rows" not in repr(training_document(replace(result, holdout=None, questions=(unmeasured,) * 2)))
 
 
 def test_a_split_of_the_option_that_had_most_rows_is_a_warning():
@@ -128,6 +160,7 @@ def test_a_split_of_the_option_that_had_most_rows_is_a_warning():
     ("rows", "flags", "message"),
     [
         (tickets(40), [], "there are none"),
+        ([(" ", "sales")] * 40, [], "every row's state is blank"),
         (unlabelled(tickets(29)) * 2, [], "29 distinct rows"),
         (unlabelled(tickets(40)), ["--holdout", 0.2], "Leave out --holdout"),
         (unlabelled(tickets(40)), ["--steps", 5], "--steps and --learning-rate"),

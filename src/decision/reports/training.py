@@ -74,6 +74,7 @@ def training_document(result: TrainingResult) -> Document:
     tags = {tag for each in result.tags.values() for tag in each}
     plain = replace(result, questions=tuple(each for each in result.questions if each.name not in tags))
     parts: list[Part] = [
+        *_model_labels(result),
         *_candidates(result),
         *whole_findings(result.wholes),
         *_overview(plain),
@@ -104,6 +105,14 @@ def _judged_on(result: TrainingResult, question: QuestionResult) -> str:
         return "On the labelled rows, which taught nothing. Zero-shot is the untrained model."
     is_unseen = (result.method, question.judged_on) == ("finetune", "validation")
     return f"{_UNSEEN if is_unseen else _JUDGED_ON[question.judged_on]} {_ZERO_SHOT * bool(question.zero_shot)}".strip()
+
+
+def _model_labels(result: TrainingResult) -> list[Finding]:
+    cases = result.holdout.cases if result.holdout else ()
+    if not (by_model := sum(bool(case.model_labelled) for case in cases)):
+        return []
+    text = f"The labels of {by_model:,} of the {counted(len(cases), 'held-out row')} are a model's answers"
+    return [Finding(f"{text}, so accuracy is only agreement with it. They certify nothing.", "warn")]
 
 
 def _candidates(result: TrainingResult) -> list[Part]:
@@ -153,7 +162,8 @@ def _overview(result: TrainingResult) -> list[Part]:
     header = ["Question", _TRAINED[result.method], "95% interval", "Rows", "Zero-shot", "TF-IDF"]
     sentences = (each for question in result.questions for each in re.split(r"(?<=\.) ", _judged_on(result, question)))
     judged = " ".join(dict.fromkeys(sentences))
-    return [*findings, Table(header, rows, caption=judged)]
+    is_unmeasured = all(each.clusters and not each.trained for each in result.questions)
+    return [*findings] if is_unmeasured else [*findings, Table(header, rows, caption=judged)]
 
 
 def _question(result: TrainingResult, question: QuestionResult) -> Section:
@@ -218,6 +228,9 @@ def _findings(result: TrainingResult, question: QuestionResult) -> list[Finding]
             found.append(Finding(change, "good"))
         elif trained.share > untrained.share:
             found.append(Finding(f"{change} On so few rows, that may be chance."))
+        elif question.clusters:
+            remedy = "use the untrained model, or learn from the labels with --method head"
+            found.append(Finding(f"{change} That is no gain: {remedy}.", "warn"))
         else:
             found.append(Finding(f"{change} That is no gain: label more rows, or leave this adapter out.", "warn"))
     if trained and question.untuned and question.untuned.share > trained.share:
@@ -238,7 +251,8 @@ def _lacking(result: TrainingResult, question: QuestionResult) -> list[Finding]:
         more = f"at least {question.labels_lacking:,} more labelled rows"
         found.append(Finding(f"{lead}. To certify 5% error as well, train again with {more}.", "warn"))
     elif question.judged_on == "holdout" and trained and trained.n < LEAST_HOLDOUT:
-        text = f"{trained.n:,} held-out labels are few for certifying 5% error. Hold out {LEAST_HOLDOUT} or more."
+        remedy = f"{'Label' if question.clusters else 'Hold out'} {LEAST_HOLDOUT} or more"
+        text = f"{trained.n:,} held-out labels are few for certifying 5% error. {remedy}."
         found.append(Finding(text, "warn"))
     return found
 

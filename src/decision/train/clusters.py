@@ -20,7 +20,7 @@ from decision.support.errors import DecisionError, InputError, quote
 from decision.train.candidates import CANDIDATES
 from decision.train.job import Job
 from decision.train.judging import accuracy_in
-from decision.train.labelled import LabelledCases, common_questions, without_questions
+from decision.train.labelled import LabelledCases, common_questions, listed, warn_of_model_labels, without_questions
 from decision.train.mixture import ROWS_AN_OPTION, clustered_head
 from decision.train.place import drop_old_results
 from decision.train.results import Clusters, QuestionResult, TrainingResult
@@ -30,6 +30,8 @@ logger = logging.getLogger(__name__)
 
 def split_by_labels(dataset: Dataset, rows: LabelledCases) -> tuple[LabelledCases, LabelledCases]:
     """The labelled rows, and one row for each state of the others that shares no group with them."""
+    if not rows:
+        raise InputError(f"{dataset.name}: every row's state is blank. Name the text's column with --state-column.")
     labelled = np.array([bool(case.gold) for case in rows.cases], np.bool_)
     judged = labelled | np.array([bool(case.fits_none) for case in rows.cases], np.bool_)
     free = rows.take(~np.isin(rows.groups, rows.groups[judged]))
@@ -48,6 +50,7 @@ def train_clusters(job: Job) -> TrainingResult:
     left_out = {each.fingerprint for case in job.rows.cases for each in case.request.questions.values()}
     left_out -= {each.fingerprint for each in questions.values()}
     job = replace(job, holdout=without_questions(job.holdout, left_out))
+    warn_of_model_labels(job.holdout.cases, "Accuracy on them is only agreement with it, and they certify nothing")
     with job.untrained.load() as decider:
         scorer = decider.scorer
         assert isinstance(scorer, EmbeddingScorer)
@@ -79,12 +82,13 @@ def _questions(job: Job) -> dict[str, Question]:
         fault = f"--method cluster starts from similarities, and {job.untrained.options.name} is no embedding model"
         raise InputError(f"{fault}. Leave out --model, or name one such as {CANDIDATES[0]}.")
     usable = {name: each for name, each in common_questions(job.rows.cases).items() if option_texts(each)}
-    need = "Clusters need a question that every row is asked, with a different text for each option"
+    need = "Clusters need a question that every row is asked, with a different text for each option, and no multi"
     remedy = "Describe each answer, or label rows for --method head."
     if not usable:
         raise InputError(f"{job.source.name}: no question can have a head. {need}. {remedy}")
-    if other := next((name for case in job.rows.cases for name in case.request.questions if name not in usable), None):
-        logger.warning("The folder leaves out %s. %s. %s", quote(other), need, remedy)
+    asked = (pair for case in job.rows.cases for pair in case.request.questions.items())
+    if others := {name.removesuffix(each.suffix): None for name, each in asked if name not in usable}:
+        logger.warning("The folder leaves out %s. %s. %s", listed(list(others)), need, remedy)
     _require_enough(job, usable, len(job.training))
     return usable
 

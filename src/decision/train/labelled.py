@@ -161,10 +161,17 @@ def labelled_rows(dataset: Dataset, seed: int) -> LabelledCases:
         )
     if skipped := len(dataset.cases) - len(cases):
         logger.info("Skipped %s of the rows: they have no label, or a blank state.", f"{skipped:,}")
-    if by_model := sum(bool(case.model_labelled) for case in cases):
-        effect = "They teach, but accuracy on them is only agreement with it, and they certify nothing"
-        logger.warning("The labels of %s rows are a model's answers. %s.", f"{by_model:,} of {len(cases):,}", effect)
+    warn_of_model_labels(cases, "They teach, but accuracy on them is only agreement with it, and they certify nothing")
     return LabelledCases(cases, seed, dataset.state_recipe)
+
+
+def warn_of_model_labels(cases: Sequence[Case], effect: str) -> None:
+    if by_model := sum(bool(case.model_labelled) for case in cases):
+        logger.warning("The labels of %s rows are a model's answers. %s.", f"{by_model:,} of {len(cases):,}", effect)
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(map(quote, names[:5])) + (f" or {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def tasks_of(rows: LabelledCases) -> list[Task]:

@@ -35,7 +35,7 @@ from decision.train.finetune import fine_tune
 from decision.train.heads import fitted_head, knowing_none, read_tasks
 from decision.train.job import Job
 from decision.train.judging import accuracy_in, judge_head, judge_task
-from decision.train.labelled import FEWEST_ROWS, LabelledCases, Task, tasks_of
+from decision.train.labelled import FEWEST_ROWS, LabelledCases, Task, listed, tasks_of
 from decision.train.place import drop_old_results, require_usable
 from decision.train.results import Candidate, QuestionResult, TrainingResult
 from decision.train.settings import AUTO, CHECKPOINT_FILE, TrainingSettings
@@ -113,6 +113,9 @@ def _without_labels(
     with claimed(out):
         result = train_clusters(job)
         (out / CHECKPOINT_FILE).unlink(missing_ok=True)
+    if unused := len(dataset.cases) - len(training) - (len(result.holdout.cases) if result.holdout else 0):
+        why = "are blank or copies, share a labelled row's group, or have only labels that judge no head"
+        logger.info("Skipped %s of the rows: they %s.", f"{unused:,}", why)
     return result
 
 
@@ -151,15 +154,11 @@ def _for_encoder(job: Job, tasks: list[Task]) -> Job:
         return job
     logger.warning(
         "%s has no head, and %s cannot answer it without one, so the folder leaves it out. Label rows for it.",
-        _listed(list(lost.values())),
+        listed(list(lost.values())),
         model.checkpoint.name,
     )
     rows, holdout = (labelled.without_questions(each, lost) for each in (job.rows, job.holdout))
     return replace(job, rows=rows, holdout=holdout)
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(quote, names[:5])) + (f" or {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def _head_tasks(training: LabelledCases, source: str) -> list[Task]:
@@ -182,7 +181,7 @@ def _warn_of_unseen_options(job: Job, tasks: list[Task]) -> None:
             rows = "No" if unseen == ["yes"] else "Every"
             logger.warning("%s training row has the tag %s, so its head can learn little.", rows, quote(task.name))
         elif unseen:
-            logger.warning("No training row of %s has the label %s. %s.", quote(task.name), _listed(unseen), effect)
+            logger.warning("No training row of %s has the label %s. %s.", quote(task.name), listed(unseen), effect)
 
 
 def _train_heads(job: Job, tasks: list[Task]) -> TrainingResult:
