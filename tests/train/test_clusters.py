@@ -12,6 +12,7 @@ from decision.core.encoding import unit
 from decision.reports.clusters import cluster_findings
 from decision.reports.training import training_document
 from decision.runs.folder import read_run
+from decision.support.errors import InputError
 from decision.train.mixture import clustered_head
 from decision.train.results import Clusters
 from tests.support.encoders import tiny_classifier, tiny_embedder, tiny_plain_encoder
@@ -177,3 +178,13 @@ def test_refusals(cli, rows, flags, message):
     assert result.exit_code == 2
     assert message in " ".join(result.stderr.split())
     assert not Path("router/training.json").exists()
+
+
+def test_added_labels_do_not_replace_clusters_unasked():
+    rows = tickets(160)
+    train(unlabelled(rows[:60]))
+    before = Path("router/training.json").read_bytes()
+    write_sheet(rows[140:], "more.csv")
+    with pytest.raises(InputError, match=r"trained without labels.*--overwrite"):
+        train(rows[:140], method="head", add="more.csv")
+    assert Path("router/training.json").read_bytes() == before

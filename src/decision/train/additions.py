@@ -76,6 +76,8 @@ def require_extension(training: LabelledCases, out: Path, settings: TrainingSett
     if settings.overwrite or not is_trained(out):
         return
     earlier = read_stored(out / TRAINING_FILE, Training)
+    if earlier.method == "cluster":
+        raise InputError(f"{out} was trained without labels. Name another --out, or pass --overwrite.")
     if earlier.method != settings.method:
         raise InputError(f"{out} was trained with --method {earlier.method}. Pass that, {_OR_REPLACE}.")
     if lacking := set(earlier.trained_on) - set(training.state_hashes):
