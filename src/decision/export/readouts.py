@@ -75,7 +75,8 @@ def _head(graph: Graph, texts: Value, head: Head) -> tuple[Value, Value]:
     points = features
     if len(head.damping):
         points = graph.unit(op("Sub", features, op("MatMul", op("MatMul", features, head.damping.T), head.damping)))
-    rows, examples = graph.rows(points), head.kernel.anchors if head.kernel else head.examples
+    rows = graph.rows(points, op("Shape", points, end=1))
+    examples = head.kernel.anchors if head.kernel else head.examples
     similarities = graph.product(rows, examples)
     logits = op("Gemm", features, head.weight, head.bias, transB=1)
     if head.kernel:  # The constant factor of each closeness lies in the votes.

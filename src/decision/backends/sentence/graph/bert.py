@@ -42,6 +42,7 @@ class _Bert:
         self.present = graph.floats(graph.input("attention_mask", np.int64, ["windows", "tokens"]))
         self._length = graph.op("Shape", self._ids, start=1)
         self._counts = graph.op("Gather", graph.op("Shape", self._ids), [1, 0])  # Of tokens, and of windows.
+        self._tokens = graph.op("ReduceProd", self._counts)
         by_head = [self._heads, self._width // self._heads]
         self._head_shape = graph.op("Concat", self._counts, by_head, axis=0)
 
@@ -98,7 +99,7 @@ class _Bert:
         names = [f"{layer}.{name}" for name in self._layout.attention]
         weights = [self._tensors.get(f"{name}.weight", width, width) for name in names]
         query_bias, _, value_bias, out_bias = (self._tensors.get(f"{name}.bias", width) for name in names)
-        rows = graph.rows(x)
+        rows = graph.rows(x, self._tokens)
         query, key, value = (graph.product(rows, weight) for weight in weights[:3])
         # The keys' bias moves all of a query's scores alike, and the values' passes through the mean unchanged.
         query, key, value = (
@@ -109,14 +110,14 @@ class _Bert:
         scores = op("FusedMatMul", query, key, transBatchA=1, transBatchB=1, transB=1, alpha=scale)
         mixed = op("FusedMatMul", op("Softmax", op("Add", scores, bias)), value, transBatchB=1)
         mixed = op("Transpose", mixed, perm=[2, 0, 1, 3])
-        out = graph.product(graph.rows(op("Reshape", mixed, [-1, width])), weights[3])
+        out = graph.product(graph.rows(op("Reshape", mixed, [-1, width]), self._tokens), weights[3])
         return op("Add", out, out_bias + graph.as_multiplied(weights[3]) @ value_bias)
 
     def _mlp(self, x: Value, layer: str) -> Value:
         graph, get, (up, down) = self._graph, self._tensors.get, (f"{layer}.{name}" for name in self._layout.mlp)
-        inner = graph.product(graph.rows(x), get(f"{up}.weight", self._inner, self._width))
+        inner = graph.product(graph.rows(x, self._tokens), get(f"{up}.weight", self._inner, self._width))
         gelu = "FastGelu" if graph.int8 else "BiasGelu"  # By tanh, it errs by under a tenth of int8's least step.
-        rows: Rows = graph.rows(graph.op(gelu, inner, get(f"{up}.bias", self._inner)), after_gelu=True)
+        rows: Rows = graph.rows(graph.op(gelu, inner, get(f"{up}.bias", self._inner)), self._tokens, after_gelu=True)
         out = graph.product(rows, get(f"{down}.weight", self._width, self._inner))
         return graph.op("Add", out, get(f"{down}.bias", self._width))
 

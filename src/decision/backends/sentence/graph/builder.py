@@ -48,6 +48,7 @@ class Graph:
         self._constants: list[Any] = []
         self._inputs: list[Any] = []
         self._outputs: list[Any] = []
+        self._zeros: dict[tuple[int, Value], Value] = {}  # A zero point for each of so many rows.
 
     def input(self, name: str, dtype: type, shape: Shape) -> Value:
         self._inputs.append(_declared(name, dtype, shape))
@@ -68,24 +69,27 @@ class Graph:
         self._nodes.append(helper.make_node(kind, names, outputs, domain=domain, **attributes))
         return outputs
 
-    def rows(self, x: Value, *, after_gelu: bool = False) -> Rows:
+    def rows(self, x: Value, count: Value, *, after_gelu: bool = False) -> Rows:
+        """``count`` [1] is how many rows ``x`` has."""
         if not self.int8:
             return Rows(x)
-        zero = _GELU_ZERO if after_gelu else 128
-        largest = self.op("ReduceMax", x if after_gelu else self.op("Abs", x), [1])
+        zero, largest = _GELU_ZERO if after_gelu else 128, self.op("ReduceMax", x, [1])
+        if not after_gelu:  # Reading twice is faster than writing the absolute values.
+            largest = self.op("Max", largest, self.op("Neg", self.op("ReduceMin", x, [1])))
         least = _GELU_FLOOR / zero if after_gelu else 1e-20
         scales = self.op("Max", self.op("Mul", largest, 1 / (255 - zero)), least)
-        flat = self.op("Reshape", scales, [-1])
-        zeros = self.op("Expand", np.uint8(zero), self.op("Shape", flat))
-        return Rows(self.op("QuantizeLinear", x, flat, zeros, axis=0), scales, zero)
+        if (zero, count) not in self._zeros:
+            self._zeros[zero, count] = self.op("Expand", np.uint8(zero), count)
+        steps = self.op("QuantizeLinear", x, self.op("Reshape", scales, [-1]), self._zeros[zero, count], axis=0)
+        return Rows(steps, scales, zero)
 
     def product(self, rows: Rows, weight: Vectors) -> Value:
         """``weight`` is [outputs, width], as checkpoints store it."""
         if rows.scales is None:
             return self.op("Gemm", rows.values, weight, transB=1)
         steps, scales = quantize_rows(weight)
-        unscaled = self.op("MatMulIntegerToFloat", rows.values, steps.T, 1.0, scales[:, 0], np.uint8(rows.zero))
-        return self.op("Mul", unscaled, rows.scales)
+        # Given as [tokens, 1], the rows' scales are applied in place.
+        return self.op("MatMulIntegerToFloat", rows.values, steps.T, rows.scales, scales[:, 0], np.uint8(rows.zero))
 
     def as_multiplied(self, weight: Vectors) -> Vectors:
         """The weight that ``product`` in effect uses."""
