@@ -42,7 +42,7 @@ class Input:
         self.checks_none = False  # Whether any choice is offered "None of the above".
         self.asks_for_sets = False  # Whether any question has a coverage.
         self.first_case: Case | None = None  # Of the survey. Its questions are checked before the model loads.
-        self._automate = automate
+        self._automate, self._always_final = automate, may_stream
         is_log = source.is_log  # A server may go on writing it, so the job reads a copy.
         self._stamps = {file: stamp for file in source.files if not is_log and (stamp := _stamp(file))}
         self._hashes = {file: _hash(file) for file in self._stamps if file != STDIN}
@@ -94,9 +94,11 @@ class Input:
             self.has_labels |= self._review.finds_labels(entry) and self._automate
 
     def _items(self) -> Iterator[Item]:
+        # A table in which no person has spoken has nothing to review, and no columns for final answers.
+        automate = self._automate and (self._always_final or self.has_labels or bool(self.replaced))
         with self.blaming_changes():
             for reader in self.source.readers(labelled=False):
-                review = Review(reader, self._labels, automate=self._automate)
+                review = Review(reader, self._labels, automate=automate)
                 for entry in reader:
                     self._read += 1
                     yield entry, review

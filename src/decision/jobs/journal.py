@@ -97,7 +97,8 @@ def _stored(scored: Scored) -> str:
     }
     stored = {key: value for key, value in stored.items() if value != []}
     # orjson is ten times as fast with floats. It refuses half a character, as a warning may quote, and nulls infinity.
-    quick = "null" if scored.warnings else orjson.dumps(stored, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    is_plain = all(each.message.isascii() for each in scored.warnings)
+    quick = orjson.dumps(stored, option=orjson.OPT_SERIALIZE_NUMPY).decode() if is_plain else "null"
     return json.dumps(stored, separators=(",", ":")) if "null" in quick else quick
 
 

@@ -83,7 +83,8 @@ class Scoring:
             return {}
         start = monotonic()
         results = dict(zip(wanted, self._decider.score(list(wanted.values()), in_turn=not self._overlap), strict=True))
-        affordable = len(wanted) * _WINDOW_SECONDS / max(monotonic() - start, 1e-6)
+        seconds = (monotonic() - start) / (2 if self._overlap else 1)  # Half went to waiting behind the window before.
+        affordable = len(wanted) * _WINDOW_SECONDS / max(seconds, 1e-6)
         # However slow a request is, a narrower window would leave workers idle, and so never widen again.
         self._window = max(self._decider.scorer.info.concurrency, min(int(affordable), 4 * self._window, self._largest))
         return results
