@@ -5,23 +5,26 @@
     python -m benchmarks.encoders batch BANKING77 WORK        # the race, with the settings that won above
     python -m benchmarks.encoders ask BANKING77 WORK
 
-BANKING77 holds train.csv, test.csv and questions.json. The peers need sentence-transformers.
+BANKING77 holds train.csv, test.csv and questions.json. The peers need sentence-transformers. Linux only.
 """
 
 import argparse
 import csv
 import os
+import select
+import signal
 import statistics
 import subprocess
 import sys
 import time
+from collections import deque
 from pathlib import Path
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 PEERS = Path(__file__).with_name("encoder_peers")
 DECISION = [sys.executable, "-m", "decision"]
-# In turns, since a shared machine's speed drifts.
-RACE = ["int8", "onnx:64", "st:32:float32", "int8", "onnx:64", "st:32:bfloat16", "int8", "onnx:64"]
+RACE = ["int8", "onnx:64", "onnx:64", "onnx:64", "st:32:float32"]  # The first meets each of the others.
+TURN_SECONDS = 0.5
 
 
 def read(path):
@@ -35,14 +38,28 @@ def write(path, header, rows):
     return path
 
 
-def timed(*command):
-    """Seconds and peak megabytes of a whole process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(map(str, command))}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+def in_turns(*commands):
+    """Seconds and peak megabytes of each whole process. One runs at a time, for a moment, so that drift meets all."""
+    waiting, started, found = deque(range(len(commands))), {}, [[0.0, 0.0] for _ in commands]
+    while waiting:
+        index, start = waiting.popleft(), time.perf_counter()
+        if index not in started:
+            process = subprocess.Popen(map(str, commands[index]), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            started[index] = process, os.pidfd_open(process.pid)
+        process, ending = started[index]
+        os.kill(process.pid, signal.SIGCONT)
+        if select.select([ending], [], [], TURN_SECONDS if waiting else None)[0]:
+            _, status, usage = os.wait4(process.pid, 0)
+            found[index][1] = usage.ru_maxrss / 1024
+            if status:
+                for other in started.keys() & waiting:
+                    started[other][0].kill()
+                sys.exit(f"failed: {' '.join(map(str, commands[index]))}")
+        else:
+            os.kill(process.pid, signal.SIGSTOP)
+            waiting.append(index)
+        found[index][0] += time.perf_counter() - start
+    return found
 
 
 def prepare(data, work):
@@ -95,18 +112,17 @@ def batch(data, work, count, runners):
     test, train = read(data / "test.csv"), read(data / "train.csv")
     texts = dict.fromkeys(lead + row["text"].strip() for lead in ("", "Hi ", "Hello ") for row in test + train)
     source = write(work / "in.csv", ["text"], ([text] for text in list(texts)[:count]))
-    labels, first = {row["text"].strip(): row["category"] for row in test}, None
-    for name in runners:
-        seconds, megabytes = timed(
-            *command_of(name, work, source, work / "out.csv" if ":" not in name else work / "peer.csv")
-        )
-        answers = read(work / ("peer.csv" if ":" in name else "out.csv"))
-        right = statistics.mean(
-            row["category_answer"] == labels[row["text"]] for row in answers if row["text"] in labels
-        )
-        first = first or seconds
-        speed = f"{seconds:6.1f} s {len(answers) / seconds:6.0f} rows/s {seconds / first:5.2f}x the first's time"
-        print(f"{name:18} {len(answers):,} rows {speed} {megabytes:5.0f} MB, {right:.2%} of the test rows", flush=True)
+    labels, outs = {row["text"].strip(): row["category"] for row in test}, [work / "first.csv", work / "other.csv"]
+    for rival in runners[1:]:
+        pair = runners[0], rival
+        times = in_turns(*(command_of(name, work, source, out) for name, out in zip(pair, outs, strict=True)))
+        for name, out, (seconds, megabytes) in zip(pair, outs, times, strict=True):
+            answers = read(out)
+            tested = [row for row in answers if row["text"] in labels]
+            right = statistics.mean(row["category_answer"] == labels[row["text"]] for row in tested)
+            speed = f"{seconds:6.1f} s {len(answers) / seconds:6.0f} rows/s"
+            print(f"{name:18} {len(answers):,} rows {speed} {megabytes:5.0f} MB, {right:.2%} of the test rows")
+        print(f"{pair[0]} is {times[1][0] / times[0][0]:.3f} times as fast as {rival}\n", flush=True)
 
 
 def ask(work):
@@ -121,7 +137,7 @@ def ask(work):
     found = {name: [] for name in commands}
     for turn in range(7):  # In turns, so that a slow moment meets them all.
         for name, (command, turns) in commands.items():
-            found[name] += [timed(*command)] if turn < turns else []
+            found[name] += in_turns(command) if turn < turns else []
     for name, runs in found.items():
         seconds = sorted(each for each, _ in runs)
         spread = f"({seconds[0]:.2f} to {seconds[-1]:.2f})"
