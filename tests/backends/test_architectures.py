@@ -5,16 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from scipy.special import softmax
 
 from decision import load
-from decision.backends.pytorch.fast import engine as engine_module
 from decision.backends.pytorch.fast.tuning import Tuning
 from decision.backends.pytorch.fast.visibility import Reach
-from decision.backends.pytorch.hardware import Placement
 from tests.backends.test_fast_path import AS_ON_A_GPU, CRAMPED, TOLERANCE
-from tests.backends.test_gpu_path import fan, traced
+from tests.backends.test_gpu_path import fan, record_graphs
 from tests.backends.test_quantized_engines import plan_for
 from tests.support.architectures import GEMMA4_26B, TEXT_SETTINGS, WINDOW
 from tests.support.mixes import largest_gap, request_mix
@@ -106,10 +103,8 @@ def test_hidden_states_at_every_depth_and_the_whole_vocabulary(variant):
 
 @pytest.mark.parametrize("variant", ["ministral3", "phi3", "qwen3_moe", "gemma4_text"])
 def test_a_recorded_graph_serves_other_lengths(variant, monkeypatch):
-    tuning, rng = Tuning.of(Placement(torch.device("cuda"), "bf16")), random.Random(1)
-    monkeypatch.setattr(Tuning, "of", lambda *_, **__: tuning)
-    monkeypatch.setattr(engine_module, "CudaRecorder", lambda device: traced)
-    engine, oracle = engine_of(variant), engine_of(variant, "reference")
+    record_graphs(monkeypatch)
+    engine, oracle, rng = engine_of(variant), engine_of(variant, "reference"), random.Random(1)
     for shared, lengths in [(64, [16, 1, 7]), (0, [3, 9, 16]), (14, [5, 5, 15]), (70, [2, 4, 9])]:
         sequences, before = fan(rng, shared, lengths), engine.tokens_computed
         np.testing.assert_allclose(engine.label_logits(sequences), oracle.label_logits(sequences), atol=TOLERANCE)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from decision import ModelError, load
-from decision.backends.pytorch.compiled import launch
+from decision.backends.pytorch.compiled import float_product, launch
 from decision.backends.pytorch.fast import engine as engine_module
 from decision.backends.pytorch.fast.fan_pass import Bucket, pack
 from decision.backends.pytorch.fast.graphs import Graphs
@@ -37,13 +37,19 @@ def traced(forward, example):
         return make_fx(forward)(example)
 
 
+def record_graphs(monkeypatch, recorder=traced):
+    """Engines that are built from now on take a GPU's path, with products that can be traced."""
+    tuning = Tuning.of(CUDA)
+    monkeypatch.setattr(Tuning, "of", lambda *_, **__: tuning)
+    monkeypatch.setattr(engine_module, "CudaRecorder", lambda device: recorder)
+    monkeypatch.setattr(float_product, "suits", lambda weight: False)
+
+
 @pytest.fixture
 def with_graphs(monkeypatch):
     def make(family, recorder=traced):
-        tuning = Tuning.of(CUDA)
         with monkeypatch.context() as own:
-            own.setattr(Tuning, "of", lambda *_, **__: tuning)
-            own.setattr(engine_module, "CudaRecorder", lambda device: recorder)
+            record_graphs(own, recorder)
             return engine_of(tiny_model(family))
 
     return make
