@@ -128,13 +128,17 @@ def test_the_float_product(count, outputs, inputs, activation):
     sizes = [(outputs, inputs), (outputs, inputs), (8, outputs)]
     weights = [(torch.randn(e) / e[1] ** 0.5, torch.randn(e[0]) if at else None) for at, e in enumerate(sizes)]
     x, other = torch.randn(count, 2 * inputs)[:, :inputs], torch.randn(count, outputs)
-    ours, plain = ([kind(*each) for each in weights] for kind in (CompiledLinear, PlainLinear))
+    ours, plain = [CompiledLinear([weight], bias) for weight, bias in weights], [PlainLinear(*each) for each in weights]
     assert_close(ours[0].forward(x[None]), plain[0].forward(x[None]))
     assert_close(ours[1].plus(x, other), plain[1].plus(x, other))
     assert_close(*(each[2].after_gate(x, each[:2], activation, other[:, :8]) for each in (ours, plain)))
     assert torch.equal(ours[1].forward(x[-1:]), ours[1].forward(x)[-1:])
     with pytest.raises(RuntimeError, match="do not match"):
         ours[0].forward(x[:, 1:])
+    parts = [weights[0][0].bfloat16(), weights[1][0][:8]]
+    assert_close(CompiledLinear(parts, None).forward(x), x @ torch.cat(parts).T)
+    with pytest.raises(RuntimeError, match="do not match"):
+        CompiledLinear([parts[0], torch.randn(8, inputs + 8)], None)
 
 
 @pytest.mark.parametrize("inputs", [16, 48, 576, 2560])

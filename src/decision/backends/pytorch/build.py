@@ -58,8 +58,8 @@ class EnginePlan:
             logger.info(note, self.quantized.recipe.name)
         with self.checkpoint.loading("weights"):
             engine = self._engine(label_ids)
-        if self.quantized:
-            release_memory()  # Converting leaves holes the size of float layers between the 8-bit ones.
+        if self.quantized:  # Converting leaves holes the size of float layers between the 8-bit ones.
+            release_memory(cycles=not isinstance(engine, FastEngine | T5Engine))
         return engine
 
     def _engine(self, label_ids: Sequence[int]) -> Engine:

@@ -83,9 +83,13 @@ def peak_device_bytes(device: torch.device) -> int | None:
     return torch.cuda.max_memory_reserved(device) if device.type == "cuda" else None
 
 
-def release_memory() -> None:
-    """Hand freed tensors' memory back to the system. glibc and CUDA's allocator would keep it for themselves."""
-    gc.collect()
+def release_memory(*, cycles: bool = True) -> None:
+    """Hand freed tensors' memory back to the system. glibc and CUDA's allocator would keep it for themselves.
+
+    Looking for ``cycles`` of references, which transformers' models have, takes a tenth of a second.
+    """
+    if cycles:
+        gc.collect()
     if torch.cuda.is_initialized():
         torch.cuda.empty_cache()
     trim_heap()

@@ -79,10 +79,12 @@ class PackedLinear(Linear):
 class CompiledLinear(Linear):
     """Our own float32 product, for the sizes and processors that it ``suits``."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    def __init__(self, parts: Sequence[Tensor], bias: Tensor | None) -> None:
+        """Its outputs are those of all the ``parts``, side by side."""
         super().__init__()
-        self.packed, self.bias = float_product.pack(weight, bias), bias
-        self.weight = weight.new_empty(0)  # transformers asks a layer's weight which type its input should have.
+        self.packed, self.bias = float_product.pack(parts, bias), bias
+        # transformers asks a layer's weight which type its input should have.
+        self.weight = self.packed.values.new_empty(0)
 
     def forward(self, x: Tensor) -> Tensor:
         product = float_product.multiply(x if x.ndim == 2 else x.reshape(-1, x.shape[-1]), [self.packed], None, None)
@@ -105,8 +107,8 @@ def packs_weights(device: torch.device, dtype: torch.dtype) -> bool:
 
 def float_linear(weight: Tensor, bias: Tensor | None) -> Linear:
     """The fastest exact product for these weights' device and type."""
-    if float_product.suits(weight):
-        return CompiledLinear(weight, bias)
+    if weight.dtype == torch.float32 and float_product.suits(weight):
+        return CompiledLinear([weight], bias)
     if packs_weights(weight.device, weight.dtype):
         return PackedLinear(weight, bias)
     return PlainLinear(weight, bias)

@@ -10,8 +10,9 @@ from safetensors import safe_open
 from torch import Tensor
 
 from decision.backends.checkpoint import Checkpoint
+from decision.backends.pytorch.compiled import float_product
 from decision.backends.pytorch.hardware import Placement
-from decision.backends.pytorch.linear import Linear, float_linear, packs_weights
+from decision.backends.pytorch.linear import CompiledLinear, Linear, float_linear, packs_weights
 from decision.backends.pytorch.lora_update import LoraUpdate
 from decision.support.errors import ModelError
 
@@ -83,8 +84,11 @@ class Weights:
         """One product for the named layers, which share their input. Its output is theirs, side by side."""
         parts = [self.stored(f"{name}.weight") for name in names]
         device, dtype = self.placement.device, self.placement.dtype
+        biases = self.biases(names) if bias else None
+        if device.type == "cpu" and dtype == torch.float32 and all(map(float_product.suits, parts)):
+            return CompiledLinear(parts, biases)  # It joins and widens them as it packs.
         weight = self._staged(parts) if packs_weights(device, dtype) else torch.cat(parts).to(device, dtype)
-        return float_linear(weight, self.biases(names) if bias else None)
+        return float_linear(weight, biases)
 
     def _staged(self, parts: Sequence[Tensor]) -> Tensor:
         """Valid until the next call. A new tensor for each layer would leave holes a third as large as the model."""

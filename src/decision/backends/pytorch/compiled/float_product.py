@@ -26,16 +26,18 @@ _METHOD = Method(_PANEL, _begin, 4)
 def suits(weight: Tensor) -> bool:
     outputs, inputs = weight.shape
     whole = outputs % _PANEL == inputs % _PANEL == 0 and inputs <= _MOST_INPUTS
-    plain = type(weight) is Tensor and weight.is_cpu and weight.dtype == torch.float32
+    plain = type(weight) is Tensor and weight.is_cpu and weight.dtype in (torch.float32, torch.bfloat16)
     return whole and plain and instruction_set() == "AVX2"
 
 
-def pack(weight: Tensor, bias: Tensor | None) -> Packed:
-    """From [outputs, inputs]. Nothing of that tensor is kept."""
-    outputs, inputs = weight.shape
-    require(suits(weight) and (bias is None or bias.shape == (outputs,)), weight, bias)
-    values = weight.new_empty(outputs // _PANEL, inputs, _PANEL)
-    launch(_pack_panel, len(values), weight.contiguous(), values, inputs)
+def pack(parts: Sequence[Tensor], bias: Tensor | None) -> Packed:
+    """From several [outputs, inputs], one below the other, as float32. Nothing of those tensors is kept."""
+    panels, inputs = [len(part) // _PANEL for part in parts], parts[0].shape[1]
+    alike = all(suits(part) and part.shape[1] == inputs for part in parts)
+    require(alike and (bias is None or bias.shape == (sum(panels) * _PANEL,)), *parts, bias)
+    values = parts[0].new_empty(sum(panels), inputs, _PANEL, dtype=torch.float32)
+    for part, own in zip(parts, values.split(panels), strict=True):
+        launch(_pack_panel, len(own), part.contiguous(), own, inputs)
     return Packed(values, None if bias is None else bias.float().contiguous())
 
 
