@@ -80,7 +80,7 @@ def test_a_moved_folder_needs_no_base_no_flag_and_no_torch(trained, tmp_path):
     assert [each["code"] for each in found["warnings"]] == ["uncalibrated"]
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "onnxruntime" in imported
-    assert not imported & {"torch", "transformers", "onnx", "sklearn", "scipy", "huggingface_hub"}
+    assert not imported & {"torch", "transformers", "onnx", "sklearn", "scipy", "huggingface_hub", "yaml"}
 
 
 def export_with_tight_promises(trained):
