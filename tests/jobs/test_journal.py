@@ -39,6 +39,7 @@ def test_a_result_comes_back_whole(tmp_path):
         Scored({"é": Scores(np.array([0.1, 1e-320, -1e300]), none=np.float64(0.3))}, 7),
         Scored({"null": Scores(np.array([0.0, -np.inf]))}, 7),
         Scored({"q": Scores(np.array([0.0, 1.0]))}, 7, (Notice("code", "half of a character: \ud83d"),)),
+        Scored({"q": Scores(np.array([0.0, 1.0]))}, 7, (Notice("code", "whole ones: é😀"),)),
     ],
 )
 def test_every_number_and_message_is_kept_exactly(tmp_path, scored):

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import orjson
@@ -97,9 +97,10 @@ def _stored(scored: Scored) -> str:
     }
     stored = {key: value for key, value in stored.items() if value != []}
     # orjson is ten times as fast with floats. It refuses half a character, as a warning may quote, and nulls infinity.
-    is_plain = all(each.message.isascii() for each in scored.warnings)
-    quick = orjson.dumps(stored, option=orjson.OPT_SERIALIZE_NUMPY).decode() if is_plain else "null"
-    return json.dumps(stored, separators=(",", ":")) if "null" in quick else quick
+    with suppress(orjson.JSONEncodeError):
+        if "null" not in (quick := orjson.dumps(stored, option=orjson.OPT_SERIALIZE_NUMPY).decode()):
+            return quick
+    return json.dumps(stored, separators=(",", ":"))
 
 
 def _restored(text: str) -> Scored:
