@@ -1,6 +1,6 @@
 """What a reader should conclude from a run, in sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from decision.analysis.confusion import Baselines
 from decision.analysis.intervals import Interval
@@ -10,14 +10,13 @@ from decision.reports.numbers import counted, decimal, percent, percent_range
 from decision.reports.promises import broken_promises
 from decision.reports.render import Finding
 from decision.reports.wholes import whole_findings
-from decision.support.errors import quote
+from decision.support.errors import quote, quote_some
 
 _LOW_RISK = 0.05
 _FEWEST_AUTOMATED = 20  # With fewer, a single error is already more than that risk.
 _SMALL_ECE = 0.02
 _MANY_FLIPS = 0.1
 _FEWEST_MISSED = 3
-_NAMES_SHOWN = 5
 
 
 def conclusions(summary: Summary) -> list[Finding]:
@@ -150,7 +149,7 @@ def _baselines(summary: Summary) -> Iterator[Finding]:
     elif not _beats(summary.intervals.accuracy, baselines):
         yield Finding(f"These labels are too few to show that the model beats {baseline}.", "warn")
     elif weak := [s.value for s in summary.slices.get("question", ()) if not _beats(s.accuracy_interval, s.baselines)]:
-        yield Finding(f"The model does not clearly beat the baseline of guessing on {listed(weak)}.", "warn")
+        yield Finding(f"The model does not clearly beat the baseline of guessing on {quote_some(weak)}.", "warn")
 
 
 def _measurement(summary: Summary) -> Iterator[Finding]:
@@ -194,7 +193,7 @@ def _options(summary: Summary) -> Iterator[Finding]:
             missed.append((labels, question_title(question, summary), [o.option for o in options if o.labelled]))
     if missed:
         labels, title, names = max(missed)
-        text = f"Never chosen for {title}, though the label of {labels:,} decisions: {listed(names)}."
+        text = f"Never chosen for {title}, though the label of {labels:,} decisions: {quote_some(names)}."
         more = f" Options go unused in {counted(len(missed) - 1, 'other question')} too." if len(missed) > 1 else ""
         yield Finding(text + more, "warn")
 
@@ -203,8 +202,3 @@ def question_title(question: QuestionDetail, summary: Summary) -> str:
     """A benchmark asks many questions under one name, so there a case tells them apart."""
     shared = sum(each.name == question.name for each in summary.questions) > 1
     return f"{quote(question.name)} of case {quote(question.first_id)}" if shared else quote(question.name)
-
-
-def listed(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
-    shown = ", ".join(quote(name) for name in names[:most])
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -9,8 +9,8 @@ from decision.reports.numbers import UNDEFINED, counted, decimal, decimal_range,
 from decision.reports.provenance import NO_TEXTS_KEPT
 from decision.reports.render import Bar, Beside, Cell, Facts, Matrix, Paragraph, Part, Section, Table
 from decision.reports.render.text import excerpt
-from decision.reports.run_findings import listed, question_title
-from decision.support.errors import quote
+from decision.reports.run_findings import question_title
+from decision.support.errors import quote, quote_some
 
 _SLICES_SHOWN = 50
 _QUESTIONS_OPEN = 4
@@ -126,7 +126,7 @@ def _question(question: QuestionDetail) -> Iterator[Part]:
     if question.instructions:
         yield Paragraph(excerpt(question.instructions))
     if question.never_chosen:
-        yield Paragraph(f"Never chosen: {listed(question.never_chosen, 40)}.")
+        yield Paragraph(f"Never chosen: {quote_some(question.never_chosen, 40)}.")
     is_multi = question.type == "multi"  # Its options are tags, and its confusions are between whole sets.
     if len(question.options) <= _LARGEST_MATRIX and not is_multi:
         yield Beside([*_matrix(question, [each.option for each in question.options]), _option_table(question)])

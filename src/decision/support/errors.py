@@ -1,6 +1,6 @@
 """The errors that a user can act on. Each message gives the place, the value and the remedy."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self, TypeVar
 
@@ -76,6 +76,12 @@ def quote(value: object, width: int = 60) -> str:
     """A user's value for a message: quoted, escaped and of bounded length."""
     text = repr(value[: width + 1] if isinstance(value, str) else value)
     return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def quote_some(names: Sequence[str], most: int = 5, *, joiner: str = "and", width: int = 60) -> str:
+    """The first few, and how many more there are."""
+    shown = ", ".join(quote(name, width) for name in names[:most])
+    return f"{shown} {joiner} {len(names) - most:,} more" if len(names) > most else shown
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

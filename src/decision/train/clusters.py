@@ -16,11 +16,11 @@ from decision.loading.checkpoints.encoders import EncoderModel
 from decision.scorers.embeddings import EmbeddingScorer
 from decision.scorers.heads import Head, StateReader
 from decision.scorers.option_texts import option_texts
-from decision.support.errors import DecisionError, InputError, quote
+from decision.support.errors import DecisionError, InputError, quote, quote_some
 from decision.train.candidates import CANDIDATES
 from decision.train.job import Job
 from decision.train.judging import accuracy_in
-from decision.train.labelled import LabelledCases, common_questions, listed, warn_of_model_labels, without_questions
+from decision.train.labelled import LabelledCases, common_questions, warn_of_model_labels, without_questions
 from decision.train.mixture import ROWS_AN_OPTION, clustered_head
 from decision.train.place import drop_old_results
 from decision.train.results import Clusters, QuestionResult, TrainingResult
@@ -88,7 +88,7 @@ def _questions(job: Job) -> dict[str, Question]:
         raise InputError(f"{job.source.name}: no question can have a head. {need}. {remedy}")
     asked = (pair for case in job.rows.cases for pair in case.request.questions.items())
     if others := {name.removesuffix(each.suffix): None for name, each in asked if name not in usable}:
-        logger.warning("The folder leaves out %s. %s. %s", listed(list(others)), need, remedy)
+        logger.warning("The folder leaves out %s. %s. %s", quote_some(list(others), joiner="or"), need, remedy)
     _require_enough(job, usable, len(job.training))
     return usable
 

@@ -170,10 +170,6 @@ def warn_of_model_labels(cases: Sequence[Case], effect: str) -> None:
         logger.warning("The labels of %s rows are a model's answers. %s.", f"{by_model:,} of {len(cases):,}", effect)
 
 
-def listed(names: list[str]) -> str:
-    return ", ".join(map(quote, names[:5])) + (f" or {len(names) - 5:,} more" if len(names) > 5 else "")
-
-
 def tasks_of(rows: LabelledCases) -> list[Task]:
     """A task for each distinct question that has labels."""
     found: dict[str, tuple[str, Question, list[Case]]] = {}

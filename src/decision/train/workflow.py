@@ -24,7 +24,7 @@ from decision.loading.plan import plan
 from decision.loading.trained import as_untrained, trained_folder
 from decision.runs.run import Source
 from decision.scorers.heads import StateReader
-from decision.support.errors import InputError, quote
+from decision.support.errors import InputError, quote, quote_some
 from decision.support.progress import Progress, resumable, silent
 from decision.support.storage import claimed
 from decision.train import additions, labelled
@@ -35,7 +35,7 @@ from decision.train.finetune import fine_tune
 from decision.train.heads import fitted_head, knowing_none, read_tasks
 from decision.train.job import Job
 from decision.train.judging import accuracy_in, judge_head, judge_task
-from decision.train.labelled import FEWEST_ROWS, LabelledCases, Task, listed, tasks_of
+from decision.train.labelled import FEWEST_ROWS, LabelledCases, Task, tasks_of
 from decision.train.place import drop_old_results, require_usable
 from decision.train.results import Candidate, QuestionResult, TrainingResult
 from decision.train.settings import AUTO, CHECKPOINT_FILE, TrainingSettings
@@ -154,7 +154,7 @@ def _for_encoder(job: Job, tasks: list[Task]) -> Job:
         return job
     logger.warning(
         "%s has no head, and %s cannot answer it without one, so the folder leaves it out. Label rows for it.",
-        listed(list(lost.values())),
+        quote_some(list(lost.values()), joiner="or"),
         model.checkpoint.name,
     )
     rows, holdout = (labelled.without_questions(each, lost) for each in (job.rows, job.holdout))
@@ -167,9 +167,8 @@ def _head_tasks(training: LabelledCases, source: str) -> list[Task]:
     need = f"A head needs {FEWEST_ROWS} labelled rows of one question, with at least two different labels"
     if not tasks:
         raise InputError(f"{source}: no question can have a head. {need}. For others, try --method lora.")
-    if others := [task for task in every if not task.trainable]:
-        more = f" or {len(others) - 1:,} more" if len(others) > 1 else ""
-        logger.warning("No head for %s%s, so the model itself answers. %s.", quote(others[0].name), more, need)
+    if others := [task.name for task in every if not task.trainable]:
+        logger.warning("No head for %s, so the model itself answers. %s.", quote_some(others, 1, joiner="or"), need)
     return tasks
 
 
@@ -181,7 +180,8 @@ def _warn_of_unseen_options(job: Job, tasks: list[Task]) -> None:
             rows = "No" if unseen == ["yes"] else "Every"
             logger.warning("%s training row has the tag %s, so its head can learn little.", rows, quote(task.name))
         elif unseen:
-            logger.warning("No training row of %s has the label %s. %s.", quote(task.name), listed(unseen), effect)
+            labels = quote_some(unseen, joiner="or")
+            logger.warning("No training row of %s has the label %s. %s.", quote(task.name), labels, effect)
 
 
 def _train_heads(job: Job, tasks: list[Task]) -> TrainingResult:

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 
 from decision.analysis.compare.pairing import Pairs
 from decision.runs.run import Run
-from decision.support.errors import quote
-
-_NAMES_SHOWN = 5
+from decision.support.errors import quote_some
 
 
 def pair_cautions(base: Run, run: Run, pairs: Pairs) -> Iterator[str]:
@@ -27,8 +25,7 @@ def pair_cautions(base: Run, run: Run, pairs: Pairs) -> Iterator[str]:
     if both := int(pairs.both_failed.sum()):
         yield f"{both:,} of {paired:,} paired decisions failed in both runs, and are left out of the agreement."
     if names := pairs.reworded:
-        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-        yield f"The wording changed for {', '.join(quote(name, 40) for name in names[:_NAMES_SHOWN])}{more}."
+        yield f"The wording changed for {quote_some(names, width=40)}."
     if changed := int(pairs.changed_state.sum()):
         yield f"The state changed in {changed:,} of {paired:,} decisions, paired by id."
     if relabelled := int(pairs.relabelled.sum()):
