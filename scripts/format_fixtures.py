@@ -65,6 +65,18 @@ def write_tuned():
         shutil.move(Path(scratch, "tuned"), "tuned")
 
 
+def write_clustered():
+    """Heads that no label shaped, and their export."""
+    shutil.copytree(tiny_embedder(), "embedder")
+    with tempfile.TemporaryDirectory() as scratch:
+        with contextlib.chdir(scratch):
+            sheet, _, questions = write_sheet([(text, "") for text, _ in tickets(60)])
+        data = [str(Path(scratch, sheet)), "--questions", str(Path(scratch, questions))]
+        flags = "--model embedder --method cluster --precision float32 --out clustered"
+        assert not app(["train", *data, *flags.split()], standalone_mode=False)
+        assert not app(["export", "clustered", "--out", "clustered-export"], standalone_mode=False)
+
+
 def main():
     FOLDER.mkdir()  # Fails for a format that has its fixtures, so that none is written again by mistake.
     with contextlib.chdir(FOLDER):
@@ -73,6 +85,7 @@ def main():
         for command in COMMANDS:
             assert not app(command.split(), standalone_mode=False), command
         write_tuned()
+        write_clustered()
         for derived in [*Path().rglob("report.*"), *Path().rglob("*.html")]:
             derived.unlink(missing_ok=True)
         for path in Path().glob("*/training.json"):  # A base's absolute path would name this machine's folders.

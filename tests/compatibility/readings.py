@@ -36,6 +36,8 @@ COMMANDS = {
     "heads, as a model": "ask billing --device cpu --precision float32 --model heads --max-error 0.9",
     "lora, as a model": "ask billing --device cpu --precision float32 --model lora",
     "fine-tuned, as a model": "ask refund --model tuned",
+    "clusters, as a model": "ask refund --model clustered",
+    "clusters, exported": "ask refund --model clustered-export",
     "near copies of training rows": f"eval shouted.csv --questions questions.json {HEADS}",
 }
 # They differ from one run to the next.
