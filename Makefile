@@ -46,11 +46,12 @@ GPU_PYTHON ?= 3.12
 		--constraint constraints.txt --target $@ . fla-core==0.6.2 einops torchao annotated-types chardet et-xmlfile \
 		jiter openpyxl orjson platformdirs pydantic pydantic-core typer typing-extensions typing-inspection
 
-# The tests with the lowest versions that pyproject.toml allows. Needs uv, and about 6 GB.
+# The tests with the lowest versions that pyproject.toml allows with these extras. Needs uv, and about 6 GB.
+EXTRAS := audio fp8 heic mcp mlx modelscope ray serve train
 lowest: export VIRTUAL_ENV = $(CURDIR)/.venv-lowest
 lowest:
 	uv venv --quiet --clear --python $(PYTHON) .venv-lowest
-	uv pip install --quiet --resolution lowest-direct -r pyproject.toml $(addprefix --extra ,fp8 mlx ray serve train)
+	uv pip install --quiet --resolution lowest-direct -r pyproject.toml $(addprefix --extra ,$(EXTRAS))
 	uv pip freeze --quiet > .venv-lowest/pins.txt
 	uv pip install --quiet --constraint .venv-lowest/pins.txt --editable '.[dev]'
 	.venv-lowest/bin/pytest $(IN_PARALLEL) -m 'not real_model'

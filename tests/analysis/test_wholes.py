@@ -61,7 +61,7 @@ def test_log_loss_and_brier_are_those_of_a_choice_among_all_sets():
     gold, every = (true[:, None] == sets).all(axis=2).argmax(axis=1), range(len(sets))
     found = summarise(run_of_tags(p, true, MULTI))
     assert found.metrics.nll == pytest.approx(sk.log_loss(gold, by_set, labels=every))
-    assert found.metrics.brier == pytest.approx(sk.brier_score_loss(gold, by_set, labels=every))
+    assert found.metrics.brier == pytest.approx(((by_set - np.eye(len(sets))[gold]) ** 2).sum(axis=1).mean())
     assert found.mean_probability == pytest.approx(by_set.max(axis=1).mean())
 
 
