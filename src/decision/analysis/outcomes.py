@@ -1,6 +1,6 @@
 """What came of each decision of a run: flat columns, from which every metric and slice is taken."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from itertools import accumulate
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from decision.core.scores import Floats, Indices, log_probabilities
-from decision.runs.blocks import UNLABELLED, DecisionRows, Mask
+from decision.runs.blocks import UNLABELLED, Block, DecisionRows, Mask
 from decision.runs.run import Run
 from decision.runs.set_blocks import SetBlock
 
@@ -48,9 +48,20 @@ def run_log_probabilities(run: Run) -> list[Floats]:
     return [
         block.log_probability(True)
         if isinstance(block, SetBlock)
-        else log_probabilities(block.scores, run.temperatures.of(block.question))
+        else _log_probabilities(block, run.temperatures.of(block.question))
         for block in run.blocks
     ]
+
+
+def _log_probabilities(block: Block, temperature: float) -> Floats:
+    log_p = np.empty((len(block), len(block.question.options)))
+    for rows in _windows(len(block)):
+        log_p[rows] = log_probabilities(block.scores_of(rows), temperature)
+    return log_p
+
+
+def _windows(rows: int) -> Iterator[slice]:
+    return (slice(at, at + _ROWS_AT_A_TIME) for at in range(0, rows, _ROWS_AT_A_TIME))
 
 
 def outcomes_of(run: Run, log_p: Sequence[Floats] | None = None) -> Outcomes:
@@ -67,8 +78,7 @@ def outcomes_of(run: Run, log_p: Sequence[Floats] | None = None) -> Outcomes:
     parts = [each.ravel() for each in log_p]
     flat = parts[0] if len(parts) == 1 else joined(parts, np.float64)
     starts = np.cumsum(options) - options
-    windows = (slice(at, at + _ROWS_AT_A_TIME) for at in range(0, len(options), _ROWS_AT_A_TIME))
-    sums = [_row_sums(flat[starts[rows][0] :][: options[rows].sum()], options[rows]) for rows in windows]
+    sums = [_row_sums(flat[starts[rows][0] :][: options[rows].sum()], options[rows]) for rows in _windows(len(options))]
     top, first_top, squares, level = np.concatenate([np.empty((4, 0)), *sums], axis=1)
     answer = first_top.astype(np.intp)
     nll = np.where(gold == UNLABELLED, np.nan, 0.0 - flat[starts + gold.clip(0, options - 1)])

@@ -31,6 +31,7 @@ class AnswerReader:
         self._labels: dict[tuple[str, str], Labels] = {}
         self._by_index: dict[Labels, set[bool]] = defaultdict(set)  # How the answers that leave no doubt are keyed.
         self._waiting: list[tuple[Answers, Labels, dict[str, float]]] = []
+        self._last_match: tuple[object, ...] = ()
 
     def read(self, row: Mapping[str, Any], questions: Mapping[str, Question]) -> Answers:
         wires = _wire_answers(row, questions)
@@ -43,7 +44,7 @@ class AnswerReader:
                     answers[name] = ranked_places(wires.get(name), name, question.rank)
                     continue
                 keys, p = _probabilities(part_answer(wires, name, question), name, question)
-                if question.type != "score" and keys == question.option_ids:
+                if question.type != "score" and self._are_options(keys, question):
                     answers[name] = p
                     continue
                 given = dict(zip(keys, p.tolist(), strict=True))
@@ -61,6 +62,13 @@ class AnswerReader:
                 answers[labels.name] = _by_id(given, labels.question)
             elif self._by_index[labels] == {False}:
                 answers[labels.name] = _by_label(given, labels)
+
+    def _are_options(self, keys: tuple[str, ...], question: Question) -> bool:
+        """Rows mostly share these two objects, which are then compared by identity and not key by key."""
+        if (pair := (keys, question.option_ids)) == self._last_match or keys == question.option_ids:
+            self._last_match = pair
+            return True
+        return False
 
     def _of(self, name: str, question: Question) -> Labels:
         if (key := (name, question.fingerprint)) not in self._labels:
@@ -110,9 +118,8 @@ def _probabilities(wire: object, name: str, question: Question) -> tuple[tuple[s
         given = {"yes": (yes := _number(wire["noul"])), "no": 1 - yes}
     if not isinstance(given, dict | tuple) or not given:
         raise InputError(f"the answer to {quote(name)} has no probabilities by option.")
-    keys, numbers = given if isinstance(given, tuple) else _packed(given)
+    keys, numbers, total = given if isinstance(given, tuple) else _packed(given)
     p = np.frombuffer(numbers)
-    total = sum(p.data) if p[p.argmin()] >= 0 and p[p.argmax()] <= 1 + 1e-6 else math.nan  # Both find a NaN.
     if math.isnan(total):
         raise InputError(f"a probability of {quote(name)} is not a number from 0 to 1.")
     if abs(total - 1) > 1e-6 and not sums_to_one(p, len(question.options)):

@@ -56,7 +56,7 @@ def read_dataset(source: str | InMemory, options: DataOptions) -> Dataset:
     faults: list[InputError] = []
     places: dict[str, str] = {}
     skipped = 0
-    for entry in chain.from_iterable(found.readers()):
+    for entry in chain.from_iterable(reader.in_bulk() for reader in found.readers()):
         case, row = entry.case, entry.record.fields
         if shapes.is_excluded(row):
             skipped += 1

@@ -5,6 +5,7 @@ That process only saves time. If it meets anything that a user must be told of, 
 
 import logging
 import marshal
+import math
 import os
 import struct
 import subprocess
@@ -24,11 +25,14 @@ _BATCH_ROWS = 256
 _SIZE = struct.Struct("q")
 _SEAL, _FINISHED = struct.Struct("8sq"), b"finished"  # Ends a whole spool, with the number of bytes before it.
 
-PackedNumbers = tuple[tuple[str, ...], bytes]  # An object's keys, and its numbers as float64. JSON has no tuples.
+# An object's keys, its numbers as float64, and their sum, or NaN unless all are probabilities. JSON has no tuples.
+PackedNumbers = tuple[tuple[str, ...], bytes, float]
 
 
 def packed_numbers(given: Mapping[str, Any]) -> PackedNumbers:
-    return tuple(given), struct.pack(f"{len(given)}d", *given.values())
+    values = [*given.values()]
+    numbers = struct.pack(f"{len(values)}d", *values)
+    return tuple(given), numbers, sum(values) if min(values) >= 0 and max(values) <= 1 + 1e-6 else math.nan
 
 
 @contextmanager
@@ -71,8 +75,8 @@ def _pack(fields: Mapping[str, Any], known: dict[tuple[str, ...], tuple[str, ...
     for holder, key in ((fields, "probs"), *((each, "probabilities") for each in wires)):
         if isinstance(holder, dict) and isinstance(given := holder.get(key), dict) and given:
             with suppress(struct.error):  # Such as a number in quotes.
-                keys, numbers = packed_numbers(given)
-                holder[key] = known.setdefault(keys, keys), numbers
+                keys, numbers, total = packed_numbers(given)
+                holder[key] = known.setdefault(keys, keys), numbers, total
 
 
 class _GiveUp(logging.Handler):

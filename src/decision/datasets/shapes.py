@@ -51,7 +51,10 @@ class Asked:
 
     def by_part(self, golds: Mapping[str, Gold]) -> dict[str, Gold]:
         """From labels by the user's names, those that a case holds."""
-        return {part: each for name, gold in golds.items() for part, each in self.labels[name].by_part(gold).items()}
+        parts: dict[str, Gold] = {}
+        for name, gold in golds.items():
+            parts |= self.labels[name].by_part(gold)
+        return parts
 
 
 class QuestionPool:

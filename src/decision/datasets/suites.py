@@ -68,8 +68,10 @@ def typed_decisions_files(split: str, data_dir: Path) -> list[Path]:
 
 def jevbench_tier(case: Case) -> str | None:
     """The file gives the tier. In a file of another name, the id begins with it."""
-    words = case.place.partition(".")[0], case.id.partition("-")[0]
-    return next((word for word in words if word in JEVBENCH_SHA256), None)
+    for word in (case.place.partition(".")[0], case.id.partition("-")[0]):
+        if word in JEVBENCH_SHA256:
+            return word
+    return None
 
 
 def jevbench_files(tier: str, data_dir: Path | None) -> list[Path]:

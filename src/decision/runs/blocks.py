@@ -115,8 +115,8 @@ class Block(DecisionRows):
             self.escalated[rows],
         )
 
-    def scores_of(self, row: int) -> Scores:
-        return _score_rows(self.scores, row)
+    def scores_of(self, rows: int | slice) -> Scores:
+        return _score_rows(self.scores, rows)
 
     def decisions(self) -> Iterator[Decision]:
         columns = (each.tolist() for each in (self.case, self.gold, self.gold_score, self.unfamiliar, self.escalated))
@@ -131,7 +131,7 @@ class Block(DecisionRows):
         return Gold(option, soft, None if math.isnan(score) else score)
 
 
-def _score_rows(scores: Scores, rows: Mask | Indices | int) -> Scores:
+def _score_rows(scores: Scores, rows: Mask | Indices | int | slice) -> Scores:
     rounds = scores.rounds and tuple(Round(each.logits[rows], each.sizes, each.kept[rows]) for each in scores.rounds)
     return Scores(scores.logits[rows], rounds, scores.residual, isolated=scores.isolated)
 

@@ -152,12 +152,22 @@ def _write_lines(path: Path, lines: Iterable[bytes]) -> None:
 
 
 def _case_line(case: RunCase) -> dict[str, object]:
-    line: dict[str, object]
-    line = {"id": case.id, "state_hash": case.state_hash, "group": case.group, "slices": case.slices or None}
-    marks = {"trained_on": case.trained_on or None, "model_labelled": case.model_labelled or None}
-    line |= {**marks, "wholes": {name: each.fingerprint for name, each in case.wholes.items()} or None}
-    line |= {"likeness": case.likeness, "state": case.state}
-    return {key: value for key, value in line.items() if value is not None}
+    line: dict[str, object] = {"id": case.id, "state_hash": case.state_hash}
+    if case.group is not None:
+        line["group"] = case.group
+    if case.slices:
+        line["slices"] = case.slices
+    if case.trained_on:
+        line["trained_on"] = True
+    if case.model_labelled:
+        line["model_labelled"] = case.model_labelled
+    if case.wholes:
+        line["wholes"] = {name: each.fingerprint for name, each in case.wholes.items()}
+    if case.likeness is not None:
+        line["likeness"] = case.likeness
+    if case.state is not None:
+        line["state"] = case.state
+    return line
 
 
 def _decision_lines(block: Block) -> Iterator[dict[str, Any]]:
