@@ -6,6 +6,7 @@ The target is 100,000 predictions of 77 options in under 10 s and 1 GB. Exits wi
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,12 +36,14 @@ def write_files(folder: Path, rows: int, options: int, wordings: int) -> int:
     return right
 
 
-def measure(folder: Path) -> tuple[float, float, int]:
+def measure(folder: Path, checkout: Path | None = None) -> tuple[float, float, int]:
     """Seconds, peak megabytes, and the number right."""
+    shutil.rmtree(folder / "run", ignore_errors=True)
+    env = os.environ | ({"PYTHONPATH": str(checkout.resolve() / "src")} if checkout else {})
     command = [sys.executable, "-m", "decision", "eval", "data.jsonl", "--predictions", "predictions.jsonl"]
     started = time.perf_counter()
     process = subprocess.Popen(
-        [*command, "--out", "run"], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        [*command, "--out", "run"], cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     )
     with process.stderr:
         messages = process.stderr.read().decode()
@@ -57,15 +60,20 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[25_000, 50_000, TARGET_ROWS])
     parser.add_argument("--options", type=int, default=77)
     parser.add_argument("--wordings", type=int, default=1, help="how many distinct questions the rows ask")
+    parser.add_argument("--against", type=Path, help="another checkout, which is timed on the same files")
     arguments = parser.parse_args()
+    if arguments.against and not (arguments.against / "src" / "decision").is_dir():
+        sys.exit(f"{arguments.against} has no src/decision.")
     missed = False
     for rows in arguments.rows:
         with tempfile.TemporaryDirectory() as folder:
             right = write_files(Path(folder), rows, arguments.options, arguments.wordings)
             seconds, megabytes, found = measure(Path(folder))
+            theirs = measure(Path(folder), arguments.against)[0] if arguments.against else None
         if found != right:
             sys.exit(f"{found:,} were scored as right, and {right:,} are.")
-        print(f"{rows:>9,} predictions  {seconds:5.1f} s  {megabytes:5.0f} MB", flush=True)
+        ratio = f"  {theirs / seconds:.1f} times as fast as the other's {theirs:.1f} s" if theirs else ""
+        print(f"{rows:>9,} predictions  {seconds:5.1f} s  {megabytes:5.0f} MB{ratio}", flush=True)
         missed |= rows <= TARGET_ROWS and (seconds >= TARGET_SECONDS or megabytes >= TARGET_MEGABYTES)
     sys.exit(missed)
 

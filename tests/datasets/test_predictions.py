@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import signal
 import sys
@@ -81,6 +82,9 @@ def test_other_spellings_and_rounded_zeros_are_read(read, question, answer, expe
         ({"probs": {"billing": 0}}, "sum to 0"),
         ({"probs": {"billing": 1.2, "sales": -0.2}}, "not a number from 0 to 1"),
         ({"probs": {"billing": "n/a", "sales": 1}}, "not a number from 0 to 1"),
+        ({"probs": {"billing": math.nan, "sales": 1}}, "not a number from 0 to 1"),
+        ({"probs": {"billing": 1, "sales": math.nan}}, "not a number from 0 to 1"),
+        ({"probs": {"billing": 1, "sales": 0.1, "technical": -0.1}}, "not a number from 0 to 1"),
         ({"probs": {"biling": 1}}, "Did you mean 'billing'?"),
         ({"probs": None}, "no answers"),
         ({"pred": {"q": {"choice": "sales"}}}, "no probabilities"),
@@ -128,6 +132,15 @@ def test_keys_that_could_be_indices_or_levels_go_by_the_files_other_rows(tmp_pat
     answers = save(tmp_path / "a.jsonl", [{"id": "a", "probs": {"2": 1}}, {"id": "b", "probs": {other: 1}}])
     found = read_predictions(str(answers), read_dataset(str(data), DataOptions())).by_case["a"]["q"]
     assert found == pytest.approx(expected) if expected else "could be indices or levels" in found
+
+
+def test_each_row_may_order_its_options_and_its_probabilities_anew(tmp_path):
+    shares, orders = {"a": 0.25, "b": 0.75}, [(asked, given) for asked in ("ab", "ba") for given in ("ab", "ab", "ba")]
+    cases = [{"id": at, "state": "s", "questions": {"q": {"criteria": [*each[0]]}}} for at, each in enumerate(orders)]
+    answers = [{"id": at, "probs": {key: shares[key] for key in each[1]}} for at, each in enumerate(orders)]
+    dataset = read_dataset(str(save(tmp_path / "d.jsonl", cases)), DataOptions())
+    found = read_predictions(str(save(tmp_path / "a.jsonl", answers)), dataset).by_case
+    assert [list(each["q"]) for each in found.values()] == [[shares[key] for key in asked] for asked, _ in orders]
 
 
 def test_tags_are_read_from_packed_numbers(read):

@@ -30,8 +30,8 @@ PackedNumbers = tuple[tuple[str, ...], bytes, float]
 
 
 def packed_numbers(given: Mapping[str, Any]) -> PackedNumbers:
-    values = [*given.values()]
-    numbers = struct.pack(f"{len(values)}d", *values)
+    numbers = struct.pack(layout := f"{len(given)}d", *given.values())
+    values = struct.unpack(layout, numbers)  # All floats now, where Parquet may have given a Decimal.
     return tuple(given), numbers, sum(values) if min(values) >= 0 and max(values) <= 1 + 1e-6 else math.nan
 
 
