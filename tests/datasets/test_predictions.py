@@ -207,3 +207,17 @@ def test_an_embedded_or_frozen_python_starts_no_process(rows_meanwhile, monkeypa
     monkeypatch.setattr(sys, name, value, raising=False)
     monkeypatch.delattr(meanwhile.subprocess, "Popen")
     assert rows_meanwhile() == list(range(600))
+
+
+def test_true_and_false_count_as_one_and_zero_for_tags_too(read):
+    tags = {"type": "multi", "instructions": "What is wrong?", "criteria": ["late", "broken"]}
+    found = read({"id": "7", "answers": {"q": {"probabilities": {"late": True, "broken": False}}}}, question=tags)
+    assert [list(p) for p in found.by_case["7"].values()] == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("row", "is_stale"), [({"state": "another text"}, True), ({"state": " Text"}, False), ({"body": "other"}, False)]
+)
+def test_an_answer_to_another_text_under_the_same_id_has_failed(read, row, is_stale):
+    found = read({"id": "7", "pred": ANSWER, "row": row}).by_case["7"]["q"]
+    assert "has another text" in found if is_stale else list(found) == [0.2, 0.7, 0.1]

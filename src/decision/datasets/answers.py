@@ -135,9 +135,9 @@ def _packed(given: dict[str, Any]) -> PackedNumbers:
 
 
 def _number(value: object) -> float:
-    """NaN for anything that is no number. One in quotes counts."""
+    """NaN for anything that is no number. One in quotes counts, and so do true and false, as when they are packed."""
     try:
-        return float(cell_text(value))
+        return float(value if isinstance(value, bool) else cell_text(value))
     except ValueError:
         return math.nan
 

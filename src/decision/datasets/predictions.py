@@ -17,6 +17,7 @@ from decision.datasets.rows import Record, cell_text
 from decision.datasets.text import source_name
 from decision.support.errors import InputError, quote
 from decision.support.memory import collector_paused
+from decision.support.values import Json
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ def read_predictions(source: str, dataset: Dataset, records: Iterable[Record] | 
     faults: list[InputError] = []
     by_position_alone = False
     answers = AnswerReader()
+    state_columns = set(dataset.state_recipe.columns.values()) if dataset.state_recipe else {"state"}
     for record in records or read_records(source):
         try:
             key = _case_id(record, places)
@@ -61,6 +63,10 @@ def read_predictions(source: str, dataset: Dataset, records: Iterable[Record] | 
         if case := cases.get(key):
             if POSITIONAL_ID.fullmatch(key):
                 by_position_alone |= not _confirm_row(record, case)
+            elif _is_stale(record, case, state_columns):
+                cause = "the prediction's 'row' has another text than the data. Run decision batch on the data again."
+                by_case[key] = dict.fromkeys(case.request.questions, cause)
+                continue
             by_case[key] = answers.read(record.fields, case.request.questions)
     if faults:
         raise refusal(name, faults)
@@ -84,15 +90,29 @@ def _confirm_row(record: Record, case: Case) -> bool:
         return False
     if "error" in record.fields and "state" in row:  # A request that failed, whose state may since have been unpacked.
         return False
-    cells, state = {fold(cell_text(cell)) for cell in _parts(row)}, case.request.state
-    readings = [[state], list(state.values())] if isinstance(state, dict) else [[state]]  # One column, or several.
-    if not any({fold(cell_text(part)) for part in parts} <= {"", *cells} for parts in readings):
+    if not _holds(row, case.request.state):
         raise _out_of_place("text", record, case)
     paths = [image.source for image in case.request.images if isinstance(image.source, Path)]
     named = [each for cell in row.values() for each in cell_images(cell) if isinstance(each, str)] if paths else []
     if not all(any(_names(text, path) for text in named) for path in paths):
         raise _out_of_place("image", record, case)
     return len(paths) == len(case.request.images)  # The line need not repeat an image that the row itself holds.
+
+
+def _is_stale(record: Record, case: Case, state_columns: set[str]) -> bool:
+    """Whether the line repeats a row that has the data's state columns, with other text in them."""
+    if not isinstance(row := record.fields.get("row"), dict) or "error" in record.fields:
+        return False
+    has_columns = all(column in row or column.partition(".")[0] in row for column in state_columns)
+    return has_columns and not _holds(row, case.request.state)
+
+
+def _holds(row: Mapping[str, Any], state: Json) -> bool:
+    if state in row.values():
+        return True
+    cells = {fold(cell_text(cell)) for cell in _parts(row)}
+    readings = [[state], list(state.values())] if isinstance(state, dict) else [[state]]  # One column, or several.
+    return any({fold(cell_text(part)) for part in parts} <= {"", *cells} for parts in readings)
 
 
 def _parts(row: Mapping[str, Any]) -> Iterator[object]:
