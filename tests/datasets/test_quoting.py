@@ -1,6 +1,7 @@
 """No row is lost in another, and none is made of a piece of one, whatever the writer did with quotes."""
 
 import csv
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -123,3 +124,43 @@ def test_stray_quotes_join_no_rows_of_a_tsv_of_two_columns(tmp_path):
     text = 'team\ttext\nsales\t"Late again\nbilling\tCharged twice\n\tOnly in 27"\n'
     cases = read_table(save(tmp_path / "t.tsv", text), {"team": QUESTIONS["team"]}).cases
     assert [case.request.state for case in cases] == ['"Late again', "Charged twice", 'Only in 27"']
+
+
+def states_in(path):
+    return [case.request.state for case in read_table(path, {"team": QUESTIONS["team"]}).cases]
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_one_short_row_between_stray_quotes_hides_none_of_the_others(tmp_path, delimiter):
+    table = [[f"t{at}", f"Ticket number {at} is here", "other"] for at in range(60)]
+    table[5][1], table[50][1], table[20] = '"Late again', 'Only in 27"', table[20][:2]
+    text = "".join(delimiter.join(row) + "\n" for row in [["id", "text", "note"], *table])
+    assert states_in(save(tmp_path / "t.csv", text)) == [row[1] for row in table]
+
+
+def test_a_column_of_labels_shows_rows_that_have_no_ids(tmp_path):
+    text = 'name;text;team\nAnn;"Late again;sales\nBo;I was charged twice;billing\nCy;It is only in 27";sales\n'
+    assert states_in(save(tmp_path / "t.csv", text)) == ['"Late again', "I was charged twice", 'It is only in 27"']
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        ["1001", "Hello, these were charged twice:\n5502,lamp,19.99\n5503,desk", "billing"],
+        ["1001", "Hello, this was charged twice:\n5503,desk", "billing"],
+        ["Ann", "Late again,mail\nBo,Charged twice,chat\nCy,Only in 27", ""],
+    ],
+)
+def test_a_valid_cell_whose_lines_could_be_rows_stays_whole_and_is_pointed_out(tmp_path, caplog, row):
+    table = [["id", "text", "team"], row, ["1002", "The app will not start", "sales"]]
+    assert states_in(save(tmp_path / "t.csv", csv_text(table))) == [row[1], table[2][1]]
+    assert "t.csv:2: the next lines look like rows" in caplog.text
+
+
+@pytest.mark.parametrize("columns", ["id text team", "id team text", "text team channel", "id text channel"])
+def test_letters_with_commas_lists_and_the_options_names_stay_whole(tmp_path, columns):
+    lines = ["Hi, I was charged twice.", "Thanks,", "billing, sales, or technical?", "1, open the app", "It is late."]
+    texts = ["\n".join(each) for count in (2, 3) for each in product(lines, repeat=count)]
+    rows = [{"id": 1000 + at, "text": text, "team": "sales", "channel": "mail"} for at, text in enumerate(texts)]
+    table = [columns.split(), *([row[column] for column in columns.split()] for row in rows)]
+    assert states_in(save(tmp_path / "t.csv", csv_text(table))) == texts

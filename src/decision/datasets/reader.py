@@ -20,16 +20,17 @@ from decision.datasets.answer_columns import answer_columns, as_table_row
 from decision.datasets.cases import BadRow, Case, Gold
 from decision.datasets.columns import Layout, check_request_flags, choose_layout, point_out_labels
 from decision.datasets.decision_log import SOME_OUTCOMES
-from decision.datasets.footers import without_footer
+from decision.datasets.footers import key_column, with_fragments_named, without_footer
 from decision.datasets.images import holds_audio, is_picture_column
 from decision.datasets.labels import fold_name
 from decision.datasets.model_labels import model_labelled
+from decision.datasets.names import is_prose
 from decision.datasets.options import NO_GROUP, DataOptions
 from decision.datasets.row_evidence import RowMedia, table_state
 from decision.datasets.row_labels import label_objects, request_label, table_label
 from decision.datasets.rows import Record, Rows, cell_text, with_paths
 from decision.datasets.shapes import Asked, Fields
-from decision.support.errors import InputError, located
+from decision.support.errors import InputError, located, quote
 from decision.support.limits import MAX_RECORD_BYTES
 from decision.support.values import check_text
 
@@ -81,6 +82,7 @@ class CaseReader:
         self._media = RowMedia(options, folder)
         self._paths = [name for name in options.named_columns if "." in name]
         self._guessed_from: set[str] = set()
+        self._warned = False  # Of text under a key that the guess did not see.
         self._pool = shapes.QuestionPool(questions)
         may_guess = questions or rows.columns or replace(options, stored_questions=None) != DataOptions()
         self._ahead = self._read_ahead(_SAMPLE_ROWS if may_guess else 1)
@@ -136,11 +138,15 @@ class CaseReader:
 
     def _records(self) -> Iterator[Record]:
         ahead, self._ahead = self._ahead, []
-        records, columns, layout = chain(ahead, self.rows.records), self.rows.columns, self.layout
+        records: Iterator[Record] = chain(ahead, self.rows.records)
+        columns, layout = self.rows.columns, self.layout
         if layout and self.rows.format in ("csv", "xlsx"):
             read = (*layout.state.values(), *layout.images, *layout.audio, *layout.label_columns)
             if columns[0] not in (*read, *layout.candidates.values()):
-                return without_footer(records, columns[0], ahead)
+                records = without_footer(records, columns[0], ahead)
+            unread = [column for column in columns if column not in read]
+            if self.rows.format == "csv" and (key := key_column(unread, ahead)):
+                records = with_fragments_named(records, key, is_first=key == columns[0])
         return records
 
     def _entries(self, records: Iterator[Record]) -> Iterator[Entry]:
@@ -202,13 +208,16 @@ class CaseReader:
         request = self._media.with_images(request, row, self._image_columns(row, layout))
         if layout.audio:
             request = self._media.with_audio(request, row, layout.audio)
+        lacks_id = layout.id and not cell_text(row.get(layout.id)).strip()
         if (
-            request.state == ""
+            (request.state == "" or lacks_id)
             and not request.images
             and _TOTAL.fullmatch(next(filter(None, map(cell_text, row.values())), "").strip())
         ):
-            raise InputError("this is a row of totals, with no state. Remove it.")
+            raise InputError("this is a row of totals. Remove it.")
         # A JSON row has no header, and may have a key that the first rows lacked.
+        if not (self._options.state_columns or self._options.recipe or row.keys() <= self._guessed_from):
+            self._point_out_new_text(record)
         is_new = not (self._options.group_column or "group" in self._guessed_from or "group" in self._asked.labels)
         group = _word(row.get(layout.group or "group")) if layout.group or is_new else None
         if not self._labelled:
@@ -222,6 +231,13 @@ class CaseReader:
                 gold[question] = found
         slices, by_model = _slices(row, row.keys() - layout.used), model_labelled(row, layout.labels, gold)
         return Case(name, record.place, request, asked.by_part(gold), group, slices, _with_parts(asked, gold, by_model))
+
+    def _point_out_new_text(self, record: Record) -> None:
+        for key, value in record.fields.items():
+            if key not in self._guessed_from and not self._warned and isinstance(value, str) and is_prose(value):
+                self._warned = True
+                found = f"{record.place}: {quote(key)} holds text, but is not read, since the first rows lack it"
+                logger.warning("%s. To read it, name each column of the state with --state-column.", found)
 
     def _image_columns(self, row: Fields, layout: Layout) -> tuple[str, ...]:
         """A JSON row has no header, and a key that the first rows lacked was never guessed at."""

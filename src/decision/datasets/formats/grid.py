@@ -1,17 +1,20 @@
 """A grid of cells as people lay it out: naming its columns, and each row's cells."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, count, dropwhile
 
 from decision.datasets.formats.header import GridRow, find_header, second_headers, take_top, without_blanks
-from decision.datasets.names import Expected
+from decision.datasets.names import Expected, is_prose
 from decision.datasets.options import NO_HEADER
 from decision.datasets.rows import Record, Rows, cell_text
 from decision.support.errors import InputError, located, quote
 
 logger = logging.getLogger(__name__)
+
+_RULE = re.compile(r"(?=.*(--|==))[-=+:| ]{3,}")  # Under the header of Markdown, and of what database shells print.
 
 
 def read_grid(name: str, kind: str, rows: Iterator[GridRow], expected: Expected, header_row: int | str | None) -> Rows:
@@ -56,6 +59,9 @@ def _split_top(
         logger.info("%s: line %d is data, so there is no header. --header-row N names one.", name, top[0].line)
         return None, (), top
     header, below = top[at], top[at + 1 :]
+    if below and _RULE.fullmatch("".join(below[0].words)):
+        logger.info("%s: left out as a rule under the header: line %d.", name, below[0].line)
+        below = below[1:]
     if header.error:
         raise header.error.at(f"{name}:{header.line}")
     for row in top[:at]:
@@ -85,15 +91,28 @@ def _distinct(titles: dict[int, str]) -> dict[str, int]:
     return columns
 
 
+def _repeats(name: str, header: GridRow, row: GridRow) -> bool:
+    """Joined exports repeat their header. Below one with the columns in other places, every row would be misread."""
+    first, words = header.words, [word.strip('"') for word in row.words]  # Quotes after a byte-order mark are text.
+    if first in (words, row.words):
+        return True
+    names = {word for word in first if any(map(str.isalpha, word))}
+    moved = any(word in names and first[at : at + 1] != [word] for at, word in enumerate(words))
+    if moved and len(names.intersection(words)) > max(1, len(first) / 2) and not any(map(is_prose, {*words} - names)):
+        cause = f"{row} is a second header, with the columns in other places than {header}"
+        raise InputError(f"{name}: {cause}. Save each table as a file of its own.")
+    return False
+
+
 def _records(
     name: str, header: GridRow | None, columns: dict[str, int], rows: Iterator[GridRow], delimited: bool
 ) -> Iterator[Record]:
-    last, header_words = list(columns)[-1], header.words if header else []
+    last, names = list(columns)[-1], {cell for cell in header.cells if cell} if header else set()
     width = columns[last] + 1
     gaps = sorted(set(range(width)) - set(columns.values()))
     for row in rows:
-        if header and len(columns) > 1 and row.cells[-1:] == header.cells[-1:] and row.words == header_words:
-            continue  # Joined exports repeat their header.
+        if header and len(columns) > 1 and not names.isdisjoint(row.cells) and _repeats(name, header, row):
+            continue
         place, error = f"{name}:{row.line}", row.error
         fields = {column: row.cells[index] if index < len(row.cells) else None for column, index in columns.items()}
         unnamed = chain(gaps, range(width, len(row.cells)))

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from decision.datasets import shapes
 from decision.datasets.labels import fold_name
 from decision.datasets.names import HEADINGS, Expected, is_prose
-from decision.datasets.rows import Record, cell_size, leaves
+from decision.datasets.rows import Record, cell_size, leaves, with_paths
 from decision.support.errors import InputError, quote, suggest
 
 logger = logging.getLogger(__name__)
@@ -20,26 +21,51 @@ Table = list[Any]
 
 
 def unwrapped(name: str, records: Iterator[Record], expected: Expected, key: str | None) -> Iterator[Record]:
-    """The ``records``, or the rows inside the only one. ``key`` is the dotted path to them, if the user gave it."""
+    """The ``records``, or the rows inside the only one. Given their dotted path as ``key``, those inside each."""
     if (first := next(records, None)) is None:
         return
+    if first.error and key is not None:  # Its fields end at the fault, and would give only some of the rows.
+        raise first.error
     tables = _tables(first.fields) if key is not None or not _is_row(first, expected) else {}
+    if name.lower().endswith(".json") and not first.error and (column := _as_column(first.fields)):
+        tables = {"": column}
     second = next(records, None) if tables else None  # Only then, since a pipe's second row may be long in coming.
-    if key is not None and (second or key not in tables):
-        remedy = suggest(key, tables) if tables and not second else "Leave out --sheet."
-        raise first.error or InputError(f"{name}: not one object with a list of rows under {quote(key)}. {remedy}")
-    if tables and not second and key is None:
-        key = _choose(name, first.fields, tables, expected)
+    if key is not None and key not in tables:
+        remedy = suggest(key, tables) if tables else "Leave out --sheet."
+        raise InputError(f"{name}: not an object with a list of rows under {quote(key)}. {remedy}")
+    if tables and key is None:
+        if second:
+            _point_out_pages(name, first, tables, expected)
+        else:
+            key = _choose(name, first.fields, tables, expected)
+    records = chain(filter(None, (first, second)), records)
     if key is None:
-        yield from filter(None, (first, second))
         yield from records
         return
-    for index, row in enumerate(tables[key]):
-        place = f"{name}:{key}[{index}]"
+    for page in records:
+        if page.error:
+            yield Record(page.place, {}, page.error)
+        elif (table := (tables if page is first else _tables(page.fields)).get(key)) is not None:
+            yield from _rows(f"{page.place if second else name}:{key}", table)
+        elif with_paths(page.fields, [key]).get(key) != []:
+            yield Record(page.place, {}, InputError(f"{page.place}: there is no list of rows under {quote(key)}."))
+
+
+def _rows(place: str, table: Table) -> Iterator[Record]:
+    for index, row in enumerate(table):
         if isinstance(row, dict):
-            yield Record(place, row, size=cell_size(row))
+            yield Record(f"{place}[{index}]", row, size=cell_size(row))
         else:
-            yield Record(place, {}, InputError(f"{place}: a row is a JSON object, not {quote(row)}."))
+            fault = InputError(f"{place}[{index}]: a row is a JSON object, not {quote(row)}.")
+            yield Record(f"{place}[{index}]", {}, fault)
+
+
+def _point_out_pages(name: str, first: Record, tables: dict[str, Table], expected: Expected) -> None:
+    """A line may be a page of an API's replies, or a thread with its messages. Only a thread has an id or a text."""
+    if not _merit(first.fields, expected.names):
+        for path in [path for path, rows in tables.items() if path and _merit(rows[0], expected.names)][:1]:
+            found = f"{name}: each line is read as one row, though it holds a list under {quote(path)}"
+            logger.warning("%s. If those are the rows, give that name to --sheet.", found)
 
 
 def _is_row(record: Record, expected: Expected) -> bool:
@@ -77,6 +103,14 @@ def _as_table(fields: Mapping[str, Any]) -> Table | None:
             return [{column: cells[label] for column, cells in fields.items()} for label in values[0]]
         if len(values) > 1 and all(any(map(str.isdigit, label)) for label in fields):  # Keyed by id.
             return [{"id": label, **row} for label, row in fields.items()]
+    return None
+
+
+def _as_column(fields: Mapping[str, Any]) -> Table | None:
+    """The rows of an object that is one list of texts."""
+    match list(fields.items()):
+        case [(key, [_, _, *_] as texts)] if key not in _ROW_KEYS and all(isinstance(text, str) for text in texts):
+            return [{key: text} for text in texts]
     return None
 
 

@@ -8,7 +8,7 @@ import csv
 import logging
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from decision.datasets.formats.header import GridRow
 from decision.datasets.labels import fold_name
@@ -23,7 +23,9 @@ _ESCAPED = re.compile(r"\\(.)")
 _DIGITS = re.compile(r"\d+")
 _REMEDY = 'Put the whole cell in quotes, and write a quote inside it as "".'
 _TRIES = 3  # At reading backslashes as escapes. Each may scan far ahead.
+_DOUBTS = 10  # The most cells that are pointed out because they may hold rows.
 _BROKEN_LINES = 100  # The most that one cell with a bare quote in it is taken to have.
+_MOST_LINES = 0.9  # Of those between two stray quotes, the share that are whole rows. Any table has a few bad ones.
 
 
 class RowSplitter:
@@ -42,7 +44,7 @@ class RowSplitter:
         self._delimiter, self._width = delimiter, width
         self._returned: deque[str] = deque()  # Pieces to read again.
         self._line = 1
-        self._tries = _TRIES
+        self._tries, self._doubts = _TRIES, _DOUBTS
         mark = re.escape(delimiter)
         self._quoted_cell = re.compile(rf'(?<![^{mark}])"(?:[^"]++|"")*+"')
         self._loose_cell = re.compile(rf'(?:"(.*?)"|([^{mark}]*)){mark}', re.DOTALL)
@@ -96,12 +98,13 @@ class RowSplitter:
         cells = self._cells(content)
         if '\\"' in content and len(cells or ()) != self._width and self._try_backslashes(span):
             return
-        if cells is not None and ("\n" not in content or not self._ran_together(content)):
-            yield GridRow(span.line, cells, size=span.size)
-        elif cells is not None and self._width == 2 and self._delimiter != "\t":
-            # A numbered list inside a cell looks the same, and CSV says that it is one.
-            cause = "the next lines look like rows, but are inside this row's quotes and are read as its text"
-            self._warn(f"{self._name}:{span.line}: {cause}. If they are rows: {_REMEDY}")
+        joined = cells is not None and "\n" in content and self._ran_together(content)
+        # In two columns, a numbered list inside a cell looks the same, and CSV says that it is one.
+        if cells is not None and (not joined or (self._width == 2 and self._delimiter != "\t")):
+            if self._doubts and (joined or ("\n" in content and self._may_be_rows(content))):
+                self._doubts -= 1
+                cause = "the next lines look like rows, but are inside this row's quotes and are read as its text"
+                self._warn(f"{self._name}:{span.line}: {cause}. If they are rows: {_REMEDY}")
             yield GridRow(span.line, cells, size=span.size)
         elif "\n" in content and (cells is not None or self._are_rows(content.split("\n"))):
             yield from self._line_by_line(span, content, paired=cells is not None)
@@ -144,18 +147,48 @@ class RowSplitter:
 
     def _ran_together(self, content: str) -> bool:
         """Whether a quote that begins one row's cell and a quote that ends another's only happen to pair up."""
-        lines = [line.split(self._delimiter) for line in content.split("\n") if line]
-        if self._width < 2 or len(lines) < 2 or any(len(cells) != self._width for cells in lines):
+        lines, even = self._even_lines(content, prose_if=any)
+        labelled = self._has_label_column(even) if self._width > 2 else None
+        if len(even) < 2 or len(even) < (0.6 if labelled else _MOST_LINES) * lines:
             return False
-        ids = [cells[0] for cells in lines]
-        are_ids = all(map(CODE.fullmatch, ids))
-        if self._width == 2 and not (are_ids or self._are_labelled_alike(lines)):
+        ids = [cells[0] for cells in even]
+        are_ids, has_pairs = all(map(CODE.fullmatch, ids)), '""' in content
+        if self._width == 2 and not (are_ids or self._are_labelled_alike(even)):
             return False
         if self._delimiter == "\t":
-            return are_ids or not (CODE.fullmatch(ids[0]) or '""' in content)
-        # Text often has commas, so lines of the right width prove little unless they also begin with similar ids.
+            return are_ids or not (CODE.fullmatch(ids[0]) or has_pairs)
+        # Text often has commas, so lines of the right width prove little without labels or similar ids.
         are_similar = len({_DIGITS.sub("0", each) for each in ids}) == 1 or len(set(map(len, ids))) == 1
-        return are_ids and are_similar and '""' not in content
+        return (are_ids and are_similar if labelled is None else labelled) and not has_pairs
+
+    def _may_be_rows(self, content: str) -> bool:
+        """Whether so many of a cell's lines have the table's width that the user should look."""
+        lines, even = self._even_lines(content, prose_if=all)
+        fewest = 2 if all(CODE.fullmatch(cells[0]) for cells in even) else 3
+        return self._width > 2 and fewest <= len(even) > lines / 2 and '""' not in content
+
+    def _even_lines(self, content: str, prose_if: Callable[[Iterable[bool]], bool]) -> tuple[int, list[list[str]]]:
+        """How many lines there are, and the cells of those that would be whole rows.
+
+        Prose has a space after its commas, and a table has one everywhere or nowhere.
+        """
+        lines = [line.split(self._delimiter) for line in content.split("\n") if line]
+        even = [cells for cells in lines if len(cells) == self._width > 1]
+        spaces = [[cell.startswith(" ") for cell in cells[1:]] for cells in even]
+        if self._delimiter != "\t" and sum(map(all, spaces)) < len(lines):
+            even = [cells for cells, its in zip(even, spaces, strict=True) if not prose_if(its)]
+        return len(lines), even
+
+    def _has_label_column(self, lines: Sequence[Sequence[str]]) -> bool | None:
+        """False where one row's own label stands above or below other text, and None where labels do not tell."""
+        found = None
+        for column in zip(*lines[:_BROKEN_LINES], strict=True):
+            labels = sum(fold_name(cell[:200]) in self.options and not cell.strip().isdecimal() for cell in column)
+            others = sum(bool(cell.strip()) for cell in column) - labels
+            if labels > max(1, others):
+                return True
+            found = False if labels == 1 <= others else found
+        return found
 
     def _are_labelled_alike(self, lines: Sequence[Sequence[str]]) -> bool:
         """A short list inside a cell has two columns too. Of rows, most have a label or else none does."""
