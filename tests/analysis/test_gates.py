@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from decision.analysis.gates.measures import Evidence
 from decision.analysis.gates.rules import Rule, Rules, parse_rules, read_rules
 from decision.analysis.gates.verdicts import gate_run
 from decision.core.calibration import Threshold
+from decision.runs.folder import write_run
 from decision.runs.run import Timings
+from decision.support.values import digest
 from tests.support.runs import run_from_logits, run_of
 
 TEAM = Choice(criteria=["a", "b"])
@@ -281,3 +284,34 @@ def test_a_handful_of_automated_or_timed_requests_shows_no_rate():
 
 def test_a_pass_on_very_few_decisions_is_pointed_out():
     assert "fewer than 10 decisions" in gate(run(rows=403), min_accuracy=0.9, slice="half").warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        ({"state": " ", "state_hash": digest(" ")}, "The state is blank in 800 of these 800 cases."),
+        ({"likeness": "same"}, "With copies and groups counted once, these 800 cases are only 1."),
+    ],
+)
+def test_rows_that_are_little_evidence_are_pointed_out(change, warning):
+    made = replace(run(), cases=tuple(replace(case, **change) for case in run().cases))
+    assert gate(made, min_accuracy=0.5).warnings == (warning,)
+
+
+def test_a_question_without_labels_and_a_limit_that_cannot_fail_are_pointed_out():
+    (block,) = (made := run()).blocks
+    blocks = block, replace(block, name="refund", gold=np.full(800, -1))
+    made = replace(made, blocks=blocks, info=made.info.model_copy(update={"expected": 1600}))
+    assert "No row has a label for 'refund'" in gate(made, min_accuracy=0.5).warnings[0]
+    assert "cannot fail" in gate(worse(700), run(), max_accuracy_drop=1).warnings[0]
+
+
+def test_no_repeated_flag_is_passed_over_in_silence(cli):
+    write_run(run(), Path("run"))
+    slices = ["--slice", "half=unsure", "--slice", "half=sure"]
+    assert [cli("gate", "run", "--min-accuracy", 0.9, *each).exit_code for each in (slices[2:], slices)] == [0, 1]
+    limits = ["--min-accuracy", 0.99, "--min-accuracy", 0.5]
+    assert cli("gate", "run", *limits, *slices).exit_code == 2
+    result = cli("gate", "run", *limits)
+    assert (result.exit_code, "only the last counts" in result.stderr) == (0, True)
+    assert "is the run itself" in cli("gate", "run", "--baseline", "./run", "--min-agreement", 1).stdout

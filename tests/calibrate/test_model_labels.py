@@ -55,11 +55,13 @@ def _in_a_folder(tmp_path, monkeypatch):
         ({"team_final": ANSWERS, "team_source": ["model"] * ROWS}, ["--label", "team=team_final"]),
         ({"team": ANSWERS, "team_probability": TOP}, []),
         ({"label": ANSWERS, "team_probability": TOP}, []),
+        ({"team": PERSONS, "team_final": PERSONS, "team_source": SOURCES}, []),  # Filled in from the finals.
     ],
 )
-def test_a_file_that_shows_its_labels_to_be_answers_is_refused(columns, flags):
+def test_a_file_that_shows_its_labels_to_be_answers_is_refused_and_passes_no_gate(cli, columns, flags):
     with pytest.raises(InputError, match=r"(?s)^calibrate: .*Have a person label"):
         calibrated(columns, *flags)
+    assert cli("gate", "run", "--min-accuracy", 0.5).exit_code == 3
 
 
 @pytest.mark.parametrize("column", ["team_final", "team", "checked"])

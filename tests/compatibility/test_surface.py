@@ -18,7 +18,8 @@ def offered():
 def test_all_that_was_promised_is_still_there(offered):
     # An argument that had to be given may gain a default.
     as_required = {re.sub(r" = .*\)", ")", line) for line in offered if line.startswith("python ")}
-    assert sorted(PROMISED - offered - as_required) == []
+    as_single = {line.removesuffix(" repeatable") for line in offered}  # And a flag may come to repeat.
+    assert sorted(PROMISED - offered - as_required - as_single) == []
 
 
 def test_nothing_becomes_public_by_accident(offered):

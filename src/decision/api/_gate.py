@@ -1,5 +1,6 @@
 """``decision gate``"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ def gate(
     judged = read_run_under(expanded(run), calibration, allow_incomplete=True)
     latencies = (read_latency(Path(path)) if path else None for path in (latency, baseline_latency))
     result = gate_run(Evidence(judged, read_run(Path(expanded(baseline))) if baseline else None, *latencies), wanted)
+    if baseline and not calibration and Path(expanded(baseline)).samefile(expanded(run)):
+        result = replace(result, warnings=("The baseline is the run itself, so nothing can differ.", *result.warnings))
     if junit:
         write_text(Path(junit), gate_junit(result))
     return Result(result, gate_json(result), gate_document(result, judged.info), (Path(junit),) if junit else ())

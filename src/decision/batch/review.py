@@ -15,8 +15,7 @@ from decision.batch.labels import Label, RowLabels, read_label
 from decision.core.answers import Answer, Response
 from decision.core.compound.act import ActAnswer
 from decision.core.compound.rank import RankAnswer
-from decision.core.questions import Question, Score
-from decision.datasets.answer_columns import KEPT, MODEL, PERSON, Part, level_text
+from decision.datasets.answer_columns import KEPT, MODEL, PERSON, Part
 from decision.datasets.cases import Gold
 from decision.datasets.compound_labels import OutcomeLabels, TagLabels
 from decision.datasets.labels import Labels
@@ -241,7 +240,3 @@ def _is_near(text: str, probability: float) -> bool:
         return abs(float(text.replace(",", ".")) - probability) < _SAME_PROBABILITY
     except ValueError:
         return False
-
-
-def option_text(question: Question, index: int) -> str:
-    return level_text(list(question.criteria), index) if isinstance(question, Score) else question.option_ids[index]

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from decision.analysis.automation import wrong_beyond
+from decision.analysis.echoes import echo_warnings
 from decision.analysis.outcomes import Outcomes, run_log_probabilities
-from decision.calibrate.echoes import echo_warnings
 from decision.calibrate.labelled import ONE_OFF, LabelledDecisions
 from decision.calibrate.options import OptionEvidence
 from decision.calibrate.samples import Sample

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from decision.analysis.echoes import REMEDY
 from decision.analysis.outcomes import Outcomes, outcomes_of
-from decision.calibrate.echoes import REMEDY
 from decision.core.scores import Indices
 from decision.datasets.decision_log import SOME_OUTCOMES
 from decision.runs.blocks import Block

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from decision.core.compound.multi import joined_names
+from decision.core.questions import Question, Score
 from decision.datasets.rows import Record, cell_text
 from decision.support.errors import InputError
 
@@ -72,6 +73,11 @@ def level_text(levels: Sequence[object], index: int) -> str:
     """A score's level as a label would give it: its text, unless only its index tells it from the others."""
     level = levels[index]
     return level if isinstance(level, str) and level.strip() and levels.count(level) == 1 else str(index)
+
+
+def answer_text(question: Question, option: int) -> str:
+    """An option as ``Q_answer`` and ``Q_final`` give it."""
+    return level_text(list(question.criteria), option) if isinstance(question, Score) else question.option_ids[option]
 
 
 def as_table_row(record: Record, questions: Collection[str]) -> Record:

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 
 from decision.core.answers import Answer
-from decision.core.questions import Question, Score
-from decision.datasets.answer_columns import level_text
+from decision.core.questions import Question
+from decision.datasets.answer_columns import answer_text
 from decision.datasets.cases import Gold
 from decision.datasets.rows import cell_text
 from decision.support.errors import InputError, quote, suggest
@@ -102,8 +102,7 @@ class Labels:
 
     def text(self, option: int) -> str:
         """As a label would give it."""
-        question = self.question
-        return level_text(list(question.criteria), option) if isinstance(question, Score) else self.words[option]
+        return answer_text(self.question, option)
 
     def option_of(self, answer: Answer) -> int:
         """The ``Gold.option`` of the label that would make this answer right."""

@@ -11,13 +11,13 @@ from functools import cache
 from pathlib import Path
 
 from decision.analysis.profiles import Replies, Reply, Traffic, replies_of
-from decision.batch.review import option_text
 from decision.core.decider import Decider
 from decision.core.profile import Profile
 from decision.core.questions import Question
 from decision.core.requests import Request
 from decision.core.state_recipe import OTHER_STATE
 from decision.core.wire_questions import parse_questions
+from decision.datasets.answer_columns import answer_text
 from decision.datasets.cases import POSITIONAL_ID, BadRow, Case
 from decision.datasets.decision_log import reading_log, time_of
 from decision.datasets.labels import fold_name
@@ -187,7 +187,7 @@ def _doubts(entry: Entry, row: Row, decider: Decider) -> Iterator[str]:
         if (question := row.questions.get(reply.name)) is None or question.whole:
             continue
         earlier = cell_text(entry.record.fields.get(f"{reply.name}_answer")).lstrip("'")
-        if earlier and earlier != option_text(question, question.option_ids.index(reply.option)):
+        if earlier and earlier != answer_text(question, question.option_ids.index(reply.option)):
             yield "the file has another answer than this model gives. It is this model that is judged."
             return
 

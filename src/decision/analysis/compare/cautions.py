@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from decision.analysis.compare.pairing import Pairs
+from decision.analysis.echoes import echoes_in_columns
 from decision.runs.run import Run
 from decision.support.errors import quote_some
+
+FEW_DECISIONS = 10
 
 
 def pair_cautions(base: Run, run: Run, pairs: Pairs) -> Iterator[str]:
@@ -42,5 +45,13 @@ def run_cautions(run: Run) -> Iterator[str]:
         yield f"The adapter was trained on {trained_on:,} of {cases}, which flatters it."
     if by_model := sum(bool(case.model_labelled) for case in run.cases):
         yield f"The labels of {by_model:,} of {cases} are a model's answers, so accuracy is only agreement with it."
+    yield from (echo.finding for echo in echoes_in_columns(run).values())
+    if blank := int(run.blank.sum()):
+        yield f"The state is blank in {blank:,} of {cases}."
+    if (independent := len(set(run.groups.tolist()))) < FEW_DECISIONS <= len(run.cases):
+        yield f"With copies and groups counted once, {cases} are only {independent}."
+    labelled = {block.name for block in run.blocks if block.labelled.any()}
+    if labelled and (names := [*dict.fromkeys(block.name for block in run.blocks if block.name not in labelled)]):
+        yield f"No row has a label for {quote_some(names, width=40)}, so accuracy says nothing of it."
     for warning in run.info.warnings:
         yield f"In {warning.cases:,} of {cases}: {warning.message}"

@@ -7,6 +7,7 @@ import numpy as np
 
 from decision.analysis.automation import automated, wrong_beyond
 from decision.analysis.compare.pairing import Pairs, pair_runs
+from decision.analysis.echoes import echoes_in_columns
 from decision.analysis.gates.evidence import Measure, too_many
 from decision.analysis.gates.latency import StoredLatency, own_latency
 from decision.analysis.gates.options import measure_macro_f1, measure_option, rows_about
@@ -23,7 +24,7 @@ from decision.analysis.wholes.tag_sets import with_whole_sets
 from decision.core.scores import Indices
 from decision.runs.blocks import Mask
 from decision.runs.run import Run
-from decision.support.errors import InputError
+from decision.support.errors import InputError, quote
 
 _WITHOUT_LABELS = ("min_agreement", "min_automated", "max_p95_ms", "max_slowdown")
 _FEWEST_AUTOMATED = 20  # One error among fewer is more than 5%.
@@ -73,8 +74,13 @@ class Evidence:
         return outcomes_of(self.baseline).take(~found) if self.baseline and not found.all() else None
 
     @cached_property
+    def _echoed(self) -> set[str]:
+        """The questions whose labels are plainly copies of a model's answers."""
+        return {name for name, echo in echoes_in_columns(self.run).items() if echo.is_plain}
+
+    @cached_property
     def _has_model_labels(self) -> bool:
-        return any(case.model_labelled for case in self.run.cases)
+        return bool(self._echoed) or any(case.model_labelled for case in self.run.cases)
 
     def wholes(self, rules: Rules) -> list[WholeRows]:
         if (k := rules.k or DEFAULT_K) not in self._wholes:
@@ -109,6 +115,8 @@ class Evidence:
             return found
         rows = self.outcomes.take(self._rows_of(rule, where) & self.outcomes.labelled)
         names = [self.run.blocks[block].name for block in rows.block.tolist()]
+        if echoed := self._echoed.intersection(names):
+            return replace(found, doubt=f"the labels of {quote(min(echoed))} look like a model's answers")
         by_model = sum(name in self.run.cases[at].model_labelled for name, at in zip(names, rows.case, strict=True))
         doubt = f"{by_model:,} of {len(rows):,} labels are a model's answers"
         return replace(found, doubt=doubt) if too_many(by_model, len(rows)) else found

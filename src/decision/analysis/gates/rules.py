@@ -136,12 +136,16 @@ def _normalised(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _table(values: dict[str, Any], *, top: bool) -> tuple[Rule, ...]:
-    where = values.pop("slice", None)
-    if where is not None and (not isinstance(where, str) or not where.strip()):
-        raise InputError(f"expected KEY or KEY=VALUE, such as 'question=team', not {quote(where)}.", ("slice",))
-    if not values and (where or not top):
-        raise InputError("no rule goes with this slice. Add one, such as min_accuracy." if where else "holds no rule.")
-    return tuple(rule for name, value in values.items() for rule in _rules(name, value, where))
+    given = values.pop("slice", [])
+    slices = given if isinstance(given, list | tuple) else [given]
+    for where in slices:
+        if not isinstance(where, str) or not where.strip():
+            raise InputError(f"expected KEY or KEY=VALUE, such as 'question=team', not {quote(where)}.", ("slice",))
+    if not values and (slices or not top):
+        raise InputError("no rule goes with this slice. Add one, such as min_accuracy." if slices else "holds no rule.")
+    return tuple(
+        rule for where in slices or [None] for name, value in values.items() for rule in _rules(name, value, where)
+    )
 
 
 def _rules(name: str, value: object, where: str | None) -> list[Rule]:

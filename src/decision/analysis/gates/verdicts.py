@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from decision.analysis.compare.cautions import pair_cautions, run_cautions
+from decision.analysis.compare.cautions import FEW_DECISIONS, pair_cautions, run_cautions
 from decision.analysis.gates.evidence import ROUNDING, Measure
 from decision.analysis.gates.measures import Evidence, SliceValue
 from decision.analysis.gates.rules import KINDS, Rule, Rules
@@ -14,8 +14,6 @@ from decision.runs.run import Run
 from decision.support.errors import InputError, located, quote, suggest
 
 Status: TypeAlias = Literal["passed", "failed", "inconclusive"]
-
-_FEW_DECISIONS = 10
 
 
 @dataclass(frozen=True)
@@ -100,9 +98,12 @@ def _warnings(evidence: Evidence, rules: Rules, verdicts: Sequence[Verdict]) -> 
         yield "No rule compares with the baseline. Add one, such as --max-accuracy-drop 0.01."
     yield from pair_cautions(baseline, run, evidence.pairs) if baseline else run_cautions(run)
     yield from unjudged(run, rules)
+    for rule in rules.rules:
+        if not rule.is_floor and KINDS[rule.kind].unit == "share" and rule.limit == 1:
+            yield f"{rule.title} cannot fail, since 1 means 100%. For 1%, write 0.01."
     if evidence.latency and evidence.baseline_latency and not evidence.latency.measured_like(evidence.baseline_latency):
         yield "The two latencies were measured on different machines or requests."
-    if thin := [each for each in verdicts if each.status == "passed" and 0 < (each.measure.n or 0) < _FEW_DECISIONS]:
+    if thin := [each for each in verdicts if each.status == "passed" and 0 < (each.measure.n or 0) < FEW_DECISIONS]:
         first = thin[0].rule.title + (f" on {quote(thin[0].slice)}" if thin[0].slice else "")
         more = f", as did {len(thin) - 1:,} more" if len(thin) > 1 else ""
-        yield f"{first} passed on fewer than {_FEW_DECISIONS} decisions{more}. --confidence-level asks for evidence."
+        yield f"{first} passed on fewer than {FEW_DECISIONS} decisions{more}. --confidence-level asks for evidence."

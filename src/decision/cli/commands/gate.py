@@ -11,6 +11,7 @@ from decision.analysis.option_targets import METAVAR
 from decision.cli import exit_codes
 from decision.cli.command import Given, command
 from decision.cli.flags.parameters import JSON, RUN, flag
+from decision.support.errors import InputError
 
 
 @command(
@@ -23,10 +24,15 @@ from decision.cli.flags.parameters import JSON, RUN, flag
     flag("junit", Path, "FILE", "Also write JUnit XML."),
     JSON,
     *(
-        flag(name, list[str] if kind.by_option else float, METAVAR if kind.by_option else "X", kind.help)
+        flag(name, list[str] if kind.by_option else list[float], METAVAR if kind.by_option else "X", kind.help)
         for name, kind in KINDS.items()
     ),
-    flag("slice", str, "KEY[=VALUE]", "Apply the flags' rules to a slice, such as question=team, or each of KEY's."),
+    flag(
+        "slice",
+        list[str],
+        "KEY[=VALUE]",
+        "Apply the flags' rules to a slice, such as question=team, or each of KEY's. Repeatable.",
+    ),
     flag("confidence_level", float, "LEVEL", "Judge intervals at this level, such as 0.95, not the observed values."),
     flag("max_error", float, "RATE", "The calibration's error level that the automation rules are about."),
     flag(
@@ -41,7 +47,13 @@ def gate(given: Given) -> None:
     from decision.cli import next_steps, output
     from decision.reports.render.markdown import to_markdown
 
-    result = api.gate(**given.keywords)
+    limits = {name: given[name] for name, kind in KINDS.items() if given[name] and not kind.by_option}
+    for repeated in (f"--{name.replace('_', '-')}" for name, values in limits.items() if len(set(values)) > 1):
+        remedy = "For another limit on each slice, write a rules file."
+        if len(given["slice"] or ()) > 1:
+            raise InputError(f"{repeated} is given more than once, but every flag applies to every --slice. {remedy}")
+        output.warn(f"{repeated} is given more than once, and only the last counts. {remedy}")
+    result = api.gate(**given.keywords | {name: values[-1] for name, values in limits.items()})
     judged = result.findings
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(summary).open("a", encoding="utf-8") as file:  # Earlier commands of the step may have written there.
