@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from decision.analysis.outcomes import Outcomes, outcomes_of
+from decision.analysis.slices import slice_keys
 from decision.core.scores import Indices
 from decision.datasets.answer_columns import MODEL, answer_text
 from decision.runs.run import Run
@@ -47,7 +48,7 @@ def echo_warnings(run: Run, outcomes: Outcomes, rows: Indices, name: str) -> Ite
 
 def echoes_in_columns(run: Run) -> dict[str, Echo]:
     """By question name."""
-    columns = {column for case in run.cases for column in case.slices}
+    columns = set(slice_keys(run))
     blocks: dict[str, list[int]] = {}
     for index, block in enumerate(run.blocks):
         if any(f"{block.name}_{part}" in columns for part in ("answer", "probability", "source")):

@@ -56,13 +56,13 @@ def key_column(columns: Sequence[str], sample: Sequence[Record]) -> str | None:
     return None
 
 
-def with_fragments_named(records: Iterator[Record], key_column: str, *, is_first: bool) -> Iterator[Record]:
-    """For delimited text whose whole rows have an id in ``key_column``. A short line without one is hardly a row."""
+def with_fragments_named(records: Iterator[Record], column: str, *, is_first: bool) -> Iterator[Record]:
+    """For delimited text whose whole rows have an id in ``column``. A short line without one is hardly a row."""
     warned = after_short = False
     for record in records:
-        key, short = cell_text(record.fields[key_column]).strip(), _is_short(record)
-        if short and not record.error and not CODE.fullmatch(key):
-            cause = f"{record.place}: this line has too few cells, and no id in {quote(key_column)}"
+        short = _is_short(record)
+        if short and not record.error and not CODE.fullmatch(key := cell_text(record.fields[column]).strip()):
+            cause = f"{record.place}: this line has too few cells, and no id in {quote(column)}"
             if after_short and is_first and key:
                 remedy = "Put a text with line breaks in quotes."
                 record = replace(record, error=InputError(f"{cause}. It seems to continue the row above. {remedy}"))

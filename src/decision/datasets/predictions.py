@@ -108,7 +108,7 @@ def _is_stale(record: Record, case: Case, state_columns: set[str]) -> bool:
 
 
 def _holds(row: Mapping[str, Any], state: Json) -> bool:
-    if state in row.values():
+    if isinstance(state, str) and state in row.values():  # Only text, since 1 equals True.
         return True
     cells = {fold(cell_text(cell)) for cell in _parts(row)}
     readings = [[state], list(state.values())] if isinstance(state, dict) else [[state]]  # One column, or several.

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,6 +32,7 @@ from decision.datasets.rows import Record, Rows, cell_text, with_paths
 from decision.datasets.shapes import Asked, Fields
 from decision.support.errors import InputError, located, quote
 from decision.support.limits import MAX_RECORD_BYTES
+from decision.support.packing import packed
 from decision.support.values import check_text
 
 logger = logging.getLogger(__name__)
@@ -249,7 +250,7 @@ class CaseReader:
 
 
 def _ahead_of_use(items: Iterator[Item]) -> Iterator[Item]:
-    return chain.from_iterable(iter(lambda: list(islice(items, _BULK_ROWS)), []))
+    return chain.from_iterable(packed(items, lambda _: 1, _BULK_ROWS))
 
 
 def _with_parts(asked: Asked, gold: Mapping[str, Gold], names: tuple[str, ...]) -> tuple[str, ...]:

@@ -51,21 +51,21 @@ def unwrapped(name: str, records: Iterator[Record], expected: Expected, key: str
             yield Record(page.place, {}, InputError(f"{page.place}: there is no list of rows under {quote(key)}."))
 
 
-def _rows(place: str, table: Table) -> Iterator[Record]:
+def _rows(table_place: str, table: Table) -> Iterator[Record]:
     for index, row in enumerate(table):
+        place = f"{table_place}[{index}]"
         if isinstance(row, dict):
-            yield Record(f"{place}[{index}]", row, size=cell_size(row))
+            yield Record(place, row, size=cell_size(row))
         else:
-            fault = InputError(f"{place}[{index}]: a row is a JSON object, not {quote(row)}.")
-            yield Record(f"{place}[{index}]", {}, fault)
+            yield Record(place, {}, InputError(f"{place}: a row is a JSON object, not {quote(row)}."))
 
 
 def _point_out_pages(name: str, first: Record, tables: dict[str, Table], expected: Expected) -> None:
     """A line may be a page of an API's replies, or a thread with its messages. Only a thread has an id or a text."""
-    if not _merit(first.fields, expected.names):
-        for path in [path for path, rows in tables.items() if path and _merit(rows[0], expected.names)][:1]:
-            found = f"{name}: each line is read as one row, though it holds a list under {quote(path)}"
-            logger.warning("%s. If those are the rows, give that name to --sheet.", found)
+    paths = [path for path, rows in tables.items() if path and _merit(rows[0], expected.names)]
+    if paths and not _merit(first.fields, expected.names):
+        found = f"{name}: each line is read as one row, though it holds a list under {quote(paths[0])}"
+        logger.warning("%s. If those are the rows, give that name to --sheet.", found)
 
 
 def _is_row(record: Record, expected: Expected) -> bool:

@@ -148,8 +148,10 @@ class RowSplitter:
     def _ran_together(self, content: str) -> bool:
         """Whether a quote that begins one row's cell and a quote that ends another's only happen to pair up."""
         lines, even = self._even_lines(content, prose_if=any)
+        if len(even) < 2:
+            return False
         labelled = self._has_label_column(even) if self._width > 2 else None
-        if len(even) < 2 or len(even) < (0.6 if labelled else _MOST_LINES) * lines:
+        if len(even) < (0.6 if labelled else _MOST_LINES) * lines:
             return False
         ids = [cells[0] for cells in even]
         are_ids, has_pairs = all(map(CODE.fullmatch, ids)), '""' in content
